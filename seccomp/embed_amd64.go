@@ -1,0 +1,16 @@
+package seccomp
+
+import _ "embed" // for the compiled profiles
+
+var (
+	//go:embed bpf/amd64/default.bpf
+	defaultBPF string
+	//go:embed bpf/amd64/debug.bpf
+	debugBPF string
+	//go:embed bpf/amd64/nested.bpf
+	nestedBPF string
+	//go:embed bpf/amd64/guard.bpf
+	guardBPF string
+	//go:embed bpf/amd64/execnotify.bpf
+	execNotifyBPF string
+)
