@@ -1,0 +1,281 @@
+package cgroups
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	fixDelegate = "run from a login session (ssh, or machinectl shell; not su), set Delegate=yes on the service, or name a delegated cgroup with --cgroup-parent"
+	fixBound    = "set Delegate=yes on the service and make isolate its only process, so that the sandbox's cgroup can go beneath that limit"
+)
+
+// A site is a v2 cgroup in which a group can be made.
+type site struct {
+	dir string
+	has controllers // enabled for its children
+	// pids is the lowest cap on the cgroups that the group would leave, or 0.
+	pids    int64
+	release func()
+}
+
+func createV2(h host, o Options) (*Group, error) {
+	t, ok := h.unified()
+	if !ok {
+		return nil, blocked("mount cgroup2 on "+usualMount, "no cgroup file system that shows the current cgroup is mounted")
+	}
+	s, err := findSite(t, o)
+	if err != nil {
+		return nil, err
+	}
+	g := &Group{v2: true, release: s.release}
+	if s.has&pids != 0 {
+		g.pids = lowest(o.pidsCap(), s.pids)
+	}
+	f, err := makeFolder(s.dir+"/"+o.Name, s.has)
+	if err != nil {
+		if s.release != nil {
+			s.release()
+		}
+		return nil, err
+	}
+	g.folders = []*folder{f}
+	if err := limitV2(f, o.Limits, g.pids); err != nil {
+		return nil, errors.Join(err, g.Remove())
+	}
+	return g, nil
+}
+
+// lowest returns the lower of two caps, where 0 is no cap.
+func lowest(a, b int64) int64 {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
+}
+
+func limitV2(f *folder, l Limits, pidsCap int64) error {
+	if pidsCap > 0 {
+		if err := f.writeInt("pids.max", pidsCap); err != nil {
+			return err
+		}
+	}
+	if l.Memory > 0 {
+		if err := f.writeInt("memory.max", l.Memory); err != nil {
+			return err
+		}
+		// v2 counts swap apart, so only none at all keeps the sum within the limit.
+		if err := limitSwap(f, "memory.swap.max", "0"); err != nil {
+			return err
+		}
+	}
+	if f.has&memory != 0 {
+		if err := f.write("memory.oom.group", "1"); err != nil {
+			return err
+		}
+	}
+	if l.CPUs > 0 {
+		quota, period := l.bandwidth()
+		return f.write("cpu.max", itoa(quota)+" "+itoa(period))
+	}
+	return nil
+}
+
+// shareV2 readies a group for children that are counted and killed apart.
+func shareV2(f *folder) error {
+	if f.has&memory != 0 {
+		if err := f.write("memory.oom.group", "0"); err != nil {
+			return err
+		}
+	}
+	return toggle(f, "+", f.has&(pids|memory))
+}
+
+func toggle(f *folder, sign string, set controllers) error {
+	if set == 0 {
+		return nil
+	}
+	return f.write("cgroup.subtree_control", sign+strings.Join(set.names(), " "+sign))
+}
+
+// findSite tries the places for a group, from the nearest to the dearest.
+func findSite(t hierarchy, o Options) (site, error) {
+	need := o.Limits.needed()
+	if o.Parent != "" {
+		dir, err := t.resolve(o.Parent)
+		if err != nil {
+			return site{}, err
+		}
+		return prepare(t, dir, need)
+	}
+	if s, ok := rejoin(t, need); ok {
+		return s, nil
+	}
+	own, cause := prepare(t, t.own, need)
+	if cause == nil && own.has&pids != 0 {
+		return own, nil
+	}
+	if errors.Is(cause, errOccupied) {
+		if s, err := vacate(t, need); err == nil {
+			return s, nil
+		}
+	}
+	for _, dir := range t.unmanaged() {
+		if dir == t.own {
+			continue
+		}
+		s, err := prepare(t, dir, need)
+		if err == nil && (cause != nil || s.has&pids != 0) {
+			return s, nil
+		}
+		if cause != nil && errors.Is(err, errBound) {
+			return site{}, err
+		}
+	}
+	if cause == nil {
+		return own, nil // with CPU time and kill, but no cap on processes
+	}
+	if o.asked() == nil || o.InitPID == nil || !systemdRuns() {
+		return site{}, cause
+	}
+	return scopeSite(t, o, cause)
+}
+
+// unmanaged lists the caller's cgroup and its ancestors, up to the first that
+// is systemd's or is the top of a delegation.
+func (t hierarchy) unmanaged() (dirs []string) {
+	for dir := t.own; !t.managed(dir); dir = path.Dir(dir) {
+		dirs = append(dirs, dir)
+		if dir == t.mount || isUnit(dir) {
+			break
+		}
+	}
+	return dirs
+}
+
+var (
+	errOccupied = errors.New("holds other processes, so it cannot have limited children")
+	errBound    = errors.New("would not bind the sandbox")
+)
+
+// prepare checks that commands may be started in a new child of dir, and
+// enables the controllers for it: all of need, and what else is useful.
+func prepare(t hierarchy, dir string, need controllers) (s site, err error) {
+	if err := t.usable(dir); err != nil {
+		return s, err
+	}
+	s.dir = dir
+	if s.pids, err = leftBehind(t, dir); err != nil {
+		return s, err
+	}
+	if s.pids > 0 {
+		need |= pids
+	}
+	s.has, err = enable(byPath(dir), need)
+	return s, err
+}
+
+func (t hierarchy) usable(dir string) error {
+	switch err := writable(dir); {
+	case errors.Is(err, fs.ErrNotExist):
+		return blocked(fixParent, "there is no cgroup %s", dir)
+	case errors.Is(err, unix.EROFS):
+		return blocked(fixReadOnly, "%s is mounted read-only", t.mount)
+	case err != nil:
+		return blocked(fixDelegate, "cgroup %s is not delegated to this user (%w)", dir, err)
+	case t.managed(dir):
+		return blocked(fixDelegate, "systemd manages cgroup %s and has not delegated it", dir)
+	}
+	// The kernel lets a process cross only a common ancestor that it could write to.
+	if common := commonAncestor(t.own, dir); common != dir && writable(common) != nil {
+		return blocked("start isolate from a cgroup inside the same delegated tree", "this user may not move processes from %s to %s", t.own, dir)
+	}
+	return nil
+}
+
+func writable(dir string) error {
+	if err := unix.Faccessat(unix.AT_FDCWD, dir+"/cgroup.procs", unix.W_OK, unix.AT_EACCESS); err != nil {
+		return err
+	}
+	return unix.Faccessat(unix.AT_FDCWD, dir, unix.W_OK, unix.AT_EACCESS)
+}
+
+func commonAncestor(a, b string) string {
+	for !within(b, a) {
+		a = path.Dir(a)
+	}
+	return a
+}
+
+func listed(f *folder, name string) (controllers, error) {
+	text, err := f.read(name)
+	return parseControllers(strings.Fields(text)), err
+}
+
+// enable turns controllers on for f's children, and returns those that are on.
+func enable(f *folder, need controllers) (controllers, error) {
+	on, err := listed(f, "cgroup.subtree_control")
+	want := need | pids | memory
+	if err != nil || want&^on == 0 {
+		return on, err
+	}
+	offered, err := listed(f, "cgroup.controllers")
+	if err != nil {
+		return 0, err
+	}
+	if missing := need &^ offered; missing != 0 {
+		return 0, blocked("delegate it (under systemd: Delegate=cpu memory pids, on the service or on user@.service), and check the kernel's cgroup_disable= option",
+			"the %s controller is not available in %s", missing, f.path)
+	}
+	// With processes in f, the kernel would accept pids and cpu, and turn f into
+	// a threaded tree whose children nothing can join.
+	if occupied(f) {
+		err = blocked("make isolate the only process there, or move the others to a child cgroup (under systemd: DelegateSubgroup=)", "cgroup %s %w", f.path, errOccupied)
+	} else if err = toggle(f, "+", want&offered&^on); err == nil {
+		return on | want&offered, nil
+	}
+	if need&^on == 0 {
+		return on, nil
+	}
+	return 0, err
+}
+
+func occupied(f *folder) bool {
+	// The true root, which has no type, may have both processes and controllers.
+	if _, err := f.read("cgroup.type"); errors.Is(err, fs.ErrNotExist) {
+		return false
+	}
+	members, err := f.members()
+	return err != nil || len(members) > 0
+}
+
+// bounds are the files that limit a cgroup. Each is empty or starts with "max"
+// when it does not.
+var bounds = [...]string{"memory.max", "memory.high", "memory.swap.max", "cpu.max", "io.max", "cpuset.cpus", "cpuset.mems"}
+
+// leftBehind looks at the cgroups that hold the caller and would not hold a
+// child of dir. A limit on any of them is an error, since a copy would give
+// each sandbox the whole allowance again. The exception is the cap on
+// processes, which systemd puts on every unit: that is returned, to be copied.
+func leftBehind(t hierarchy, dir string) (pidsCap int64, err error) {
+	for left := t.own; !within(dir, left); left = path.Dir(left) {
+		f := byPath(left)
+		for _, name := range bounds {
+			value, err := f.read(name)
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return 0, err
+			}
+			if value != "" && !strings.HasPrefix(value, "max") {
+				return 0, blocked(fixBound, "%s of %s (%s) %w in %s", name, left, value, errBound, dir)
+			}
+		}
+		if n, err := f.number("pids.max", ""); err == nil {
+			pidsCap = lowest(pidsCap, n)
+		}
+	}
+	return pidsCap, nil
+}

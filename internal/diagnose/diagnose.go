@@ -1,0 +1,58 @@
+// Package diagnose turns a failure to start a sandbox into its cause on the
+// host, and the fix.
+package diagnose
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Diagnosis explains a failure. Both fields are empty if the cause is not a
+// known property of the host.
+type Diagnosis struct {
+	Cause string
+	Fix   string
+}
+
+// Start explains why a sandbox did not start. err must wrap the errno and name
+// the step that failed, such as "clone", "write uid_map" or "mount proc".
+func Start(err error) Diagnosis {
+	var errno unix.Errno
+	if !errors.As(err, &errno) {
+		return Diagnosis{}
+	}
+	return explain(failure{errno, err.Error()}, readHost())
+}
+
+type failure struct {
+	errno unix.Errno
+	text  string
+}
+
+func (f failure) is(errnos ...unix.Errno) bool { return slices.Contains(errnos, f.errno) }
+
+func (f failure) at(steps ...string) bool {
+	return slices.ContainsFunc(steps, func(step string) bool { return strings.Contains(f.text, step) })
+}
+
+// cloning reports whether the step was the one that makes the namespaces.
+func (f failure) cloning() bool { return f.at("clone", "unshare", "fork/exec") }
+
+func (f failure) refused() bool { return f.is(unix.EPERM, unix.EACCES) }
+
+// privileged reports whether the step needs capabilities in the new namespaces.
+func (f failure) privileged() bool {
+	return f.cloning() || f.at("uid_map", "gid_map", "setgroups", "mount", "pivot", "hostname", "loopback", "capabilit")
+}
+
+func explain(f failure, h host) Diagnosis {
+	for _, r := range rules(f, h) {
+		if r.applies {
+			return r.Diagnosis
+		}
+	}
+	return Diagnosis{}
+}

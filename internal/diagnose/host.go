@@ -1,0 +1,88 @@
+package diagnose
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+)
+
+// host holds the facts that tell one cause of an errno from another.
+type host struct {
+	oldKernel         bool
+	noProc            bool
+	hasUserNamespaces bool
+	forbidden         string // a kind of namespace whose limit is 0
+	cloneOff          bool
+	apparmorRestricts bool
+	confined          bool // by an AppArmor profile
+	admin             bool // holds CAP_SYS_ADMIN
+	filtered          bool // by seccomp
+	container         bool
+	procMasked        bool
+	chrooted          bool
+	onInitramfs       bool
+}
+
+func readHost() host {
+	_, supported := Kernel()
+	h := host{
+		oldKernel:         !supported,
+		noProc:            !exists("/proc/self"),
+		hasUserNamespaces: exists("/proc/self/ns/user"),
+		cloneOff:          read("/proc/sys/kernel/unprivileged_userns_clone") == "0",
+		apparmorRestricts: read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1",
+		confined:          strings.HasSuffix(read("/proc/self/attr/apparmor/current"), "(enforce)"),
+		filtered:          strings.Contains(read("/proc/self/status"), "\nSeccomp:\t2"),
+		container:         exists("/.dockerenv") || exists("/run/.containerenv") || os.Getenv("KUBERNETES_SERVICE_HOST") != "",
+	}
+	for _, kind := range []string{"user", "mnt", "pid", "net", "ipc", "uts", "cgroup"} {
+		if read("/proc/sys/user/max_"+kind+"_namespaces") == "0" {
+			h.forbidden = kind
+			break
+		}
+	}
+	var caps [2]unix.CapUserData
+	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &caps[0]) == nil {
+		h.admin = caps[0].Effective&(1<<unix.CAP_SYS_ADMIN) != 0
+	}
+	mounts, err := mountinfo.GetMounts(nil)
+	h.chrooted = err == nil
+	for _, m := range mounts {
+		switch {
+		case m.Mountpoint == "/":
+			h.chrooted, h.onInitramfs = false, m.FSType == "rootfs"
+		// The kernel keeps these two empty for mounting on.
+		case m.Mountpoint == "/proc/sys/fs/binfmt_misc", m.Mountpoint == "/proc/fs/nfsd":
+		case strings.HasPrefix(m.Mountpoint, "/proc/"):
+			h.procMasked = true
+		}
+	}
+	return h
+}
+
+// Kernel returns the running kernel's release, and whether it is new enough.
+func Kernel() (release string, supported bool) {
+	var u unix.Utsname
+	if err := unix.Uname(&u); err != nil {
+		return "unknown", false
+	}
+	release = unix.ByteSliceToString(u.Release[:])
+	return release, supportedRelease(release)
+}
+
+func supportedRelease(release string) bool {
+	var major, minor int
+	_, err := fmt.Sscanf(release, "%d.%d", &major, &minor)
+	return err == nil && (major > 5 || major == 5 && minor >= 15)
+}
+
+func exists(path string) bool { return unix.Access(path, unix.F_OK) == nil }
+
+// read returns "" for a file that this kernel lacks.
+func read(path string) string {
+	text, _ := os.ReadFile(path)
+	return strings.TrimSpace(string(text))
+}
