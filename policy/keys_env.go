@@ -1,0 +1,150 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+type variable struct{ name, value string }
+
+type environment struct {
+	pass, secrets []string
+	set           []variable
+}
+
+func (e *environment) sets(name string) bool {
+	return slices.ContainsFunc(e.set, func(v variable) bool { return v.name == name })
+}
+
+func envKeys() []key {
+	return []key{
+		list("env.pass", text(parseEnvPattern), func(p *Policy) *[]string { return &p.env.pass }),
+		list("env.secrets", text(parseEnvName), func(p *Policy) *[]string { return &p.env.secrets }).
+			narrowedBy(secretsWithin).validatedBy(secretsAreNotSet),
+		{
+			name: "env.set", shape: shapeTable, set: setVariable, get: getVariables, subset: variablesWithin,
+			reset: func(p *Policy) { p.env.set = nil },
+		},
+	}
+}
+
+func parseEnvPattern(s string, _ origin) (string, error) {
+	s = strings.TrimSpace(s)
+	// What follows "=" may be a secret, so it stays out of the error.
+	if name, _, ok := strings.Cut(s, "="); ok {
+		return "", fmt.Errorf("give the name %q alone: its value comes from the environment", name)
+	}
+	if s == "" || !madeOf(s, "_*.-") {
+		if strings.ContainsFunc(s, unicode.IsSpace) || strings.Contains(s, ",") {
+			return "", fmt.Errorf("%q is not one variable: give each name by itself", s)
+		}
+		return "", fmt.Errorf("%q is not the name of a variable (the only wildcard is *)", s)
+	}
+	return s, nil
+}
+
+func parseEnvName(s string, from origin) (string, error) {
+	name, err := parseEnvPattern(s, from)
+	if strings.Contains(name, "*") {
+		return "", fmt.Errorf("%q must be one name, without a wildcard", name)
+	}
+	return name, err
+}
+
+func setVariable(p *Policy, s string, from origin) error {
+	name, value, ok := strings.Cut(s, "=")
+	if !ok {
+		return errors.New("expected NAME=VALUE")
+	}
+	name, err := parseEnvName(name, from)
+	p.env.set = withEntry(p.env.set, variable{name, value}, func(v variable) string { return v.name })
+	return err
+}
+
+func getVariables(p *Policy) (items []string) {
+	for _, v := range p.env.set {
+		items = append(items, v.name+"="+v.value)
+	}
+	return items
+}
+
+// secretsAreNotSet keeps secrets' values out of policies, which get printed.
+func secretsAreNotSet(p *Policy) error {
+	for _, name := range p.env.secrets {
+		if p.env.sets(name) {
+			return fmt.Errorf("%s is both a secret and given a value by env.set or --env: put the value in isolate's own environment instead", name)
+		}
+	}
+	return nil
+}
+
+func secretsWithin(child, parent *Policy) error {
+	for _, name := range child.env.secrets {
+		if !slices.Contains(parent.env.secrets, name) && (!parent.passes(name) || parent.env.sets(name)) {
+			return fmt.Errorf("the parent does not pass %s", name)
+		}
+	}
+	for _, name := range parent.env.secrets {
+		if !slices.Contains(child.env.secrets, name) && child.passes(name) && !child.env.sets(name) {
+			return fmt.Errorf("%s is the parent's secret, and would be passed unmasked", name)
+		}
+	}
+	return nil
+}
+
+// variablesWithin lets a child set what it likes, as its command could. It may
+// not uncover a host value that the parent replaces.
+func variablesWithin(child, parent *Policy) error {
+	for _, v := range parent.env.set {
+		if !child.env.sets(v.name) && child.passes(v.name) {
+			return fmt.Errorf("the parent sets %s, and leaving it out would pass the host's value", v.name)
+		}
+	}
+	return nil
+}
+
+func safeVariable(name string) bool {
+	switch name {
+	case "PATH", "HOME", "TMPDIR", "TMP", "TEMP", "LANG", "LC_ALL", "TERM":
+		return true
+	}
+	return false
+}
+
+// passes reports whether the safe list or a grant covers a host variable.
+func (p *Policy) passes(name string) bool {
+	if safeVariable(name) && !p.guest {
+		return true
+	}
+	return slices.ContainsFunc(p.grantsOf(EnvRead), func(c Capability) bool { return matchText(c.Value, name) })
+}
+
+// Environ returns what the command gets, given the host's NAME=VALUE list: the
+// safe list, what is passed or secret, and env.set, each name once.
+func (p *Policy) Environ(host []string) []string {
+	var env, names []string
+	grants := p.grantsOf(EnvRead)
+	for _, entry := range host {
+		name, _, ok := strings.Cut(entry, "=")
+		wanted := safeVariable(name) && !p.guest || slices.Contains(p.env.secrets, name) ||
+			slices.ContainsFunc(grants, func(c Capability) bool { return matchText(c.Value, name) })
+		if ok && name != "" && wanted && !p.env.sets(name) && !slices.Contains(names, name) {
+			env, names = append(env, entry), append(names, name)
+		}
+	}
+	return append(env, getVariables(p)...)
+}
+
+// NamesVariable reports whether the policy sets a variable or passes it by its
+// full name. A launcher leaves those alone, and may replace the rest of the
+// safe list (PATH, HOME, TMPDIR, TMP, TEMP, LANG, LC_ALL, TERM).
+func (p *Policy) NamesVariable(name string) bool {
+	return p.env.sets(name) || slices.Contains(p.env.secrets, name) ||
+		slices.Contains(p.grantsOf(EnvRead), Capability{EnvRead, name})
+}
+
+// Secrets returns the names of the variables whose values must be masked.
+func (p *Policy) Secrets() []string { return slices.Clone(p.env.secrets) }
