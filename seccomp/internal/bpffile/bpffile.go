@@ -26,7 +26,7 @@ const (
 	headerSize      = 24
 	instructionSize = 8
 
-	howToCompile = "\n  compile it with: go run -tags libseccomp github.com/isolate/isolate/seccomp/generate@latest -o profile.bpf profile.json"
+	howToCompile = "\n  compile it, in a clone of isolate, with: go run -tags libseccomp ./seccomp/generate -o profile.bpf profile.json"
 )
 
 // Encode puts the header before a program.

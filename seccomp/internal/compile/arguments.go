@@ -22,6 +22,7 @@ const (
 	jumpAlways  = unix.BPF_JMP | unix.BPF_JA
 	jumpEqual   = unix.BPF_JMP | unix.BPF_JEQ
 	jumpGreater = unix.BPF_JMP | unix.BPF_JGT
+	jumpAtLeast = unix.BPF_JMP | unix.BPF_JGE
 	jumpAnyBit  = unix.BPF_JMP | unix.BPF_JSET
 )
 
@@ -54,20 +55,46 @@ func checkArguments(rule profile.Rule) (code, error) {
 
 // test returns code that runs on if t holds, and else skips that many more.
 func test(t profile.Test, skip uint8) code {
+	if wide, ok := t.(profile.Wide); ok {
+		return testWide(wide, skip)
+	}
+	return testWord(t.(profile.Word), skip)
+}
+
+func testWord(t profile.Word, skip uint8) code {
 	low := uint32(argsOffset + 8*t.Arg)
-	switch t.Op {
-	case profile.AnyBit:
+	if t.OneOf == nil {
 		return code{load(low), {Code: jumpAnyBit, K: t.Mask, Jf: skip}}
-	case profile.NotNull:
-		return code{load(low), {Code: jumpEqual, Jf: 2}, load(low + 4), {Code: jumpEqual, Jt: skip}}
 	}
-	program := code{load(low)}
-	if t.Mask != profile.AllBits {
-		program = append(program, unix.SockFilter{Code: unix.BPF_ALU | unix.BPF_AND, K: t.Mask})
-	}
-	for i, value := range t.Values {
-		program = append(program, unix.SockFilter{Code: jumpEqual, K: value, Jt: uint8(len(t.Values) - 1 - i)})
+	program := loadMasked(low, t.Mask)
+	for i, value := range t.OneOf {
+		program = append(program, unix.SockFilter{Code: jumpEqual, K: value, Jt: uint8(len(t.OneOf) - 1 - i)})
 	}
 	program[len(program)-1].Jf = skip
 	return program
+}
+
+func testWide(t profile.Wide, skip uint8) code {
+	yes, no := uint8(0), skip
+	if t.Not {
+		yes, no = no, yes
+	}
+	jump := [...]uint16{profile.Equal: jumpEqual, profile.Above: jumpGreater, profile.AtLeast: jumpAtLeast}[t.Relation]
+	offset := uint32(argsOffset + 8*t.Arg)
+	low := append(loadMasked(offset, uint32(t.Mask)), unix.SockFilter{Code: jump, K: uint32(t.Value), Jt: yes, Jf: no})
+
+	// The high halves decide unless they are equal.
+	high, rest := loadMasked(offset+4, uint32(t.Mask>>32)), uint8(len(low))
+	if t.Relation != profile.Equal {
+		high = append(high, unix.SockFilter{Code: jumpGreater, K: uint32(t.Value >> 32), Jt: 1 + rest + yes})
+	}
+	high = append(high, unix.SockFilter{Code: jumpEqual, K: uint32(t.Value >> 32), Jf: rest + no})
+	return append(high, low...)
+}
+
+func loadMasked(offset, mask uint32) code {
+	if mask == math.MaxUint32 {
+		return code{load(offset)}
+	}
+	return code{load(offset), {Code: unix.BPF_ALU | unix.BPF_AND, K: mask}}
 }

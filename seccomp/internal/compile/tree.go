@@ -5,7 +5,6 @@ package compile
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -18,34 +17,33 @@ import (
 	"github.com/isolate/isolate/seccomp/internal/profile"
 )
 
-// branch is one libseccomp rule, for a number of the target architecture.
+// branch sends a number of the target architecture to "return TRACE(leaf)".
 type branch struct {
-	nr         uint32
-	action     libseccomp.ScmpAction
-	conditions []libseccomp.ScmpCondition
+	nr   uint32
+	leaf int16
 }
 
-// tree returns libseccomp's binary tree for the branches. It expects the call's
-// number in the accumulator, and does not check the architecture.
+// tree returns libseccomp's binary tree for the sorted branches. It allows other
+// numbers, expects the number in the accumulator, and does not check the ABI.
 //
 // For another architecture than its own, libseccomp translates each number by
 // way of its name, and fails on calls newer than itself. So it is told that the
 // numbers are native, and its check of the architecture is cut off.
-func tree(otherwise libseccomp.ScmpAction, branches []branch) (code, error) {
-	filter, err := libseccomp.NewFilter(otherwise)
+func tree(branches []branch) (code, error) {
+	if len(branches) == 0 {
+		return code{ret(profile.Allow)}, nil
+	}
+	filter, err := libseccomp.NewFilter(libseccomp.ActAllow)
 	if err != nil {
 		return nil, err
 	}
 	defer filter.Release()
 	const binaryTree = 2
-	// With no rule there is no tree, and libseccomp fails to build one.
-	if len(branches) > 0 {
-		if err := filter.SetOptimize(binaryTree); err != nil {
-			return nil, err
-		}
+	if err := filter.SetOptimize(binaryTree); err != nil {
+		return nil, err
 	}
 	for _, b := range branches {
-		if err := filter.AddRuleConditionalExact(libseccomp.ScmpSyscall(b.nr), b.action, b.conditions); err != nil {
+		if err := filter.AddRuleExact(libseccomp.ScmpSyscall(b.nr), libseccomp.ActTrace.SetReturnCode(b.leaf)); err != nil {
 			return nil, fmt.Errorf("system call %d: %w", b.nr, err)
 		}
 	}
@@ -53,7 +51,8 @@ func tree(otherwise libseccomp.ScmpAction, branches []branch) (code, error) {
 	if err != nil {
 		return nil, err
 	}
-	return cutArchCheck(program)
+	program = cutArchCheck(program)
+	return program, verify(program, branches)
 }
 
 // export goes through a file because ExportBPFMem needs libseccomp 2.6.
@@ -75,19 +74,60 @@ func export(filter *libseccomp.ScmpFilter) (code, error) {
 	return program, binary.Read(io.NewSectionReader(file, 0, size), binary.NativeEndian, program)
 }
 
-func cutArchCheck(program code) (code, error) {
-	if len(program) < 3 || program[0] != load(archOffset) || program[1].Code != jumpEqual || program[1].Jt != 0 {
-		return nil, errors.New("this libseccomp starts its programs in a way that the generator does not know")
-	}
-	program = program[2:]
+// cutArchCheck follows a native call through libseccomp's checks of the ABI,
+// whose layout varies with the host and the program's length, and returns the rest.
+func cutArchCheck(program code) code {
 	const x32Bit = 0x40000000
-	if len(program) > 3 && program[0] == load(numberOffset) && program[1].K == x32Bit && program[2].K == profile.AllBits {
-		return program[3:], nil
+	for {
+		first, skip := program[0], 0
+		switch {
+		case first == load(archOffset):
+			skip = 1 + int(program[1].Jt)
+		case first.Code == jumpAtLeast && first.K == x32Bit:
+			skip = int(first.Jf)
+		case first.Code == jumpAlways:
+			skip = int(first.K)
+		case first != load(numberOffset):
+			return program
+		}
+		program = program[1+skip:]
 	}
-	if program[0] == load(numberOffset) {
-		return program[1:], nil
+}
+
+// verify walks the tree for each number up to the last branch's, and one more.
+// The cut rests on how libseccomp lays out a program, which it does not promise.
+func verify(program code, branches []branch) error {
+	for nr := uint32(0); ; nr++ {
+		want := ret(profile.Allow)
+		last := len(branches) == 0
+		if !last && branches[0].nr == nr {
+			want, branches = ret(unix.SECCOMP_RET_TRACE|profile.Verdict(branches[0].leaf)), branches[1:]
+		}
+		if walk(program, nr) != want {
+			return fmt.Errorf("this libseccomp's program misjudges system call %d", nr)
+		}
+		if last {
+			return nil
+		}
 	}
-	return program, nil
+}
+
+// walk returns the first instruction on nr's path that is not part of a tree.
+func walk(program code, nr uint32) unix.SockFilter {
+	for {
+		first, skip := program[0], 0
+		switch {
+		case first.Code == jumpEqual && nr == first.K, first.Code == jumpGreater && nr > first.K:
+			skip = int(first.Jt)
+		case first.Code == jumpEqual, first.Code == jumpGreater:
+			skip = int(first.Jf)
+		case first.Code == jumpAlways:
+			skip = int(first.K)
+		case first != load(numberOffset):
+			return first
+		}
+		program = program[1+skip:]
+	}
 }
 
 // link puts our own check of the ABI before body. Numbers above highest, and so

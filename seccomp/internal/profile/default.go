@@ -83,7 +83,7 @@ var standard = Profile{Name: "default", Otherwise: Absent, Rules: []Rule{
 	// ThreadSanitizer and MemorySanitizer start again without address randomisation.
 	{Calls: "personality", Verdict: Refuse, Except: []Case{
 		when(Allow, is(0, askPersonality)),
-		when(Allow, Test{OneOf, 0, AllBits &^ (uname26 | addrNoRandomize), []uint32{0, perLinux32}}),
+		when(Allow, Word{0, allBits &^ (uname26 | addrNoRandomize), []uint32{0, perLinux32}}),
 	}},
 	// Asking for a rare family or protocol loads its module, and AF_VSOCK
 	// reaches past the network namespace. The errors are those of a kernel
@@ -92,7 +92,7 @@ var standard = Profile{Name: "default", Otherwise: Absent, Rules: []Rule{
 		when(Allow, is(0, unix.AF_UNIX)),
 		when(Allow, is(0, unix.AF_INET, unix.AF_INET6),
 			// With protocol 0, the other types select SCTP, DCCP and AF_PACKET.
-			Test{OneOf, 1, AllBits &^ (unix.SOCK_CLOEXEC | unix.SOCK_NONBLOCK), []uint32{unix.SOCK_STREAM, unix.SOCK_DGRAM, unix.SOCK_RAW}},
+			Word{1, allBits &^ (unix.SOCK_CLOEXEC | unix.SOCK_NONBLOCK), []uint32{unix.SOCK_STREAM, unix.SOCK_DGRAM, unix.SOCK_RAW}},
 			is(2, 0, unix.IPPROTO_TCP, unix.IPPROTO_UDP, unix.IPPROTO_ICMP, unix.IPPROTO_ICMPV6)),
 		// For getifaddrs, ss and libudev.
 		when(Allow, is(0, unix.AF_NETLINK), is(2, unix.NETLINK_ROUTE, unix.NETLINK_SOCK_DIAG, unix.NETLINK_KOBJECT_UEVENT)),

@@ -31,7 +31,7 @@ var guard = Profile{Name: "guard", Otherwise: Allow, Rules: []Rule{
 
 	// Lowering PID 1's RLIMIT_CPU would kill it. The id of any of its threads
 	// would do, so no pid but 0 is safe.
-	{Calls: "prlimit64", Verdict: Allow, Except: []Case{when(Refuse, hasAny(0, AllBits), notNull(2))}},
+	{Calls: "prlimit64", Verdict: Allow, Except: []Case{when(Refuse, hasAny(0, allBits), notNull(2))}},
 
 	// The owner of a cgroup namespace can mount its cgroup and lift its limits.
 	{Calls: "clone unshare", Verdict: Allow, Except: []Case{when(Refuse, hasAny(0, unix.CLONE_NEWCGROUP))}},

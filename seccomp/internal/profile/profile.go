@@ -4,6 +4,7 @@ package profile
 
 import (
 	"fmt"
+	"math"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -45,32 +46,44 @@ type Case struct {
 	Tests   []Test
 }
 
-// Test looks at one argument. Only NotNull reads the high 32 bits: the kernel
-// drops them from an int, so comparing them would let a caller dodge a rule.
-type Test struct {
-	Op     Op
-	Arg    int
-	Mask   uint32
-	Values []uint32
+// Test looks at one argument: a Word or a Wide.
+type Test interface{ test() }
+
+// Word tests the low 32 bits. The kernel drops the rest from an int, so
+// comparing them would let a caller dodge a rule.
+type Word struct {
+	Arg   int
+	Mask  uint32
+	OneOf []uint32 // what the bits under Mask may be; nil for anything but zero
 }
 
-// Op is a kind of Test.
-type Op int
+// Wide tests all 64 bits, unsigned.
+type Wide struct {
+	Arg         int
+	Mask, Value uint64
+	Relation    Relation // of the bits under Mask to Value
+	Not         bool
+}
 
-// The kinds of Test.
+func (Word) test() {}
+func (Wide) test() {}
+
+// Relation is a way to compare two numbers.
+type Relation int
+
+// The relations; Wide.Not gives the other three.
 const (
-	OneOf   Op = iota // the argument, under Mask, is one of Values
-	AnyBit            // the argument has a bit of Mask
-	NotNull           // the pointer is not null
+	Equal Relation = iota
+	Above
+	AtLeast
 )
 
-// AllBits is the Mask that hides nothing.
-const AllBits = ^uint32(0)
+const allBits uint32 = math.MaxUint32
 
 func when(v Verdict, tests ...Test) Case { return Case{v, tests} }
-func is(arg int, values ...uint32) Test  { return Test{OneOf, arg, AllBits, values} }
-func hasAny(arg int, bits uint32) Test   { return Test{Op: AnyBit, Arg: arg, Mask: bits} }
-func notNull(arg int) Test               { return Test{Op: NotNull, Arg: arg} }
+func is(arg int, values ...uint32) Test  { return Word{arg, allBits, values} }
+func hasAny(arg int, bits uint32) Test   { return Word{Arg: arg, Mask: bits} }
+func notNull(arg int) Test               { return Wide{Arg: arg, Mask: math.MaxUint64, Not: true} }
 
 // All lists the profiles that the product embeds.
 func All() []Profile { return []Profile{standard, debug, nested, guard, execNotify} }

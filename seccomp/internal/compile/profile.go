@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	libseccomp "github.com/seccomp/libseccomp-golang"
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/seccomp/internal/profile"
@@ -16,12 +15,12 @@ import (
 // share theirs.
 const firstSharedNumber = 424
 
-// Builtin compiles one of our tables.
+// Profile compiles p for arch.
 //
 // Loading costs time for each instruction, and an allowlist allows most calls.
 // So the program lists the complement: it turns away the numbers outside the
 // table's two ranges, then each number within them that is not plainly allowed.
-func Builtin(p profile.Profile, arch profile.Arch) ([]byte, error) {
+func Profile(p profile.Profile, arch profile.Arch) ([]byte, error) {
 	rules, err := p.ByNumber(arch)
 	if err != nil {
 		return nil, err
@@ -30,7 +29,6 @@ func Builtin(p profile.Profile, arch profile.Arch) ([]byte, error) {
 	shared, _ := slices.BinarySearch(numbers, firstSharedNumber)
 	lastOwn, highest := numbers[shared-1], numbers[len(numbers)-1]
 
-	// The tree ends in TRACE(i), which then becomes leaves[i].
 	var leaves []code
 	var branches []branch
 	for nr := range highest + 1 {
@@ -49,9 +47,9 @@ func Builtin(p profile.Profile, arch profile.Arch) ([]byte, error) {
 		if i < 0 {
 			i, leaves = len(leaves), append(leaves, leaf)
 		}
-		branches = append(branches, branch{nr: nr, action: libseccomp.ActTrace.SetReturnCode(int16(i))})
+		branches = append(branches, branch{nr, int16(i)})
 	}
-	body, err := tree(libseccomp.ActAllow, branches)
+	body, err := tree(branches)
 	if err != nil {
 		return nil, err
 	}
