@@ -1,0 +1,116 @@
+// Benchmarks measures isolate beside its peers.
+//
+//	go run ./benchmarks [flags] [SUITE...]
+//
+// Times drift with the machine's load, so contenders take turns, and the figure
+// to read is the ratio within one table.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+)
+
+// suite is one file of this package.
+type suite struct {
+	name, about string
+	run         func(*lab) ([]result, error)
+}
+
+var suites = []suite{
+	{"start", "time to run /bin/true, back to back and after a pause", startSuite},
+	{"memory", "resident memory of the sandbox's own processes", memorySuite},
+	{"syscall", "cost of a system call under the seccomp filters", syscallSuite},
+}
+
+func main() {
+	if os.Getenv(syscallWorkerEnv) != "" {
+		exit(syscallWorker(os.Args[1:]))
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:], os.Stdout)
+	stop()
+	exit(err)
+}
+
+func exit(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "benchmarks:", err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func run(ctx context.Context, args []string, stdout io.Writer) (err error) {
+	var opts options
+	flags := flag.NewFlagSet("benchmarks", flag.ExitOnError)
+	jsonPath := flags.String("json", "", "also write the results as JSON to `FILE`; - puts it on stdout and the tables on stderr")
+	flags.StringVar(&opts.isolate, "isolate", "", "measure the binary at `PATH` instead of building ./cmd/isolate")
+	flags.UintVar(&opts.rounds, "rounds", 0, "take `N` samples of each contender (default: the suite's own number)")
+	flags.UintVar(&opts.uid, "uid", 0, "as root, run the contenders as the user `UID`")
+	flags.Usage = func() {
+		fmt.Fprintln(flags.Output(), "usage: go run ./benchmarks [flags] [SUITE...]\n\nSuites (default: all):")
+		for _, s := range suites {
+			fmt.Fprintf(flags.Output(), "  %-10s %s\n", s.name, s.about)
+		}
+		fmt.Fprintln(flags.Output(), "\nFlags:")
+		flags.PrintDefaults()
+	}
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	chosen, err := choose(flags.Args())
+	if err != nil {
+		return err
+	}
+	l, err := newLab(ctx, opts)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, l.close()) }()
+
+	tables := stdout
+	if *jsonPath == "-" {
+		tables = os.Stderr
+	}
+	doc := document{Version: 1, Host: describeHost(l.uid), Results: []result{}}
+	fmt.Fprintln(tables, doc.Host)
+	for _, s := range chosen {
+		// One suite's failure does not cost the others' results.
+		results, suiteErr := s.run(l)
+		for _, r := range results {
+			r.Suite = s.name
+			doc.Results = append(doc.Results, r)
+			err = errors.Join(err, r.print(tables))
+		}
+		if suiteErr != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", s.name, suiteErr))
+		}
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	return errors.Join(err, doc.write(*jsonPath, stdout))
+}
+
+func choose(names []string) ([]suite, error) {
+	if len(names) == 0 {
+		return suites, nil
+	}
+	var chosen []suite
+	for _, name := range names {
+		i := slices.IndexFunc(suites, func(s suite) bool { return s.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("unknown suite %q: -h lists them, and flags go first", name)
+		}
+		chosen = append(chosen, suites[i])
+	}
+	return chosen, nil
+}
