@@ -171,6 +171,17 @@ func (g *Group) Entry() (dir *os.File, tasks []*os.File, err error) {
 	return nil, tasks, nil
 }
 
+// Empty reports whether no process is directly in g.
+func (g *Group) Empty() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.folders) == 0 {
+		return true
+	}
+	members, err := g.folders[0].members()
+	return err == nil && len(members) == 0
+}
+
 // Kill sends SIGKILL to every process in g and its children. It does not wait
 // for them to die.
 func (g *Group) Kill() error {

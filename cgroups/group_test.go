@@ -196,7 +196,7 @@ func TestChildren(t *testing.T) {
 	if u := must(idle.Usage()); u.OOMKills != 0 || u.CPUTime != 0 || u.PidsHit {
 		t.Errorf("idle child: %+v", u)
 	}
-	if u := must(bystander.Usage()); u.OOMKills != 0 || len(must(bystander.folders[0].members())) != 1 {
+	if u := must(bystander.Usage()); u.OOMKills != 0 || bystander.Empty() || !idle.Empty() {
 		t.Errorf("the bystander was killed too: %+v", u)
 	}
 	if shell(t, greedy, brood).Run() == nil || !must(greedy.Usage()).PidsHit {
@@ -228,9 +228,7 @@ func TestKill(t *testing.T) {
 	if !killed() {
 		t.Error("sh was not killed")
 	}
-	if !g.v2 { // some v2 kernels kill whatever is later cloned into a killed cgroup
-		check(t, shell(t, g, "true & wait").Run())
-	}
+	check(t, shell(t, g, "true & wait").Run()) // it can still fork
 }
 
 func TestSweep(t *testing.T) {

@@ -132,9 +132,6 @@ type obstacle struct {
 
 func (o *obstacle) Unwrap() error { return o.error }
 
-// Fix says what to change on the host.
-func (o *obstacle) Fix() string { return o.fix }
-
 func blocked(fix, format string, args ...any) error {
 	return &obstacle{fmt.Errorf(format, args...), fix}
 }

@@ -35,7 +35,12 @@ type failure struct {
 func (f failure) is(errnos ...unix.Errno) bool { return slices.Contains(errnos, f.errno) }
 
 func (f failure) at(steps ...string) bool {
-	return slices.ContainsFunc(steps, func(step string) bool { return strings.Contains(f.text, step) })
+	// A folder called "clone" is not the step.
+	words := slices.DeleteFunc(strings.Fields(f.text), func(word string) bool {
+		return strings.Contains(word, "/") && word != "/proc:" && word != "fork/exec"
+	})
+	text := strings.Join(words, " ")
+	return slices.ContainsFunc(steps, func(step string) bool { return strings.Contains(text, step) })
 }
 
 // cloning reports whether the step was the one that makes the namespaces.
@@ -45,7 +50,7 @@ func (f failure) refused() bool { return f.is(unix.EPERM, unix.EACCES) }
 
 // privileged reports whether the step needs capabilities in the new namespaces.
 func (f failure) privileged() bool {
-	return f.cloning() || f.at("uid_map", "gid_map", "setgroups", "mount", "pivot", "hostname", "loopback", "capabilit")
+	return f.cloning() || f.at("uid_map", "gid_map", "setgroups", "mount", "pivot", "host name", "read-only", "loopback", "capabilit")
 }
 
 func explain(f failure, h host) Diagnosis {

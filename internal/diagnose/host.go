@@ -16,9 +16,10 @@ type host struct {
 	hasUserNamespaces bool
 	forbidden         string // a kind of namespace whose limit is 0
 	cloneOff          bool
-	apparmorRestricts bool
+	apparmorRestricts bool // and our profile is not in force
 	confined          bool // by an AppArmor profile
 	admin             bool // holds CAP_SYS_ADMIN
+	rootUnmappable    bool // root, without CAP_SETFCAP
 	filtered          bool // by seccomp
 	container         bool
 	procMasked        bool
@@ -28,13 +29,14 @@ type host struct {
 
 func readHost() host {
 	_, supported := Kernel()
+	profile := read("/proc/self/attr/apparmor/current")
 	h := host{
 		oldKernel:         !supported,
 		noProc:            !exists("/proc/self"),
 		hasUserNamespaces: exists("/proc/self/ns/user"),
 		cloneOff:          read("/proc/sys/kernel/unprivileged_userns_clone") == "0",
-		apparmorRestricts: read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1",
-		confined:          strings.HasSuffix(read("/proc/self/attr/apparmor/current"), "(enforce)"),
+		apparmorRestricts: read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1" && !strings.HasPrefix(profile, "isolate "),
+		confined:          strings.HasSuffix(profile, "(enforce)"),
 		filtered:          strings.Contains(read("/proc/self/status"), "\nSeccomp:\t2"),
 		container:         exists("/.dockerenv") || exists("/run/.containerenv") || os.Getenv("KUBERNETES_SERVICE_HOST") != "",
 	}
@@ -47,6 +49,7 @@ func readHost() host {
 	var caps [2]unix.CapUserData
 	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &caps[0]) == nil {
 		h.admin = caps[0].Effective&(1<<unix.CAP_SYS_ADMIN) != 0
+		h.rootUnmappable = os.Geteuid() == 0 && caps[0].Effective&(1<<unix.CAP_SETFCAP) == 0
 	}
 	mounts, err := mountinfo.GetMounts(nil)
 	h.chrooted = err == nil

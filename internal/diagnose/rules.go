@@ -39,6 +39,10 @@ func rules(f failure, h host) []rule {
 			"the container's seccomp filter forbids new namespaces",
 			"start the container with " + dockerFlags,
 		}},
+		{f.at("uid_map") && f.is(unix.EPERM) && h.rootUnmappable, Diagnosis{
+			"root can enter a user namespace only with CAP_SETFCAP, which this process lacks",
+			"run as an ordinary user, or keep that capability (Docker: --cap-add SETFCAP)",
+		}},
 		{f.at("mount proc", "mount /proc") && f.is(unix.EPERM) && h.procMasked, Diagnosis{
 			"parts of /proc are covered by other mounts, as in a container, so the kernel refuses a fresh /proc",
 			"start the container with --security-opt systempaths=unconfined; in a systemd service, turn off ProtectKernelTunables=, ProtectKernelLogs= and ProtectHostname=",
