@@ -77,7 +77,7 @@ func TestCommandThatFailsIsNotTimed(t *testing.T) {
 }
 
 func TestUnknownSuite(t *testing.T) {
-	if err := run(t.Context(), []string{"strat"}, io.Discard); err == nil || !strings.Contains(err.Error(), `"strat"`) {
+	if err := run(t.Context(), []string{"nonesuch"}, io.Discard); err == nil || !strings.Contains(err.Error(), `"nonesuch"`) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -82,7 +82,7 @@ func FuzzCustom(f *testing.F) {
 }
 
 func TestUnknownProfile(t *testing.T) {
-	if _, err := Builtin("defualt\x1b"); err == nil || !strings.Contains(err.Error(), `"defualt\x1b": want default`) {
+	if _, err := Builtin("nonesuch\x1b"); err == nil || !strings.Contains(err.Error(), `"nonesuch\x1b": want default`) {
 		t.Errorf("got %v", err)
 	}
 }
