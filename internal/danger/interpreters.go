@@ -1,0 +1,167 @@
+package danger
+
+import "strings"
+
+// interpreter is a program that runs code in another language.
+type interpreter struct {
+	programs string
+	inline   string // options whose value is the code
+	module   string // options with which the code comes from elsewhere
+	operand  bool   // the first operand is the code
+	ticks    bool   // backquotes run a shell
+}
+
+var interpreters = []interpreter{
+	{programs: "python pypy", inline: "-c", module: "-m"},
+	{programs: "node nodejs bun deno", inline: "-e -p -pe --eval --print"},
+	{programs: "perl ruby", inline: "-e -E", ticks: true},
+	{programs: "php", inline: "-r -R", module: "-f -l", ticks: true},
+	{programs: "lua luajit Rscript julia osascript tclsh", inline: "-e"},
+	{programs: "pwsh powershell", inline: "-c -Command"},
+	{programs: "awk gawk mawk", module: "-f", operand: true},
+}
+
+// codeRules match inline code, outside its strings, that mentions something
+// from each list.
+var codeRules = []struct{ first, second, category, why string }{
+	{"rmtree( remove_tree( rm_rf rm_r( remove_dir( remove_entry rimraf(", "", FilesystemDeletion, whyTree},
+	{"rmSync( rmdirSync( .rm( .rmdir( removeSync(", "recursive", FilesystemDeletion, whyTree},
+	{"setuid(0) seteuid(0) setreuid(0 setresuid(0", "", PrivilegeEscalation, "it tries to become root"},
+	{"kill(", "SIGKILL ,9) (9,", ProcessKill, whyKill},
+	{"forkwhile whilefork while(fork loop{fork loopdofork", "", ForkBomb, whyBomb},
+	{"fork( fork; fork}", "whileTrue while1 while(1) while(true) for(;;) iter(int,1)", ForkBomb, whyBomb},
+	{evaluators, "urlopen requests.get urllib httpx fetch( Net::HTTP URI.open LWP file_get_contents http.get https.get " +
+		"b64decode b32decode b85decode fromhex decompress decode64 decode_base64 base64_decode atob( Buffer.from( codecs.decode marshal.loads",
+		ArbitraryCodeExecution, "it runs a download or a decoded blob as code"},
+	{"socket", "dup2( pty.spawn", ArbitraryCodeExecution, whyRemoteShell},
+}
+
+const (
+	evaluators = "exec( eval( eval$ evalget evaldecode evalNet evalBase64 Function("
+	// What stands before a string says how it is used.
+	shellCalls = "system( system exec( exec execSync( spawnSync( spawn( popen( Popen( run( call( check_output( getoutput( passthru( execute("
+	sqlCalls   = "execute( executescript( exec( query( do("
+)
+
+func (s *scan) interpret(c *call) {
+	lang, code := c.interpreter, ""
+	if c.name == "deno" && c.operand(0) == "run" {
+		c.operands = c.operands[len(c.operands)-1:]
+	}
+	switch inline := c.values(lang.inline); {
+	case len(inline) > 0:
+		code = joined(inline)
+	case c.has(lang.module):
+		return
+	case lang.operand:
+		code = c.operand(0)
+	case len(c.operands) == 0:
+		code = s.content("-")
+	default:
+		code = s.content(c.operand(0))
+	}
+	if code == unknown || !s.spend(len(code)) {
+		return
+	}
+	skeleton, literals := splitCode(code)
+	if s.flagForeign(skeleton, false) {
+		return
+	}
+	// A method named exec or eval is a regular expression's, or a model's.
+	plain := strings.NewReplacer(".exec(", "", ".eval(", "", "literal_eval(", "").Replace(skeleton)
+	if mentions(plain, evaluators) {
+		s.flagForeign(s.stdin, false)
+	}
+	for _, r := range codeRules {
+		if r.category == ForkBomb && mentions(plain, "wait exit break sleep") {
+			continue
+		}
+		if mentions(plain, r.first) && (r.second == "" || mentions(plain, r.second)) {
+			s.flag(finding{category: r.category, why: r.why, grave: r.category == ForkBomb, contained: r.category == ProcessKill})
+		}
+	}
+	s.subshell(func() string {
+		s.dirs, s.checkPaths, s.stdin = nil, false, unknown
+		s.useLiterals(literals, lang)
+		return ""
+	})
+}
+
+// literal is a string in inline code.
+type literal struct {
+	before string // the code since the last string, without spaces
+	text   string
+	ticks  bool
+}
+
+func (l literal) follows(calls string) bool {
+	before := strings.TrimRight(l.before, "[fr")
+	for name := range strings.FieldsSeq(calls) {
+		if strings.HasSuffix(before, name) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *scan) useLiterals(literals []literal, lang *interpreter) {
+	for i, l := range literals {
+		args := []word{{text: l.text}}
+		if l.before == "," {
+			continue
+		}
+		for _, next := range literals[i+1:] {
+			if next.before != "," && (next.before != ",[" || len(args) > 1) {
+				break
+			}
+			args = append(args, word{text: next.text})
+		}
+		switch {
+		case l.follows(sqlCalls) && destructiveSQL(l.text):
+			s.flag(finding{category: SQLDrop, why: whyData})
+		case l.follows(shellCalls) && len(args) > 1:
+			s.run(args)
+		case l.follows(shellCalls) && !l.follows(".execute(") || l.follows("os.execute(") || l.ticks && lang.ticks:
+			s.childShell(l.text, nil)
+		case l.follows("open(") && len(args) > 1 && strings.ContainsAny(args[1].text, "wa+") && len(args[1].text) < 4,
+			l.follows("writeFileSync( appendFileSync( writeFile( File.write( file_put_contents("):
+			s.write(args[0], unknown)
+		}
+	}
+}
+
+// splitCode parts code from its strings and drops its spaces and comment lines,
+// in a way that fits most languages.
+func splitCode(code string) (skeleton string, literals []literal) {
+	var out strings.Builder
+	last, lineStart := 0, true
+	for i := 0; i < len(code); i++ {
+		switch ch := code[i]; {
+		case ch == '\n':
+			lineStart = true
+		case ch == ' ' || ch == '\t':
+		case lineStart && (ch == '#' || strings.HasPrefix(code[i:], "//")):
+			for i+1 < len(code) && code[i+1] != '\n' {
+				i++
+			}
+		case ch == '"' || ch == '\'' || ch == '`':
+			closer := code[i : i+1]
+			if triple := strings.Repeat(closer, 3); strings.HasPrefix(code[i:], triple) {
+				closer = triple
+			}
+			start := i + len(closer)
+			for i = start; i < len(code) && !strings.HasPrefix(code[i:], closer); i++ {
+				if code[i] == '\\' {
+					i++
+				}
+			}
+			literals = append(literals, literal{out.String()[last:], unescape(code[start:min(i, len(code))]), ch == '`'})
+			last, lineStart = out.Len(), false
+			i += len(closer) - 1
+		default:
+			lineStart = false
+			out.WriteByte(ch)
+		}
+	}
+	return out.String(), literals
+}
