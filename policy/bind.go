@@ -70,6 +70,8 @@ func (b binder) value(k *key, n *document.Node) error {
 	for _, item := range n.Children {
 		var err error
 		switch {
+		case k.bind != nil:
+			err = k.bind(b, item)
 		case k.shape != shapeTable:
 			err = b.scalar(k, "", item)
 		case strings.Contains(item.Key, "="):

@@ -161,7 +161,7 @@ func parseOperand(c Capability, from origin) (string, error) {
 	case operandPath:
 		return parsePathPattern(c.Value, from)
 	case operandHost:
-		return c.Value, nil
+		return parseHostEntry(c.Value)
 	case operandPort:
 		port, err := atLeast(1, count[int](math.MaxUint16)).parse(c.Value, from)
 		return strconv.Itoa(port), err
@@ -207,6 +207,12 @@ func (p *Policy) Grants() []Capability {
 	}
 	for _, pattern := range p.env.pass {
 		grants = append(grants, Capability{EnvRead, pattern})
+	}
+	for _, host := range p.network.allow {
+		grants = append(grants, Capability{NetConnect, host})
+	}
+	for _, port := range p.network.publish {
+		grants = append(grants, Capability{NetListen, strconv.Itoa(port)})
 	}
 	return grants
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/isolate/isolate/policy/internal/document"
 	"github.com/isolate/isolate/policy/internal/spelling"
 	"github.com/isolate/isolate/policy/internal/units"
 )
@@ -35,6 +36,8 @@ type key struct {
 	// set replaces the value, or adds one item. It never writes to a slice in
 	// place, since policies share them.
 	set func(p *Policy, text string, from origin) error
+	// bind, if there, reads an item that a file writes as a table.
+	bind func(b binder, item *document.Node) error
 	// reset empties a list or table. It is nil for single values.
 	reset func(p *Policy)
 	// get returns text that set reads back; nothing where the key is unset.
@@ -62,6 +65,9 @@ func keys() []key {
 			limitKeys(),
 			shellKeys(),
 			auditKeys(),
+			fileKeys(),
+			networkKeys(),
+			guestKeys(),
 		)
 	})
 	return keyTable.rows

@@ -21,7 +21,8 @@ func (e *environment) sets(name string) bool {
 
 func envKeys() []key {
 	return []key{
-		list("env.pass", text(parseEnvPattern), func(p *Policy) *[]string { return &p.env.pass }),
+		list("env.pass", text(parseEnvPattern), func(p *Policy) *[]string { return &p.env.pass }).
+			narrowedBy(grantsWithin(EnvRead)),
 		list("env.secrets", text(parseEnvName), func(p *Policy) *[]string { return &p.env.secrets }).
 			narrowedBy(secretsWithin).validatedBy(secretsAreNotSet),
 		{

@@ -60,8 +60,10 @@ func sandboxKeys() []key {
 			func(_, _ string) bool { return true }),
 		single("sandbox.home", text(parseHome), func(p *Policy) *string { return &p.sandbox.Home },
 			func(child, _ string) bool { return child == "" }),
-		list("sandbox.read_only", text(parsePath), func(p *Policy) *[]string { return &p.mounts.readOnly }),
-		list("sandbox.read_write", text(parsePath), func(p *Policy) *[]string { return &p.mounts.readWrite }),
+		list("sandbox.read_only", text(parsePath), func(p *Policy) *[]string { return &p.mounts.readOnly }).
+			narrowedBy(readOnlyWithin),
+		list("sandbox.read_write", text(parsePath), func(p *Policy) *[]string { return &p.mounts.readWrite }).
+			narrowedBy(grantsWithin(FileWrite)),
 		list("sandbox.devices", text(parsePath), func(p *Policy) *[]string { return &p.sandbox.Devices }),
 		single("sandbox.toolchains", boolean(), func(p *Policy) *bool { return &p.sandbox.Toolchains }, onlyOff),
 		single("sandbox.caches", boolean(), func(p *Policy) *bool { return &p.sandbox.Caches }, onlyOff),

@@ -16,7 +16,8 @@ func labelKeys() []key {
 func trustKeys() []key {
 	return []key{
 		single("trust", decimal(1), func(p *Policy) *float64 { return &p.trust }, atMost),
-		list("capabilities", codec[Capability]{shapeText, parseCapability, Capability.String}, func(p *Policy) *[]Capability { return &p.grants }),
+		list("capabilities", codec[Capability]{shapeText, parseCapability, Capability.String}, func(p *Policy) *[]Capability { return &p.grants }).
+			narrowedBy(capabilitiesWithin),
 	}
 }
 

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,8 +16,8 @@ type Mount struct {
 	// Writable is never set in ring 3.
 	Writable bool
 	// Beneath is set where a child policy chose Path inside a mount of its
-	// parent. Path must then be opened without leaving that folder, since a
-	// symlink in it is not the caller's word.
+	// parent. It is not the caller's word, so Path must be opened from there
+	// without following a symlink, and must lift no protection.
 	Beneath string
 }
 
@@ -29,6 +30,24 @@ func (p *Policy) Mounts() ([]Mount, error) {
 	}
 	for i := range mounts {
 		mounts[i].Writable = mounts[i].Writable && p.Ring() < 3
+	}
+	// The oldest ancestor comes last, and has the last word.
+	for n := p.narrowed; n != nil; n = n.parent.narrowed {
+		chosen, _ := n.child.plainMounts()
+		allowed, _ := n.parent.plainMounts()
+		for i, m := range mounts {
+			if mine, _ := deepest(chosen, m.Path); mine.Path == "" || mine.Path != cmp.Or(m.Beneath, m.Path) {
+				continue
+			}
+			around, ok := deepest(allowed, cmp.Or(m.Beneath, m.Path))
+			if !ok {
+				// FileRead(/data/*) covers FileRead(/data/sub), but not all in sub.
+				return nil, fmt.Errorf("%w: %q is in none of its mounts", ErrEscalation, m.Path)
+			}
+			if around.Path != m.Path {
+				mounts[i].Beneath = around.Path
+			}
+		}
 	}
 	return mounts, nil
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -24,10 +25,17 @@ type Policy struct {
 	limits  Limits
 	shell   Shell
 	audit   Audit
+	rules   []FileRule
+	network networkTable
+	wasm    Wasm
 
-	guest   bool
-	sources []string
-	notes   []string
+	guest    bool
+	aliases  []string // other names of the workspace
+	sources  []string // the files that were read
+	expanded []string // the variables that were read
+	notes    []string
+	narrowed *narrowing
+	compiled func() *FileRules // nil without rules
 }
 
 // Default returns the policy of a run with no file and no flags.
@@ -37,6 +45,7 @@ func Default() *Policy {
 		sandbox: Sandbox{Toolchains: true, Caches: true, Seccomp: "default"},
 		limits:  Limits{KillAfter: 2 * time.Second, Capture: 50_000},
 		shell:   Shell{Dangerous: DangerManual},
+		wasm:    Wasm{Fuel: 10_000_000, Stack: 1024, Timeout: 30 * time.Second, Memory: 64 << 20},
 	}
 }
 
@@ -72,6 +81,9 @@ func (p *Policy) With(settings ...Setting) (*Policy, error) {
 			return nil, prefixed(s.Source, err)
 		}
 	}
+	if q.sandbox.Root != p.sandbox.Root {
+		q.aliases = nil
+	}
 	if err := q.validate(); err != nil {
 		return nil, err
 	}
@@ -85,9 +97,13 @@ func prefixed(where string, err error) error {
 	return fmt.Errorf("%s: %w", where, err)
 }
 
-// validate finds what is wrong only in a combination of keys.
+// validate finishes a policy whose keys have changed, and finds what is wrong
+// only in a combination of them.
 func (p *Policy) validate() error {
-	var errs []error
+	if p.compiled = nil; len(p.rules) > 0 {
+		p.compiled = sync.OnceValue(p.compileRules)
+	}
+	errs := []error{p.recheckInWorkspace()}
 	for _, k := range keys() {
 		if k.validate != nil {
 			errs = append(errs, k.validate(p))

@@ -1,0 +1,147 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/isolate/isolate/policy/internal/document"
+	"github.com/isolate/isolate/policy/internal/pathrules"
+	"github.com/isolate/isolate/policy/internal/spelling"
+)
+
+func fileKeys() []key {
+	return []key{
+		single("sandbox.writes", keyword[WriteMode]("direct", "apply", "keep", "discard"),
+			func(p *Policy) *WriteMode { return &p.sandbox.Writes }, writesWithin),
+		{
+			name: "files", shape: shapeRules, set: setFileRule, bind: bindFileRule, subset: rulesWithin,
+			reset: func(p *Policy) { p.rules = nil },
+		},
+		{
+			name: KeyHide, shape: shapeFlag, subset: rulesWithin,
+			set: func(p *Policy, glob string, from origin) error {
+				return p.addRule(FileRule{Level: LevelNone, Priority: hidePriority}, glob, from)
+			},
+		},
+	}
+}
+
+// writesWithin ranks automatic with direct, which it usually is.
+func writesWithin(child, parent WriteMode) bool {
+	return parent == WritesAuto || ordered(WritesDiscard, WritesKeep, WritesApply, WritesDirect, WritesAuto)(child, parent) ||
+		child == WritesAuto && parent == WritesDirect
+}
+
+func parseLevel(s string) (Level, error) {
+	name, err := parseKeyword(s, levelNames...)
+	return Level(slices.Index(levelNames, name)), err
+}
+
+func parseRulePattern(written string, from origin) (string, error) {
+	s := strings.TrimSpace(written)
+	if strings.HasSuffix(s, `\`) && strings.Contains(written, s+" ") {
+		s += " "
+	}
+	// "~$*" and "*~" are ordinary patterns.
+	if strings.HasPrefix(s, "~/") || strings.HasPrefix(s, "$HOME") || strings.Contains(s, "${") {
+		home, rest, err := from.anchor(s)
+		if err != nil {
+			return "", err
+		}
+		s = pathrules.Quote(strings.TrimSuffix(home, "/")) + rest
+	}
+	if _, err := pathrules.Parse(s); err != nil {
+		return "", fmt.Errorf("%.200q: %w", s, err)
+	}
+	return s, nil
+}
+
+func (p *Policy) addRule(rule FileRule, pattern string, from origin) (err error) {
+	if rule.Pattern, err = parseRulePattern(pattern, from); err != nil {
+		return err
+	}
+	if parsed, _ := pathrules.Parse(rule.Pattern); len(rule.Except) > 0 {
+		if rel, fixed := parsed.Path(); fixed && rel == "" {
+			return errors.New("a rule for the whole workspace has no exceptions: give those rules of their own")
+		}
+	}
+	if !slices.ContainsFunc(p.rules, rule.equal) {
+		p.rules = append(slices.Clip(p.rules), rule)
+	}
+	return nil
+}
+
+func setFileRule(p *Policy, s string, from origin) error {
+	name, pattern, ok := strings.Cut(s, ":")
+	if !ok {
+		return fmt.Errorf("%q is not LEVEL:GLOB, such as read:/docs/**", s)
+	}
+	level, err := parseLevel(name)
+	if err != nil {
+		return err
+	}
+	return p.addRule(FileRule{Level: level}, pattern, from)
+}
+
+func bindFileRule(b binder, table *document.Node) error {
+	if table.Kind != document.Table {
+		return b.mismatch("files", table, "a table with a pattern and a permission")
+	}
+	var rule FileRule
+	for _, n := range table.Children {
+		if err := bindRuleField(b, &rule, n); err != nil {
+			return err
+		}
+	}
+	pattern := table.Child("pattern")
+	if pattern == nil || table.Child("permission") == nil {
+		return b.doc.Errorf(table.At, "files: a rule needs a pattern and a permission (none, view, read or write)")
+	}
+	if err := b.policy.addRule(rule, pattern.Text, b.from); err != nil {
+		return b.doc.Errorf(pattern.At, "files.pattern: %w", err)
+	}
+	return nil
+}
+
+func bindRuleField(b binder, rule *FileRule, n *document.Node) (err error) {
+	name := "files." + n.Key
+	switch n.Key {
+	case "pattern":
+		if n.Kind != document.String {
+			return b.mismatch(name, n, "text")
+		}
+	case "permission":
+		rule.Level, err = parseLevel(n.Text)
+	case "priority":
+		priority, bad := strconv.ParseInt(strings.TrimSpace(n.Text), 10, 32)
+		if rule.Priority = int(priority); bad != nil {
+			err = fmt.Errorf("%q is not a whole number of up to 9 digits", n.Text)
+		}
+	case "except":
+		if n.Kind != document.List {
+			return b.mismatch(name, n, "a list in [brackets]")
+		}
+		for _, item := range n.Children {
+			if item.Kind != document.String {
+				return b.mismatch(name, item, "text")
+			}
+			pattern, err := parseRulePattern(item.Text, b.from)
+			if err != nil {
+				return b.doc.Errorf(item.At, "%s: %w", name, err)
+			}
+			rule.Except = append(rule.Except, pattern)
+		}
+	default:
+		if n.Key == "extends" || findKey(n.Key) != nil {
+			return b.unknown(name, n)
+		}
+		return b.doc.Errorf(n.KeyAt, "unknown key %q %s", name, spelling.Hint(n.Key, []string{"pattern", "permission", "priority", "except"}))
+	}
+	if err != nil {
+		return b.doc.Errorf(n.At, "%s: %w", name, err)
+	}
+	return nil
+}

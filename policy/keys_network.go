@@ -1,0 +1,152 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/isolate/isolate/policy/internal/hostname"
+)
+
+func networkKeys() []key {
+	port := atLeast(1, count[int](math.MaxUint16))
+	return []key{
+		{
+			name: "network.allow", shape: shapeList, set: allowHost, subset: grantsWithin(NetConnect), validate: expandsNoSecret,
+			get:   func(p *Policy) []string { return p.network.allow },
+			reset: func(p *Policy) { p.network.allow = nil },
+		},
+		single("network.allow_private", boolean(), func(p *Policy) *bool { return &p.network.allowPrivate }, onlyOff).narrowedBy(privateWithin),
+		{
+			name: "network.resolve", shape: shapeTable, set: setPin, get: getPins, subset: pinsWithin,
+			reset: func(p *Policy) { p.network.pins = nil },
+		},
+		list("network.publish", port, func(p *Policy) *[]int { return &p.network.publish }).narrowedBy(grantsWithin(NetListen)),
+		list("network.host_ports", port, func(p *Policy) *[]int { return &p.network.hostPorts }),
+	}
+}
+
+func allowHost(p *Policy, written string, from origin) error {
+	shown := withoutPassword(written)
+	expanded, unset, err := p.expand(written, from)
+	if err != nil {
+		return fmt.Errorf("%q: %w", shown, err)
+	}
+	if unset != "" {
+		p.notes = added(p.notes, fmt.Sprintf("network.allow: dropped %q because %s is not set", shown, unset))
+		return nil
+	}
+	e, hadPath, err := hostname.Parse(expanded)
+	if err != nil {
+		return fmt.Errorf("%.300q: %w", shown, err)
+	}
+	if e.Host == "localhost" {
+		return errors.New("localhost inside is the sandbox's own: reach a port of the host with --host-port PORT (network.host_ports)")
+	}
+	if hadPath {
+		p.notes = added(p.notes, fmt.Sprintf("network.allow: %q allows all of %s, since paths are not checked", shown, e))
+	}
+	p.network.allow = added(p.network.allow, e.String())
+	return nil
+}
+
+// expand replaces each ${VAR}. An empty variable counts as unset, or else
+// "*${SUFFIX}" would become "*".
+func (p *Policy) expand(s string, from origin) (expanded, unset string, err error) {
+	for {
+		before, rest, found := strings.Cut(s, "${")
+		if expanded += before; !found {
+			return expanded, "", nil
+		}
+		if from.child {
+			return "", "", errors.New("a child policy cannot use ${VAR}")
+		}
+		name, after, closed := strings.Cut(rest, "}")
+		if !closed || name == "" || !madeOf(name, "_") {
+			return "", "", errors.New("a variable is written ${NAME}")
+		}
+		value := strings.TrimSpace(os.Getenv(name))
+		if value == "" {
+			return "", name, nil
+		}
+		if strings.Contains(value, "*") {
+			return "", "", fmt.Errorf("%s holds a wildcard, which must be written in the policy itself", name)
+		}
+		p.expanded = added(p.expanded, name)
+		expanded, s = expanded+value, after
+	}
+}
+
+func expandsNoSecret(p *Policy) error {
+	for _, name := range p.expanded {
+		if slices.Contains(p.env.secrets, name) {
+			return fmt.Errorf("%s is a secret, and network.allow would copy it into reports and logs", name)
+		}
+	}
+	return nil
+}
+
+// privateWithin also stops a child from naming, under the parent's "*", a host
+// that the parent could reach only at a public address.
+func privateWithin(child, parent *Policy) error {
+	if !child.network.allowPrivate {
+		return nil
+	}
+	if !parent.network.allowPrivate {
+		return errors.New("the parent does not allow private addresses")
+	}
+	named := slices.DeleteFunc(hostEntries(parent.Grants()), func(e hostname.Entry) bool { return !e.Named() })
+	for _, e := range hostEntries(child.Grants()) {
+		if e.Named() && !hostsCover(named, e) {
+			return fmt.Errorf("the parent does not allow %s a private address", e)
+		}
+	}
+	return nil
+}
+
+func setPin(p *Policy, s string, _ origin) error {
+	name, ip, ok := strings.Cut(s, "=")
+	if !ok {
+		return fmt.Errorf("%q is not NAME=IP", s)
+	}
+	name, err := NormalizeHost(strings.TrimSpace(name))
+	if err != nil {
+		return err
+	}
+	if _, err := netip.ParseAddr(name); err == nil {
+		return fmt.Errorf("%q is an address, not a name to resolve", name)
+	}
+	addr, err := netip.ParseAddr(strings.Trim(ip, " \t[]"))
+	if err != nil || addr.Zone() != "" {
+		return fmt.Errorf("%q is not an IP address", ip)
+	}
+	p.network.pins = withEntry(p.network.pins, pin{name, addr}, func(p pin) string { return p.name })
+	return nil
+}
+
+func getPins(p *Policy) (items []string) {
+	for _, pin := range p.network.pins {
+		items = append(items, pin.name+"="+pin.addr.String())
+	}
+	return items
+}
+
+// pinsWithin keeps every name that the child may use pointing where it did.
+func pinsWithin(child, parent *Policy) error {
+	for _, pin := range child.network.pins {
+		if !slices.Contains(parent.network.pins, pin) {
+			return fmt.Errorf("the parent does not pin %s to %s", pin.name, pin.addr)
+		}
+	}
+	allowed := Network{entries: hostEntries(child.Grants())}
+	for _, pin := range parent.network.pins {
+		if !slices.Contains(child.network.pins, pin) && allowed.AllowsName(pin.name) {
+			return fmt.Errorf("%s must stay pinned to %s", pin.name, pin.addr)
+		}
+	}
+	return nil
+}

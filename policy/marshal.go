@@ -1,0 +1,171 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// syntax is what TOML's inline values and JSON do not share.
+type syntax struct {
+	assign string
+	comma  string
+	json   bool
+}
+
+// quote writes a string that is also safe on a terminal.
+func (s syntax) quote(text string) string {
+	b := append(make([]byte, 0, len(text)+2), '"')
+	for _, r := range text {
+		switch {
+		case r == '"' || r == '\\':
+			b = append(b, '\\', byte(r))
+		case unicode.IsGraphic(r):
+			b = utf8.AppendRune(b, r)
+		case r > 0xFFFF && s.json:
+			high, low := utf16.EncodeRune(r)
+			b = fmt.Appendf(b, `\u%04x\u%04x`, high, low)
+		case r > 0xFFFF:
+			b = fmt.Appendf(b, `\U%08x`, r)
+		default:
+			b = fmt.Appendf(b, `\u%04x`, r)
+		}
+	}
+	return string(append(b, '"'))
+}
+
+func (s syntax) pair(name, value string) string {
+	if s.json || !madeOf(name, "_-") {
+		name = s.quote(name)
+	}
+	return name + s.assign + value
+}
+
+func (s syntax) list(items []string) string {
+	quoted := make([]string, len(items))
+	for i, item := range items {
+		quoted[i] = s.quote(item)
+	}
+	return "[" + strings.Join(quoted, s.comma) + "]"
+}
+
+// value writes the items of a key. It returns "" for a key that is unset.
+func (s syntax) value(k key, items []string) string {
+	switch {
+	case k.shape == shapeList:
+		return s.list(items)
+	case k.shape == shapePorts:
+		return "[" + strings.Join(items, s.comma) + "]"
+	case k.shape == shapeTable:
+		pairs := make([]string, len(items))
+		for i, item := range items {
+			name, value, _ := strings.Cut(item, "=")
+			// The log outlives the run, and --env TOKEN=… is a common mistake.
+			if s.json && k.name == "env.set" {
+				value = redacted
+			}
+			pairs[i] = s.pair(name, s.quote(value))
+		}
+		return "{" + strings.Join(pairs, s.comma) + "}"
+	case len(items) == 0:
+		return ""
+	case k.shape == shapeBool, k.shape == shapeNumber && items[0][0] <= '9':
+		return items[0]
+	}
+	return s.quote(items[0])
+}
+
+func (s syntax) rule(r FileRule) []string {
+	pairs := []string{
+		s.pair("pattern", s.quote(r.Pattern)),
+		s.pair("permission", s.quote(r.Level.String())),
+		s.pair("priority", strconv.Itoa(r.Priority)),
+	}
+	if len(r.Except) > 0 {
+		pairs = append(pairs, s.pair("except", s.list(r.Except)))
+	}
+	return pairs
+}
+
+type section struct {
+	name  string
+	pairs []string
+}
+
+// sections returns every key but the file rules, with the top level first.
+func (p *Policy) sections(s syntax) []section {
+	sections := []section{{pairs: []string{s.pair("version", "1")}}}
+	for _, k := range keys() {
+		if k.get == nil {
+			continue
+		}
+		value := s.value(k, k.get(p))
+		if value == "" {
+			continue
+		}
+		table, name, nested := strings.Cut(k.name, ".")
+		if !nested {
+			table = ""
+		}
+		i := slices.IndexFunc(sections, func(s section) bool { return s.name == table })
+		if i < 0 {
+			i, sections = len(sections), append(sections, section{name: table})
+		}
+		sections[i].pairs = append(sections[i].pairs, s.pair(cmp.Or(name, k.name), value))
+	}
+	return sections
+}
+
+// MarshalTOML returns p as one file that loads to an equal policy. It shows the
+// values of env.set. A policy never holds the value of a secret.
+func (p *Policy) MarshalTOML() ([]byte, error) {
+	var texts []string
+	for _, k := range keys() {
+		if k.get != nil {
+			texts = append(texts, k.get(p)...)
+		}
+	}
+	s := syntax{assign: " = ", comma: ", "}
+	sections := p.sections(s)
+	for _, r := range p.rules {
+		texts = append(texts, r.Pattern)
+		sections = append(sections, section{"[files]", s.rule(r)})
+	}
+	if i := slices.IndexFunc(texts, func(text string) bool { return !utf8.ValidString(text) }); i >= 0 {
+		name, _, _ := strings.Cut(texts[i], "=")
+		return nil, fmt.Errorf("%q is not UTF-8, which TOML cannot hold", name)
+	}
+	var b []byte
+	for _, section := range sections {
+		if section.name != "" {
+			b = fmt.Appendf(b, "\n[%s]\n", section.name)
+		}
+		b = append(b, strings.Join(section.pairs, "\n")+"\n"...)
+	}
+	return b, nil
+}
+
+// MarshalJSON returns p with the keys of a policy file, for logs. Every value
+// of env.set is <redacted>.
+func (p *Policy) MarshalJSON() ([]byte, error) {
+	s := syntax{assign: ":", comma: ",", json: true}
+	object := func(pairs []string) string { return "{" + strings.Join(pairs, ",") + "}" }
+	sections := p.sections(s)
+	top := sections[0].pairs
+	for _, section := range sections[1:] {
+		top = append(top, s.pair(section.name, object(section.pairs)))
+	}
+	if len(p.rules) > 0 {
+		rules := make([]string, len(p.rules))
+		for i, r := range p.rules {
+			rules[i] = object(s.rule(r))
+		}
+		top = append(top, s.pair("files", "["+strings.Join(rules, ",")+"]"))
+	}
+	return []byte(object(top)), nil
+}

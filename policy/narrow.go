@@ -1,0 +1,143 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/isolate/isolate/policy/internal/document"
+)
+
+// ErrEscalation is wrapped by every error that says a child policy would be
+// allowed more than its parent.
+var ErrEscalation = errors.New("not a subset of the parent")
+
+// narrowing records a child as it was accepted, for the checks that have to
+// wait until the workspace is known.
+type narrowing struct{ child, parent *Policy }
+
+// Narrow returns the child policy that untrusted TOML describes. A key that is
+// left out is inherited, and a list or table that is given replaces. The child
+// may extend a preset, but cannot name a file, ~, ${VAR} or a relative path.
+// It must be a subset of p.
+func (p *Policy) Narrow(toml []byte) (*Policy, error) {
+	l := loader{policy: *p}
+	return p.adopt(l.finish("policy", l.text("policy", toml, origin{child: true})))
+}
+
+// NarrowJSON is [Policy.Narrow] for a JSON object with the same keys.
+func (p *Policy) NarrowJSON(json []byte) (*Policy, error) {
+	doc, err := document.JSON("policy", json)
+	if err != nil {
+		return nil, err
+	}
+	l := loader{policy: *p}
+	return p.adopt(l.finish("policy", l.document(doc, origin{child: true})))
+}
+
+// NarrowFile is [Policy.Narrow] for a file, to which its paths may be relative.
+func (p *Policy) NarrowFile(path string) (*Policy, error) {
+	l := loader{policy: *p}
+	return p.adopt(l.finish(path, l.file(path, origin{child: true})))
+}
+
+// NarrowGrants returns the child that has only the given capabilities, as a
+// skill or a spawned guest requests them. The shorthand keys are emptied.
+func (p *Policy) NarrowGrants(grants []string) (*Policy, error) {
+	q := *p
+	q.grants, q.env.pass, q.env.secrets, q.network.allow, q.network.publish = nil, nil, nil, nil, nil
+	q.mounts.readOnly, q.mounts.readWrite = nil, nil
+	for _, s := range grants {
+		c, err := parseCapability(s, origin{child: true})
+		if err != nil {
+			return nil, err
+		}
+		if c.Kind == EnvRead && slices.Contains(p.env.secrets, c.Value) {
+			continue
+		}
+		q.grants = added(q.grants, c)
+	}
+	for _, name := range p.env.secrets {
+		if q.passes(name) || slices.ContainsFunc(grants, func(s string) bool {
+			c, _ := splitCapability(s)
+			return c == Capability{EnvRead, name}
+		}) {
+			q.env.secrets = append(q.env.secrets, name)
+		}
+	}
+	return p.adopt(&q, nil)
+}
+
+func (p *Policy) adopt(child *Policy, err error) (*Policy, error) {
+	if err == nil {
+		err = child.SubsetOf(p)
+	}
+	if err != nil {
+		return nil, err
+	}
+	adopted := *child
+	adopted.narrowed = &narrowing{child, p}
+	return &adopted, nil
+}
+
+// SubsetOf returns nil if p allows nothing that parent does not, and otherwise
+// an [ErrEscalation] that names the first key at fault. What it cannot decide,
+// it refuses. It reads the file system only to find symlinks in p's grants.
+func (p *Policy) SubsetOf(parent *Policy) error {
+	if parent.guest && !p.guest {
+		return fmt.Errorf("%w: the child of a guest must be a guest", ErrEscalation)
+	}
+	for _, k := range keys() {
+		if err := k.subset(p, parent); err != nil {
+			return fmt.Errorf("%w: %s: %w", ErrEscalation, k.name, err)
+		}
+	}
+	return nil
+}
+
+// Rooted returns p for the workspace at root, an absolute path with symlinks
+// resolved, or [RootNone]. Aliases are other absolute names of that folder.
+// Only then does p understand host paths in file rules and judge workspace
+// paths. It fails for a child that exceeds its parent in this workspace.
+func (p *Policy) Rooted(root string, aliases ...string) (*Policy, error) {
+	if root != RootNone && !filepath.IsAbs(root) {
+		return nil, fmt.Errorf("the workspace %q is not an absolute path", root)
+	}
+	q := *p
+	q.aliases = slices.Concat(aliases, p.rootNames())
+	q.sandbox.Root = filepath.Clean(root)
+	if err := q.validate(); err != nil {
+		return nil, err
+	}
+	return &q, nil
+}
+
+// rootNames returns the workspace's path and its aliases, if it is known.
+func (p *Policy) rootNames() (names []string) {
+	if !filepath.IsAbs(p.sandbox.Root) {
+		return nil
+	}
+	for _, name := range append([]string{p.sandbox.Root}, p.aliases...) {
+		if filepath.IsAbs(name) {
+			names = added(names, filepath.Clean(name))
+		}
+	}
+	return names
+}
+
+// recheckInWorkspace repeats the subset rules that depend on where it is.
+func (p *Policy) recheckInWorkspace() error {
+	if !filepath.IsAbs(p.sandbox.Root) {
+		return nil
+	}
+	for n := p.narrowed; n != nil; n = n.parent.narrowed {
+		child, parent := *n.child, *n.parent
+		child.sandbox.Root, child.aliases = p.sandbox.Root, p.aliases
+		parent.sandbox.Root, parent.aliases = p.sandbox.Root, p.aliases
+		if err := errors.Join(rulesWithin(&child, &parent), mountsWithin(&child, &parent)); err != nil {
+			return fmt.Errorf("%w: %w", ErrEscalation, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,158 @@
+package policy
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/isolate/isolate/policy/internal/hostname"
+)
+
+type pin struct {
+	name string
+	addr netip.Addr
+}
+
+type networkTable struct {
+	allow              []string
+	allowPrivate       bool
+	pins               []pin
+	publish, hostPorts []int
+}
+
+// Network is the allowlist and the rest of the [network] table. It judges names
+// only: the addresses that they lead to are for an SSRF guard to check.
+type Network struct {
+	entries []hostname.Entry
+	table   networkTable
+}
+
+// Network returns the network that p allows. In ring 3 it is empty.
+func (p *Policy) Network() *Network {
+	if p.Ring() == 3 {
+		return &Network{}
+	}
+	n := &Network{entries: hostEntries(p.grantsOf(NetConnect)), table: p.network}
+	n.table.publish = nil
+	for _, c := range p.grantsOf(NetListen) {
+		if port, err := strconv.Atoi(c.Value); err == nil {
+			n.table.publish = added(n.table.publish, port)
+		}
+	}
+	return n
+}
+
+func hostEntries(grants []Capability) (entries []hostname.Entry) {
+	for _, c := range grants {
+		if e, _, err := hostname.Parse(c.Value); err == nil && c.Kind == NetConnect {
+			entries = added(entries, e)
+		}
+	}
+	return entries
+}
+
+// NormalizeHost returns the spelling in which hosts are compared: lower case,
+// ASCII, with no trailing dot, and an IP address without brackets.
+func NormalizeHost(host string) (string, error) {
+	normal, err := hostname.Normalize(host)
+	if err != nil {
+		return "", fmt.Errorf("%.300q is not a host: %w", host, err)
+	}
+	return normal, nil
+}
+
+// Empty reports whether there is nothing to set up: no host and no port.
+func (n *Network) Empty() bool {
+	return len(n.entries)+len(n.table.publish)+len(n.table.hostPorts) == 0
+}
+
+// Hosts returns the allowlist in its canonical spelling.
+func (n *Network) Hosts() []string {
+	hosts := make([]string, len(n.entries))
+	for i, e := range n.entries {
+		hosts[i] = e.String()
+	}
+	return hosts
+}
+
+func (n *Network) matching(host string) (entries []hostname.Entry) {
+	host, err := hostname.Normalize(host)
+	for _, e := range n.entries {
+		if err == nil && matchText(e.Host, host) {
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
+func validPort(port int) bool { return 0 < port && port < 1<<16 }
+
+// Allows reports whether the allowlist covers a name or IP address, in any
+// spelling, on a port.
+func (n *Network) Allows(host string, port int) bool {
+	return validPort(port) && slices.ContainsFunc(n.matching(host), func(e hostname.Entry) bool { return e.Takes(port) })
+}
+
+// AllowsName reports whether a name is allowed on some port, and so may be
+// looked up.
+func (n *Network) AllowsName(name string) bool { return len(n.matching(name)) > 0 }
+
+// AllowsPrivate reports whether the host may have a private address: that takes
+// network.allow_private and an entry other than "*".
+func (n *Network) AllowsPrivate(host string, port int) bool {
+	return n.table.allowPrivate && validPort(port) &&
+		slices.ContainsFunc(n.matching(host), func(e hostname.Entry) bool { return e.Named() && e.Takes(port) })
+}
+
+// Ports returns the sorted ports that are listed for a name, and whether every
+// other port is allowed too. If so, the list includes 80 and 443.
+func (n *Network) Ports(name string) (ports []int, anyPort bool) {
+	for _, e := range n.matching(name) {
+		if e.Port == hostname.AnyPort {
+			anyPort, e.Port = true, hostname.WebPorts
+		}
+		ports = append(ports, e.Ports()...)
+	}
+	slices.Sort(ports)
+	return slices.Compact(ports), anyPort
+}
+
+// Pinned returns the address that network.resolve gives a name. A pin does not
+// allow the name.
+func (n *Network) Pinned(name string) (netip.Addr, bool) {
+	name, _ = hostname.Normalize(name) // no pin has the empty name
+	for _, p := range n.table.pins {
+		if p.name == name {
+			return p.addr, true
+		}
+	}
+	return netip.Addr{}, false
+}
+
+// Publish returns the ports inside that the host can reach on its loopback.
+func (n *Network) Publish() []int { return slices.Clone(n.table.publish) }
+
+// HostPorts returns the ports on the host's loopback that can be reached inside.
+func (n *Network) HostPorts() []int { return slices.Clone(n.table.hostPorts) }
+
+// withoutPassword returns an entry or URL in a form fit for a message.
+func withoutPassword(s string) string {
+	if i := strings.LastIndexByte(s, '@'); i >= 0 {
+		s = "…" + s[i:]
+	}
+	s, _, _ = strings.Cut(s, "?")
+	return s
+}
+
+func parseHostEntry(s string) (string, error) {
+	e, hadPath, err := hostname.Parse(s)
+	if err != nil {
+		return "", fmt.Errorf("%.300q: %w", withoutPassword(s), err)
+	}
+	if hadPath {
+		return "", fmt.Errorf("a URL's path cannot be enforced: write %q to allow the whole host", e.String())
+	}
+	return e.String(), nil
+}
