@@ -1,0 +1,80 @@
+// Package e2e tests the built binary on the real kernel.
+//
+// ISOLATE_BIN names a binary to test in the place of a fresh build. Root is taken
+// to have a cgroup and any other user not to, unless ISOLATE_TEST_CGROUP is 1 or 0.
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/isolate/isolate/e2e/internal/probe"
+)
+
+// bin holds isolate, the probe and bare.toml, and comes first on PATH.
+var bin string
+
+// barePolicy is for tests of containment. It shows the probe, and has the scanner
+// off so that only the kernel can be what stops a command.
+const barePolicy = `
+[sandbox]
+read_only = ["probe"]
+`
+
+func TestMain(m *testing.M) {
+	if filepath.Base(os.Args[0]) == "probe" {
+		os.Exit(probe.Main(os.Args[1:]))
+	}
+	code := 1
+	if err := install(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	} else {
+		code = m.Run()
+	}
+	os.RemoveAll(bin)
+	os.Exit(code)
+}
+
+func install() (err error) {
+	if bin, err = os.MkdirTemp("", "isolate-e2e-"); err != nil {
+		return err
+	}
+	if built := os.Getenv("ISOLATE_BIN"); built != "" {
+		err = copyProgram(built, bin+"/isolate")
+	} else if out, buildErr := exec.Command("go", "build", "-o", bin, "../cmd/isolate").CombinedOutput(); buildErr != nil {
+		err = fmt.Errorf("go build: %w\n%s", buildErr, out)
+	}
+	return errors.Join(err,
+		copyProgram("/proc/self/exe", bin+"/probe"),
+		os.WriteFile(bin+"/bare.toml", []byte(barePolicy), 0o644),
+		os.Setenv("PATH", bin+":"+os.Getenv("PATH")))
+}
+
+func copyProgram(from, to string) error {
+	data, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(to, data, 0o755)
+}
+
+func hasCgroup() bool {
+	if given := os.Getenv("ISOLATE_TEST_CGROUP"); given != "" {
+		return given == "1"
+	}
+	return os.Geteuid() == 0
+}
+
+// isolate returns a command under the bare policy, with a new home, and a new
+// workspace as its Dir.
+func isolate(t *testing.T, args ...string) *exec.Cmd {
+	t.Helper()
+	cmd := exec.Command(bin+"/isolate", args...)
+	cmd.Dir = t.TempDir()
+	cmd.Env = []string{"PATH=" + bin + ":/usr/bin:/bin", "HOME=" + t.TempDir(), "TERM=xterm", "ISOLATE_POLICY=" + bin + "/bare.toml"}
+	return cmd
+}

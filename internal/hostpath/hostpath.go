@@ -1,0 +1,97 @@
+// Package hostpath resolves host paths and tells which symlinks it followed,
+// since one that a sandboxed command could have planted must not be trusted.
+package hostpath
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Link is a symlink.
+type Link struct {
+	// Path is where it is, with no symlink before the last component.
+	Path string
+	// Target is its text.
+	Target string
+}
+
+// Resolved is an absolute path without symlinks, and the way there.
+type Resolved struct {
+	Path  string
+	Links []Link
+	// Missing is the first component on the way that does not exist, if any. The
+	// rest of Path is then as it was given.
+	Missing string
+}
+
+const maxLinks = 40 // as in the kernel
+
+// Resolve follows the symlinks in the absolute path. The path need not exist.
+func Resolve(path string) (Resolved, error) {
+	r := Resolved{Path: "/"}
+	for rest := path; rest != ""; {
+		var name string
+		name, rest, _ = strings.Cut(rest, "/")
+		next := filepath.Join(r.Path, name)
+		if name == "" || name == "." || name == ".." {
+			r.Path = next
+			continue
+		}
+		target, err := os.Readlink(next)
+		switch {
+		case errors.Is(err, unix.EINVAL):
+			r.Path = next
+			continue
+		case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ENOTDIR):
+			r.Path, r.Missing = filepath.Join(next, rest), next
+			return r, nil
+		case err != nil:
+			return r, err
+		case len(r.Links) == maxLinks:
+			return r, &fs.PathError{Op: "resolve", Path: path, Err: unix.ELOOP}
+		}
+		r.Links = append(r.Links, Link{Path: next, Target: target})
+		if rest = target + "/" + rest; filepath.IsAbs(target) {
+			r.Path = "/"
+		}
+	}
+	return r, nil
+}
+
+// Escape returns a link that lies in one of the hostile folders and takes the
+// path out of that folder.
+func (r Resolved) Escape(hostile ...string) (Link, bool) {
+	for _, link := range r.Links {
+		for _, dir := range hostile {
+			if Within(link.Path, dir) && !Within(r.Path, dir) {
+				return link, true
+			}
+		}
+	}
+	return Link{}, false
+}
+
+// Within reports whether path is dir or lies beneath it. Both must be clean and
+// absolute, but dir may be empty, and then holds nothing.
+func Within(path, dir string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return ok && dir != "" && (rest == "" || rest[0] == '/' || dir == "/")
+}
+
+// Open opens a path that [Resolve] returned, and fails if any part of it has
+// become a symlink since.
+func Open(path string, flags int) (*os.File, error) {
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{
+		Flags:   uint64(flags | unix.O_CLOEXEC),
+		Resolve: unix.RESOLVE_NO_SYMLINKS,
+	})
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}

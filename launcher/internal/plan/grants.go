@@ -1,0 +1,113 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/nsinit"
+	"github.com/isolate/isolate/policy"
+)
+
+// addGrants mounts the workspace and the paths that the policy names.
+func (l *Plan) addGrants(p *policy.Policy) error {
+	mounts, err := p.Mounts()
+	if err != nil {
+		return err
+	}
+	if l.Root != "" {
+		if err := l.grant(policy.Mount{Path: l.Root, Writable: true}, true); err != nil {
+			return fmt.Errorf("sandbox root: %w", err)
+		}
+	}
+	// Where two grants name one path, the writable one comes last and stays.
+	for _, writable := range [...]bool{false, true} {
+		for _, m := range mounts {
+			if m.Writable != writable {
+				continue
+			}
+			if err := l.grant(m, false); err != nil {
+				return fmt.Errorf("cannot mount %s: %w", m.Path, err)
+			}
+		}
+	}
+	for _, m := range l.granted {
+		if !m.Writable {
+			l.pinParents(m.Target)
+		}
+	}
+	return nil
+}
+
+func (l *Plan) grant(m policy.Mount, mustBeFolder bool) error {
+	r, err := l.Resolve(m.Path)
+	if err != nil {
+		return err
+	}
+	if m.Beneath != "" {
+		if parent, err := hostpath.Resolve(m.Beneath); err != nil || !hostpath.Within(r.Path, parent.Path) {
+			return fmt.Errorf("a symlink leads it out of %s, which is all that the parent policy grants", m.Beneath)
+		}
+	}
+	switch {
+	case r.Path == "/":
+		return errors.New("the whole host cannot be mounted\n  name the folders that the command needs")
+	case hostpath.Within(r.Path, "/proc"):
+		return errors.New("the sandbox has a /proc of its own")
+	case hostpath.Within(r.Path, "/sys") && m.Writable:
+		return errors.New("kernel settings cannot be made writable")
+	case r.Path == "/dev":
+		return errors.New("the sandbox has a /dev of its own\n  add a device with: --device PATH")
+	}
+	mount, kind, err := l.hold(r.Path, m.Writable)
+	switch {
+	case err != nil:
+		return err
+	case mustBeFolder && kind != unix.S_IFDIR:
+		return fmt.Errorf("%s: %w", r.Path, unix.ENOTDIR)
+	case kind == unix.S_IFCHR || kind == unix.S_IFBLK:
+		return fmt.Errorf("it is a device\n  add it with: --device %s", r.Path)
+	}
+	l.granted = append(slices.DeleteFunc(l.granted, func(old nsinit.Mount) bool { return old.Target == r.Path }), mount)
+	l.Add(mount)
+	l.AddLinks(r.Links)
+	return nil
+}
+
+// Granted reports whether the policy named a resolved path for a mount of its
+// own, and whether as writable.
+func (l *Plan) Granted(path string) (granted, writable bool) {
+	i := slices.IndexFunc(l.granted, func(m nsinit.Mount) bool { return m.Target == path })
+	return i >= 0, i >= 0 && l.granted[i].Writable
+}
+
+func (l *Plan) addDevices(p *policy.Policy) error {
+	for _, path := range p.Sandbox().Devices {
+		if err := l.addDevice(path); err != nil {
+			return fmt.Errorf("cannot add the device %s: %w", path, err)
+		}
+	}
+	return nil
+}
+
+func (l *Plan) addDevice(path string) error {
+	r, err := l.Resolve(path)
+	if err != nil {
+		return err
+	}
+	mount, kind, err := l.hold(r.Path, false)
+	if err != nil {
+		return err
+	}
+	isFolderOfDevices := kind == unix.S_IFDIR && r.Path != "/dev" && hostpath.Within(r.Path, "/dev")
+	if kind != unix.S_IFCHR && kind != unix.S_IFBLK && !isFolderOfDevices {
+		return errors.New("it is neither a device nor a folder beneath /dev")
+	}
+	mount.Kind = nsinit.Device
+	l.Add(mount)
+	l.AddLinks(r.Links)
+	return nil
+}

@@ -1,0 +1,175 @@
+// Package plan turns a policy into the file tree and the environment of a
+// sandbox. It reads the host and changes no kernel state, so it needs no
+// privilege.
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/nsinit"
+	"github.com/isolate/isolate/policy"
+)
+
+// Hostname is every sandbox's host name.
+const Hostname = "isolate"
+
+// Host is what a plan takes from the calling process.
+type Host struct {
+	// Dir is the current folder, absolute; empty if it no longer exists.
+	Dir      string
+	Environ  []string
+	UID, GID int
+}
+
+// Plan is a sandbox being laid out. Host paths keep their real names inside.
+type Plan struct {
+	Host Host
+	// Root is the workspace, or empty if there is none.
+	Root string
+	// Home is the private home: the real path of the caller's, where that will do.
+	Home string
+	// Workdir is where commands start.
+	Workdir string
+	// Env is the commands' environment.
+	Env Environ
+	// Notices are for the user to read.
+	Notices []string
+
+	// tree has one mount for each target; covers go on top of them.
+	tree, covers []nsinit.Mount
+	// granted are the mounts that the policy asked for, the workspace among them.
+	granted []nsinit.Mount
+	// hostile are the host folders whose symlinks a command may have made.
+	hostile []string
+	// held keeps each granted inode's number from being used again.
+	held []*os.File
+}
+
+// New lays out what p asks for. Close the plan once the sandbox is built.
+func New(p *policy.Policy, host Host) (*Plan, error) {
+	l := &Plan{Host: host}
+	for _, step := range []func(*policy.Policy) error{l.locate, l.addGrants, l.addDefaults, l.addDevices, l.findWorkdir, l.setEnv} {
+		if err := step(p); err != nil {
+			l.Close()
+			return nil, err
+		}
+	}
+	return l, nil
+}
+
+// Close releases the descriptors that the plan holds.
+func (l *Plan) Close() {
+	for _, f := range l.held {
+		f.Close()
+	}
+	l.held = nil
+}
+
+// Noticef adds a notice.
+func (l *Plan) Noticef(format string, args ...any) {
+	l.Notices = append(l.Notices, fmt.Sprintf(format, args...))
+}
+
+// Add puts m in the tree, in the place of any earlier mount at its target. A Pin
+// or a Mask goes on top instead.
+func (l *Plan) Add(m nsinit.Mount) {
+	list := &l.tree
+	if m.Kind == nsinit.Pin || m.Kind == nsinit.Mask {
+		list = &l.covers
+	}
+	switch i := slices.IndexFunc(*list, func(old nsinit.Mount) bool { return old.Target == m.Target }); {
+	case i < 0:
+		*list = append(*list, m)
+	case list == &l.tree || m.Kind == nsinit.Mask || (*list)[i].Writable:
+		(*list)[i] = m // of two covers, the stricter stays
+	}
+}
+
+// Mounts returns the steps that build the tree, parents first.
+func (l *Plan) Mounts() []nsinit.Mount {
+	mounts := slices.Concat(l.tree, l.covers)
+	slices.SortStableFunc(mounts, func(a, b nsinit.Mount) int { return cmp.Compare(len(a.Target), len(b.Target)) })
+	return mounts
+}
+
+// MountAt returns the mount that decides what is at path. Its Target is empty
+// for a path on the bare root.
+func (l *Plan) MountAt(path string) nsinit.Mount {
+	var deepest nsinit.Mount
+	for _, list := range [][]nsinit.Mount{l.tree, l.covers} {
+		for _, m := range list {
+			if m.Kind != nsinit.Pin && len(m.Target) >= len(deepest.Target) && hostpath.Within(path, m.Target) {
+				deepest = m
+			}
+		}
+	}
+	return deepest
+}
+
+// Visible reports whether commands see the host's own file at a resolved path.
+// It does not look at the file.
+func (l *Plan) Visible(path string) bool { return showsHost(l.MountAt(path)) }
+
+func showsHost(m nsinit.Mount) bool {
+	switch m.Kind {
+	case nsinit.Bind, nsinit.Device, nsinit.Fuse:
+		return m.Target != "" && m.Source == m.Target
+	case nsinit.Overlay:
+		return m.Lower[len(m.Lower)-1] == m.Target
+	}
+	return false
+}
+
+// Writable reports whether commands may change the host's file at a resolved path,
+// at once or when their writes are merged.
+func (l *Plan) Writable(path string) bool {
+	m := l.MountAt(path)
+	granted := slices.ContainsFunc(l.granted, func(g nsinit.Mount) bool { return g.Target == m.Target && g.Writable })
+	return granted && showsHost(m) && !slices.ContainsFunc(l.covers, func(c nsinit.Mount) bool {
+		return !c.Writable && hostpath.Within(path, c.Target)
+	})
+}
+
+// Hostile returns the host folders that commands can write, or could in an
+// earlier run.
+func (l *Plan) Hostile() []string { return l.hostile }
+
+// Resolve resolves a host path, and refuses one that a symlink leads out of a
+// hostile folder.
+func (l *Plan) Resolve(path string) (hostpath.Resolved, error) {
+	r, err := hostpath.Resolve(path)
+	if link, escapes := r.Escape(l.hostile...); err == nil && escapes {
+		err = fmt.Errorf("%s is a symlink that a sandboxed command could have made, and leads to %s\n  if that is what you mean, give that path instead", link.Path, r.Path)
+	}
+	return r, err
+}
+
+// AddLinks recreates the symlinks on the way to a mounted path, so that it can be
+// reached by the name that it was given.
+func (l *Plan) AddLinks(links []hostpath.Link) {
+	for _, link := range links {
+		occupied := slices.ContainsFunc(l.tree, func(m nsinit.Mount) bool { return hostpath.Within(m.Target, link.Path) })
+		if !occupied && !l.Visible(link.Path) {
+			l.Add(nsinit.Mount{Kind: nsinit.Symlink, Target: link.Path, Source: link.Target, Optional: true})
+		}
+	}
+}
+
+// hold opens a resolved path and returns the bind that mounts that very file.
+func (l *Plan) hold(path string, writable bool) (nsinit.Mount, uint32, error) {
+	f, err := hostpath.Open(path, unix.O_PATH)
+	if err != nil {
+		return nsinit.Mount{}, 0, fmt.Errorf("%s: %w", path, errors.Unwrap(err))
+	}
+	l.held = append(l.held, f)
+	var st unix.Stat_t
+	err = unix.Fstat(int(f.Fd()), &st)
+	return nsinit.Mount{Kind: nsinit.Bind, Source: path, Target: path, Writable: writable, Dev: st.Dev, Ino: st.Ino}, st.Mode & unix.S_IFMT, err
+}

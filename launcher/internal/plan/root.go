@@ -1,0 +1,122 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/policy"
+)
+
+const (
+	// ScratchRoot is where commands start when there is no workspace.
+	ScratchRoot = "/workspace"
+	// spareHome stands in for a $HOME that is unset or is a system folder.
+	spareHome = "/home/sandbox"
+)
+
+// These are never taken for a workspace or a home, though a project may live
+// beneath one of systemFolders.
+var (
+	systemFolders = [...]string{"/", "/home", "/opt", "/run", "/usr", "/usr/local", "/usr/share", "/var", "/var/lib", "/var/log", "/nix", "/snap"}
+	systemTrees   = [...]string{
+		"/bin", "/boot", "/dev", "/etc", "/lib", "/lib64", "/proc", "/sbin", "/sys",
+		"/usr/bin", "/usr/lib", "/usr/lib64", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin",
+	}
+)
+
+func isSystem(path string) bool {
+	return slices.Contains(systemFolders[:], path) ||
+		slices.ContainsFunc(systemTrees[:], func(dir string) bool { return hostpath.Within(path, dir) })
+}
+
+// Hostile returns what [Plan.Hostile] would, without laying out a sandbox.
+func Hostile(p *policy.Policy, host Host) []string {
+	l := &Plan{Host: host}
+	_ = l.locate(p) // a run with this policy will say what is wrong
+	return l.hostile
+}
+
+// locate finds the home, the workspace and the hostile folders.
+func (l *Plan) locate(p *policy.Policy) error {
+	l.Home = spareHome
+	if home := Environ(l.Host.Environ).Get("HOME"); filepath.IsAbs(home) {
+		if r, err := hostpath.Resolve(home); err == nil && !isSystem(r.Path) {
+			l.Home = r.Path
+		}
+	}
+	// Whatever this run's workspace is, the default one may have been another's.
+	top := l.topLevel()
+	fit := top != "" && top != l.Home && !isSystem(top)
+	if fit {
+		l.hostile = append(l.hostile, top)
+	}
+	mounts, err := p.Mounts()
+	if err != nil {
+		return err
+	}
+	for _, m := range mounts {
+		if r, err := hostpath.Resolve(m.Path); err == nil && m.Writable {
+			l.hostile = append(l.hostile, r.Path)
+		}
+	}
+
+	const hint = "\n  name a workspace with: --root DIR"
+	switch root := p.Sandbox().Root; {
+	case root == policy.RootNone:
+	case root != "":
+		r, err := hostpath.Resolve(root)
+		if err != nil {
+			return fmt.Errorf("sandbox root: %w", err)
+		}
+		l.Root, l.hostile = r.Path, append(l.hostile, r.Path)
+	case fit:
+		l.Root = top
+	case top == "":
+		return errors.New("the current folder no longer exists" + hint)
+	default:
+		l.Noticef("%s is too much to hand to a command, so it starts in an empty folder"+hint, top)
+	}
+	return nil
+}
+
+// topLevel returns the nearest folder with a .git, or else the current one. Only
+// the name counts: what a .git holds or points to is never read here.
+func (l *Plan) topLevel() string {
+	for dir := l.Host.Dir; dir != ""; dir = filepath.Dir(dir) {
+		var st unix.Stat_t
+		if unix.Lstat(filepath.Join(dir, ".git"), &st) == nil {
+			// Anyone can put a .git in /tmp, to widen other users' sandboxes.
+			if unix.Lstat(dir, &st) == nil && st.Mode&unix.S_IWOTH != 0 && st.Mode&unix.S_ISVTX != 0 {
+				break
+			}
+			return dir
+		}
+		if dir == "/" {
+			break
+		}
+	}
+	return l.Host.Dir
+}
+
+func (l *Plan) findWorkdir(p *policy.Policy) error {
+	switch workdir := p.Sandbox().Workdir; {
+	case workdir != "":
+		l.Workdir = workdir
+		// The path is entered inside, where the host's symlinks may be missing.
+		if r, err := hostpath.Resolve(workdir); err == nil && l.Visible(r.Path) {
+			l.Workdir = r.Path
+		}
+	case hostpath.Within(l.Host.Dir, l.Root) && l.Visible(l.Host.Dir):
+		l.Workdir = l.Host.Dir
+	case l.Root != "":
+		l.Workdir = l.Root
+	default:
+		l.Workdir = ScratchRoot
+	}
+	return nil
+}

@@ -1,0 +1,112 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/nsinit"
+	"github.com/isolate/isolate/policy"
+)
+
+// systemPaths are shown read-only, where the host has them.
+var systemPaths = [...]string{
+	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/nix", "/run/current-system", "/snap",
+	"/sys/devices/system/cpu", // lscpu, OpenMP and BLAS libraries count cores here
+}
+
+var devices = [...]string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}
+
+var devLinks = [...]hostpath.Link{
+	{Path: "/dev/fd", Target: "/proc/self/fd"},
+	{Path: "/dev/stdin", Target: "/proc/self/fd/0"},
+	{Path: "/dev/stdout", Target: "/proc/self/fd/1"},
+	{Path: "/dev/stderr", Target: "/proc/self/fd/2"},
+	{Path: "/dev/ptmx", Target: "pts/ptmx"},
+}
+
+// procReadOnly are parts of /proc that uid 0 could write with no capability.
+var procReadOnly = [...]string{"sys", "sysrq-trigger", "irq", "bus", "fs", "driver", "pressure"}
+
+// procMasked tell of the host's memory, keys, hardware or other processes, or
+// control them.
+var procMasked = [...]string{
+	"acpi", "allocinfo", "asound", "dynamic_debug", "interrupts", "kallsyms", "kcore", "key-users", "keys", "kmsg",
+	"kpagecgroup", "kpagecount", "kpageflags", "latency_stats", "mtrr", "pagetypeinfo", "sched_debug", "scsi",
+	"slabinfo", "timer_list", "timer_stats", "vmallocinfo",
+	"cmdline", // the kernel's, where cloud images are given secrets
+}
+
+// addDefaults adds what every sandbox has, around what the policy granted.
+func (l *Plan) addDefaults(*policy.Policy) error {
+	for _, path := range systemPaths {
+		l.addSystemPath(path)
+	}
+	l.addEtc()
+
+	l.Add(nsinit.Mount{Kind: nsinit.Proc, Target: "/proc"})
+	for _, name := range procReadOnly {
+		l.covers = append(l.covers, nsinit.Mount{Kind: nsinit.Pin, Target: "/proc/" + name, Optional: true})
+	}
+	for _, name := range procMasked {
+		l.covers = append(l.covers, nsinit.Mount{Kind: nsinit.Mask, Target: "/proc/" + name, Optional: true})
+	}
+
+	for _, path := range devices {
+		l.addDefault(nsinit.Mount{Kind: nsinit.Device, Source: path, Target: path, Optional: path != "/dev/null"})
+	}
+	for _, link := range devLinks {
+		l.addDefault(nsinit.Mount{Kind: nsinit.Symlink, Target: link.Path, Source: link.Target})
+	}
+	l.Add(nsinit.Mount{Kind: nsinit.Ptys, Target: "/dev/pts"})
+
+	for _, path := range [...]string{"/tmp", "/var/tmp", "/dev/shm"} {
+		l.addScratch(path, 0o1777)
+	}
+	l.addScratch(l.Home, 0o700)
+	if l.Root == "" {
+		l.addScratch(ScratchRoot, 0o755)
+	}
+	return nil
+}
+
+// addDefault adds m unless a grant shows the host's own file there.
+func (l *Plan) addDefault(m nsinit.Mount) {
+	if !slices.ContainsFunc(l.granted, func(g nsinit.Mount) bool { return hostpath.Within(m.Target, g.Target) }) {
+		l.tree = append(l.tree, m)
+	}
+}
+
+// addScratch makes a folder private, unless the policy names exactly that one.
+func (l *Plan) addScratch(path string, mode uint32) {
+	if granted, _ := l.Granted(path); !granted {
+		l.Add(nsinit.Mount{Kind: nsinit.Scratch, Target: path, Mode: mode, Optional: l.Visible(path)})
+	}
+}
+
+// addSystemPath shows a path of the system's, if the host has it.
+func (l *Plan) addSystemPath(path string) {
+	r, err := hostpath.Resolve(path)
+	switch {
+	case err != nil || r.Missing != "":
+	case len(r.Links) > 0:
+		l.addSystemLink(path, r)
+	default:
+		l.addDefault(nsinit.Mount{Kind: nsinit.Bind, Source: path, Target: path, Optional: true})
+	}
+}
+
+func (l *Plan) addSystemLink(path string, r hostpath.Resolved) {
+	if _, escapes := r.Escape(l.hostile...); escapes {
+		return
+	}
+	if !l.Visible(r.Path) {
+		// Such as /opt on image-based systems, which leads to /var/opt.
+		l.addDefault(nsinit.Mount{Kind: nsinit.Bind, Source: r.Path, Target: path, Optional: true})
+		return
+	}
+	target := r.Path
+	if len(r.Links) == 1 && r.Links[0].Path == path {
+		target = r.Links[0].Target
+	}
+	l.addDefault(nsinit.Mount{Kind: nsinit.Symlink, Source: target, Target: path})
+}

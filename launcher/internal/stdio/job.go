@@ -1,0 +1,164 @@
+package stdio
+
+import (
+	"os"
+	"os/signal"
+	"runtime"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/nsinit"
+)
+
+// forwarded are the signals that are meant for the command.
+var forwarded = [...]unix.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM}
+
+// Job makes a command stand in for this process, as the shell's job control and
+// other senders of signals see it.
+type Job struct {
+	// Ignored has bit N-1 set for each signal N that this process was started
+	// ignoring, as under nohup. The command should ignore it too.
+	Ignored uint64
+
+	signals  chan os.Signal
+	process  *nsinit.Process
+	terminal *Terminal
+	// waiting is set while the command is stopped for want of the terminal.
+	waiting bool
+}
+
+// NewJob starts catching signals. They are queued until [Job.Follow].
+func NewJob() *Job {
+	j := &Job{signals: make(chan os.Signal, 32)}
+	// Catching SIGPIPE turns a closed stdout into an error for the relay.
+	caught := []os.Signal{unix.SIGTSTP, unix.SIGWINCH, unix.SIGPIPE}
+	for _, sig := range forwarded {
+		if signal.Ignored(sig) {
+			j.Ignored |= 1 << (sig - 1)
+		} else {
+			caught = append(caught, sig)
+		}
+	}
+	signal.Notify(j.signals, caught...)
+	return j
+}
+
+// Close stops catching signals.
+func (j *Job) Close() { signal.Stop(j.signals) }
+
+// Follow passes on signals, stops and the terminal, which may be nil, until the
+// process ends.
+func (j *Job) Follow(process *nsinit.Process, terminal *Terminal) {
+	j.process, j.terminal = process, terminal
+	var look <-chan time.Time
+	if terminal != nil {
+		// Nothing tells us that we were moved to the foreground, or that a command
+		// which ignores SIGTTOU is waiting for keys.
+		ticker := time.NewTicker(100 * time.Millisecond)
+		defer ticker.Stop()
+		look = ticker.C
+	}
+	for {
+		select {
+		case <-process.Done():
+			j.shareInterrupt()
+			return
+		case sig := <-j.signals:
+			j.signaled(sig.(unix.Signal))
+		case sig := <-process.Stops():
+			j.stopped(sig)
+		case <-look:
+			if !terminal.Taken() && (j.waiting || terminal.Interactive || terminal.WantsKeys()) && terminal.Take() {
+				j.resume()
+			}
+		}
+	}
+}
+
+func (j *Job) signaled(sig unix.Signal) {
+	switch sig {
+	case unix.SIGPIPE:
+	case unix.SIGTSTP:
+		j.suspend(sig)
+	case unix.SIGWINCH:
+		if j.terminal != nil {
+			j.terminal.Resize()
+		}
+	default:
+		j.process.Signal(sig)
+		if j.waiting {
+			j.resume() // a stopped process would not act on it
+		}
+	}
+}
+
+func (j *Job) stopped(sig unix.Signal) {
+	switch {
+	case sig == unix.SIGTTIN || sig == unix.SIGTTOU:
+		if j.terminal.Take() {
+			j.resume()
+			return
+		}
+		j.waiting = true
+		signalRestOfJob(sig)
+		j.process.Suspend()
+		stopSelf(sig)
+	case j.terminal.Taken() && (sig == unix.SIGTSTP || j.terminal.TypedSuspend()):
+		// In raw mode, the terminal did not send the key's signal itself.
+		j.terminal.Release()
+		signalRestOfJob(unix.SIGTSTP)
+		j.suspend(unix.SIGTSTP)
+	}
+}
+
+// suspend stops the command and this process, and returns after fg or bg.
+func (j *Job) suspend(sig unix.Signal) {
+	j.process.Suspend()
+	if j.terminal != nil {
+		j.terminal.Release()
+	}
+	stopSelf(sig)
+	if j.terminal != nil && j.terminal.Interactive {
+		j.terminal.Take()
+	}
+	j.resume()
+}
+
+func (j *Job) resume() {
+	j.waiting = false
+	j.process.Resume(j.terminal != nil && j.terminal.Taken())
+}
+
+// shareInterrupt lets a calling script see the Ctrl-C that ended the command.
+func (j *Job) shareInterrupt() {
+	exit, err := j.process.Wait()
+	if err == nil && j.terminal != nil && j.terminal.TypedInterrupt() && exit.Status.Signal() == unix.SIGINT {
+		signalRestOfJob(unix.SIGINT)
+	}
+}
+
+// signalRestOfJob signals the other processes of our process group.
+func signalRestOfJob(sig unix.Signal) {
+	defer setAction(sig, setAction(sig, sigaction{handler: 1})) // SIG_IGN
+	_ = unix.Kill(0, sig)                                       // the group has at least us
+}
+
+// stopSelf takes the default action for sig, which os/signal cannot restore.
+func stopSelf(sig unix.Signal) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	defer setAction(sig, setAction(sig, sigaction{})) // SIG_DFL
+	_ = unix.Tgkill(os.Getpid(), unix.Gettid(), sig)  // this thread exists
+}
+
+type sigaction struct {
+	handler uintptr
+	_       [3]uint64
+}
+
+func setAction(sig unix.Signal, action sigaction) (old sigaction) {
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&action)), uintptr(unsafe.Pointer(&old)), 8, 0, 0)
+	return old
+}

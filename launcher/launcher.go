@@ -1,0 +1,89 @@
+// Package launcher runs commands in a sandbox of Linux namespaces, a seccomp
+// filter and cgroup limits, under a [policy.Policy].
+//
+// A program that uses it must call [Init] first in main. [Run] then runs one
+// command in a sandbox of its own, and [Start] gives a [Sandbox] for many. A
+// command that fails, is killed or is denied is not an error: its
+// [report.Report] says what happened.
+//
+// A sandbox shares the host's kernel, and does not protect against a bug in it.
+// Whatever a command leaves in a writable folder is as untrusted as the command.
+package launcher
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"github.com/isolate/isolate/launcher/internal/stdio"
+	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
+)
+
+// ErrNotInitialized is returned when main has not called [Init].
+var ErrNotInitialized = errors.New("launcher.Init must be called first in main")
+
+// ErrClosed is returned for a command in a sandbox that is or gets closed.
+var ErrClosed = errors.New("the sandbox is closed")
+
+var initialized atomic.Bool
+
+// Init must be the first call in main, or in TestMain. A sandbox re-executes the
+// running program, and in such a process Init does not return.
+func Init() { initialized.Store(true) }
+
+// An Option adjusts [Start] or [Run].
+type Option func(*options)
+
+type options struct {
+	notify func(string)
+	dir    string
+}
+
+// WithNotices has notify called with each remark that is meant for the user, such
+// as that no workspace was mounted. The text may have several lines, and may hold
+// names that a command chose. By default notices are dropped.
+func WithNotices(notify func(text string)) Option {
+	return func(o *options) { o.notify = notify }
+}
+
+// WithDir makes dir count as the current folder in finding the workspace and the
+// folder that commands start in. The default is the process's.
+func WithDir(dir string) Option {
+	return func(o *options) { o.dir = dir }
+}
+
+func collect(opts []Option) options {
+	o := options{notify: func(string) {}}
+	for _, apply := range opts {
+		apply(&o)
+	}
+	return o
+}
+
+// Run starts a sandbox, runs c in it as [Sandbox.Run] does, and closes it. No
+// process of the command's is left when it returns. The report is never nil.
+func Run(ctx context.Context, p *policy.Policy, c Command, opts ...Option) (*report.Report, error) {
+	s := newSandbox(p, opts)
+	s.single = true
+	if err := s.start(ctx); err != nil {
+		return failed(s.newReport(c), errors.Join(err, s.Close()))
+	}
+	if c.Foreground {
+		// It lasts through Close, so that a second Ctrl-C does not cut that short.
+		s.job = stdio.NewJob()
+		defer s.job.Close()
+	}
+	r, err := s.Run(ctx, c)
+	if closeErr := s.Close(); closeErr != nil {
+		r, err = failed(r, errors.Join(err, closeErr))
+	}
+	s.Summary().addTo(r)
+	return r, err
+}
+
+// failed records in r that isolate itself failed.
+func failed(r *report.Report, err error) (*report.Report, error) {
+	r.Status, r.ExitCode, r.Error = report.Error, report.ExitFailure, err.Error()
+	return r, err
+}

@@ -1,0 +1,184 @@
+package launcher
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/cgroups"
+	"github.com/isolate/isolate/nsinit"
+	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
+)
+
+// limit makes the sandbox's cgroup and works out its commands' rlimits.
+func (s *Sandbox) limit() error {
+	limits := s.policy.Limits()
+	cgroups.Sweep(limits.CgroupParent)
+	group, err := cgroups.Create(cgroups.Options{
+		Name:        "isolate-" + s.id,
+		Parent:      limits.CgroupParent,
+		Limits:      cgroups.Limits{Memory: limits.Memory, CPUs: limits.CPUs, Pids: limits.Pids},
+		DefaultPids: policy.DefaultPids,
+		NeedCPUTime: limits.CPUTime > 0,
+		InitPID:     s.init.PID,
+	})
+	switch {
+	case errors.Is(err, cgroups.ErrUnavailable):
+		s.enforced.Cgroup = "none"
+	case err != nil:
+		return err
+	default:
+		s.group, s.enforced.Cgroup, s.enforced.Pids = group, group.Version(), group.Pids()
+	}
+	return s.chooseRlimits(limits.Rlimits)
+}
+
+func (s *Sandbox) chooseRlimits(asked []policy.Rlimit) error {
+	byResource := map[int]nsinit.Rlimit{unix.RLIMIT_NOFILE: nsinit.OpenFileLimit()}
+	var own unix.Rlimit
+	// The kernel counts processes for each user namespace, and so for each sandbox.
+	// It exempts the host's root.
+	if s.enforced.Pids == 0 && s.plan.Host.UID != 0 && unix.Getrlimit(unix.RLIMIT_NPROC, &own) == nil {
+		byResource[unix.RLIMIT_NPROC] = nsinit.Rlimit{Resource: unix.RLIMIT_NPROC, Soft: min(own.Cur, policy.DefaultPids), Hard: min(own.Max, policy.DefaultPids)}
+		s.enforced.Pids = int64(min(own.Max, policy.DefaultPids))
+	}
+	for _, r := range asked {
+		if err := unix.Getrlimit(r.Resource, &own); err != nil {
+			return fmt.Errorf("rlimit %s: %w", r.Name, err)
+		}
+		if r.Value > own.Max {
+			return fmt.Errorf("rlimit %s cannot be raised to %d: the caller's hard limit is %d", r.Name, r.Value, own.Max)
+		}
+		if r.Resource == unix.RLIMIT_NPROC {
+			if s.plan.Host.UID == 0 {
+				return errors.New("the kernel does not apply rlimit nproc to root\n  cap processes with: --pids N")
+			}
+			if _, standsIn := byResource[r.Resource]; standsIn {
+				s.enforced.Pids = int64(min(r.Value, 1<<62))
+			}
+		}
+		byResource[r.Resource] = nsinit.Rlimit{Resource: r.Resource, Soft: r.Value, Hard: r.Value}
+	}
+	for _, r := range byResource {
+		s.rlimits = append(s.rlimits, r)
+	}
+	return nil
+}
+
+// retire removes a finished command's cgroup, or keeps it for as long as the
+// command has background processes.
+func (s *Sandbox) retire(group *cgroups.Group) {
+	s.mu.Lock()
+	waiting := append(s.retired, group)
+	s.retired = nil
+	s.mu.Unlock()
+	// One that cannot be removed now is reported by Close.
+	waiting = slices.DeleteFunc(waiting, func(g *cgroups.Group) bool { return g.Empty() && g.Remove() == nil })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.retired = append(s.retired, waiting...)
+}
+
+// usagePoll is how often a command's cgroup is read while it has a limit that the
+// kernel does not end it for.
+const usagePoll = 20 * time.Millisecond
+
+// enforce kills the command when it passes a limit or is cancelled, and returns
+// when it has ended.
+func (e *execution) enforce(cancelled <-chan struct{}) {
+	var poll <-chan time.Time
+	if e.limits.Memory > 0 || e.limits.CPUTime > 0 {
+		ticker := time.NewTicker(usagePoll)
+		defer ticker.Stop()
+		poll = ticker.C
+	}
+	overflowed := e.output.overflowed
+	for {
+		select {
+		case <-e.process.Done():
+			return
+		case <-poll:
+			if e.readUsage(); e.exceeded == "" {
+				continue
+			}
+			poll = nil
+		case <-overflowed:
+			overflowed = nil
+		case <-cancelled:
+			cancelled, e.cancelled = nil, true
+		}
+		e.kill()
+	}
+}
+
+func (e *execution) kill() {
+	e.process.Kill()
+	if e.group != nil {
+		_ = e.group.Kill() // PID 1 does the same, if more slowly against a fork bomb
+	}
+}
+
+// readUsage reads the command's cgroup, and notes the first limit that it passed.
+func (e *execution) readUsage() {
+	if e.group == nil {
+		return
+	}
+	usage, err := e.group.Usage()
+	if err != nil {
+		// A limit that cannot be watched is not being enforced.
+		if e.limits.CPUTime > 0 && e.exceeded == "" {
+			e.exceeded, e.usageErr = report.Error, err
+		}
+		return
+	}
+	switch e.usage = usage; {
+	case e.exceeded != "":
+	case usage.OOMKills > 0:
+		e.exceeded = report.OOM
+	case e.limits.CPUTime > 0 && usage.CPUTime > e.limits.CPUTime:
+		e.exceeded = report.CPULimit
+	}
+}
+
+// outputLimit lets so many bytes through, of all a command's streams together.
+type outputLimit struct {
+	left       atomic.Int64
+	overflowed chan struct{} // nil if there is no limit
+	overflow   func()
+}
+
+func (l *outputLimit) set(bytes int64) {
+	l.left.Store(bytes)
+	l.overflowed = make(chan struct{})
+	l.overflow = sync.OnceFunc(func() { close(l.overflowed) })
+}
+
+func (l *outputLimit) passed() bool { return l.left.Load() < 0 }
+
+func (l *outputLimit) wrap(w io.Writer) io.Writer { return limitedWriter{w, l} }
+
+type limitedWriter struct {
+	to    io.Writer
+	limit *outputLimit
+}
+
+func (w limitedWriter) Write(p []byte) (int, error) {
+	allowed := p
+	if left := w.limit.left.Add(-int64(len(p))); left < 0 {
+		allowed = p[:max(int64(len(p))+left, 0)]
+		w.limit.overflow()
+	}
+	if len(allowed) > 0 {
+		if n, err := w.to.Write(allowed); err != nil {
+			return n, err
+		}
+	}
+	return len(p), nil
+}

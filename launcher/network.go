@@ -1,0 +1,3 @@
+package launcher
+
+func (s *Sandbox) planNetwork() error { return nil }

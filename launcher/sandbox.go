@@ -1,0 +1,156 @@
+package launcher
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"sync"
+
+	"github.com/isolate/isolate/cgroups"
+	"github.com/isolate/isolate/launcher/internal/plan"
+	"github.com/isolate/isolate/launcher/internal/stdio"
+	"github.com/isolate/isolate/nsinit"
+	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
+)
+
+// A Sandbox runs commands. Files and background processes last from one command
+// to the next, and the limits on memory, CPU share and pids bind them all
+// together. Its methods may be called from many goroutines.
+type Sandbox struct {
+	id     string
+	policy *policy.Policy
+	options
+	// single is set when only one command will run.
+	single bool
+	// job is set when that command stands in for this process.
+	job *stdio.Job
+
+	plan     *plan.Plan
+	spec     nsinit.Spec
+	init     *nsinit.Init
+	group    *cgroups.Group // nil where the host offers none
+	rlimits  []nsinit.Rlimit
+	enforced report.Enforced
+	// cleanups run last to first, when no process is left.
+	cleanups []func() error
+	// lastLooks run before that, while files can still be opened inside.
+	lastLooks []func()
+
+	running  sync.WaitGroup
+	closing  sync.Once
+	closeErr error
+
+	mu         sync.Mutex
+	closed     bool
+	commands   int
+	retired    []*cgroups.Group
+	executions []*execution
+	// cutShort is set when a limit ended the last command, so that what it wrote
+	// may be half done.
+	cutShort bool
+	summary  Summary
+}
+
+// Start starts a sandbox. ctx bounds only the start; the sandbox lasts until
+// [Sandbox.Close], or until this process ends.
+func Start(ctx context.Context, p *policy.Policy, opts ...Option) (*Sandbox, error) {
+	s := newSandbox(p, opts)
+	err := s.start(ctx)
+	if err == nil {
+		stop := context.AfterFunc(ctx, s.init.Kill)
+		if err = s.ready(); !stop() {
+			err = ctx.Err()
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func newSandbox(p *policy.Policy, opts []Option) *Sandbox {
+	if p == nil {
+		p = policy.Default()
+	}
+	var id [8]byte
+	rand.Read(id[:])
+	return &Sandbox{id: hex.EncodeToString(id[:]), policy: p, options: collect(opts)}
+}
+
+// ID returns the name that the sandbox has in reports.
+func (s *Sandbox) ID() string { return s.id }
+
+// Root returns the workspace's path, which is the same inside and out. It is
+// empty if there is no workspace.
+func (s *Sandbox) Root() string { return s.plan.Root }
+
+// Workdir returns the folder that commands start in.
+func (s *Sandbox) Workdir() string { return s.plan.Workdir }
+
+// OpenFile is like [os.OpenFile] for a path as the sandbox's commands see it, with
+// their permissions. A relative name starts at [Sandbox.Workdir]. Nothing in /proc
+// can be opened, nor anything through it.
+func (s *Sandbox) OpenFile(name string, flag int, perm fs.FileMode) (*os.File, error) {
+	f, err := s.init.Open(s.inside(name), flag, perm)
+	if errors.Is(err, nsinit.ErrGone) {
+		err = &fs.PathError{Op: "open", Path: name, Err: ErrClosed}
+	}
+	return f, err
+}
+
+// inside makes a path absolute. It keeps any "..", which only the kernel can
+// resolve.
+func (s *Sandbox) inside(name string) string {
+	switch {
+	case name == "":
+		return s.plan.Workdir
+	case path.IsAbs(name):
+		return name
+	}
+	return s.plan.Workdir + "/" + name
+}
+
+// Close kills every process in the sandbox and removes every trace of it. Commands
+// that were running return [ErrClosed]. Later calls return the same result.
+func (s *Sandbox) Close() error {
+	s.closing.Do(func() {
+		s.mu.Lock()
+		s.closed = true
+		s.mu.Unlock()
+		var errs []error
+		for _, look := range s.lastLooks {
+			look()
+		}
+		if s.init != nil {
+			s.init.Kill()
+		}
+		s.running.Wait()
+		// The cgroup goes while the kernel takes the namespaces apart.
+		if s.group != nil {
+			errs = append(errs, s.group.Remove())
+		}
+		if s.init != nil {
+			s.init.Close()
+		}
+		for _, cleanup := range slices.Backward(s.cleanups) {
+			errs = append(errs, cleanup())
+		}
+		if s.plan != nil {
+			s.plan.Close()
+		}
+		if err := errors.Join(errs...); err != nil {
+			s.closeErr = fmt.Errorf("close the sandbox: %w", err)
+		}
+	})
+	return s.closeErr
+}
+
+// onClose adds a step to Close. It must be called before the sandbox is shared.
+func (s *Sandbox) onClose(cleanup func() error) { s.cleanups = append(s.cleanups, cleanup) }

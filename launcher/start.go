@@ -1,0 +1,162 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/opencontainers/runc/libcontainer/exeseal"
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/diagnose"
+	"github.com/isolate/isolate/internal/xdg"
+	"github.com/isolate/isolate/launcher/internal/plan"
+	"github.com/isolate/isolate/nsinit"
+	"github.com/isolate/isolate/seccomp"
+)
+
+// start sends PID 1 its spec, and does not wait for the sandbox to be built.
+func (s *Sandbox) start(ctx context.Context) error {
+	if !initialized.Load() {
+		return ErrNotInitialized
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// PID 1 takes longer to come up than all the planning does.
+	var err error
+	if s.init, err = nsinit.Start(sealedProgram); err != nil {
+		return explain(err)
+	}
+	if err := s.layOut(); err != nil {
+		return err
+	}
+	for _, notice := range s.plan.Notices {
+		s.notify(notice)
+	}
+	s.spec.Hostname, s.spec.Mounts, s.spec.ScratchSize = plan.Hostname, s.plan.Mounts(), s.policy.Limits().TmpSize
+	s.init.Setup(&s.spec)
+	return s.limit()
+}
+
+// layOut decides what the sandbox holds.
+func (s *Sandbox) layOut() error {
+	host, err := s.host()
+	if err != nil {
+		return err
+	}
+	if s.plan, err = plan.New(s.policy, host); err != nil {
+		return err
+	}
+	for _, step := range []func() error{
+		s.keepHome,
+		s.showToolchains,
+		s.overlayCaches,
+		s.protectGit,
+		s.applyFileRules,
+		s.planNetwork,
+		s.chooseFilters,
+		s.guardOwnFiles,
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o options) host() (host plan.Host, err error) {
+	host = plan.Host{Environ: os.Environ(), UID: os.Geteuid(), GID: os.Getegid()}
+	if o.dir == "" {
+		// Not os.Getwd, which prefers $PWD with its symlinks. The plan copes with "".
+		host.Dir, _ = unix.Getwd()
+		return host, nil
+	}
+	if host.Dir, err = filepath.Abs(o.dir); err == nil {
+		host.Dir, err = filepath.EvalSymlinks(host.Dir)
+	}
+	return host, err
+}
+
+// ready waits until the sandbox is built.
+func (s *Sandbox) ready() error {
+	err := s.init.Ready()
+	if errors.Is(err, nsinit.ErrGone) {
+		err = errors.New("PID 1 died while it was starting")
+	}
+	if err != nil {
+		return explain(err)
+	}
+	return nil
+}
+
+// explain adds to a failed start what is wrong with the host, where that is known.
+func explain(err error) error {
+	if d := diagnose.Start(err); d.Cause != "" {
+		return fmt.Errorf("cannot start the sandbox: %w\n  cause: %s\n  fix: %s", err, d.Cause, d.Fix)
+	}
+	return fmt.Errorf("cannot start the sandbox: %w", err)
+}
+
+var sealedProgram = sync.OnceValues(func() (*os.File, error) {
+	program, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return nil, err
+	}
+	defer program.Close()
+	info, err := program.Stat()
+	if err != nil {
+		return nil, err
+	}
+	return exeseal.CloneBinary(program, info.Size(), "isolate", os.TempDir())
+})
+
+// maxFilterFile is well above the kernel's limit of 4096 instructions, and lets an
+// OCI profile through to get its own error.
+const maxFilterFile = 1 << 20
+
+func (s *Sandbox) chooseFilters() (err error) {
+	profile := s.policy.Sandbox().Seccomp
+	s.enforced.Seccomp = profile
+	if !filepath.IsAbs(profile) {
+		s.spec.Filters, err = seccomp.Builtin(profile)
+		return err
+	}
+	f, err := os.OpenFile(profile, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return fmt.Errorf("seccomp profile: %w", err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, maxFilterFile))
+	if err == nil {
+		s.spec.Filters, err = seccomp.Custom(data)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", profile, err)
+	}
+	return s.plan.Protect(profile)
+}
+
+// guardOwnFiles keeps commands from what later runs rely on, should a mount
+// include it: this program, the policy, and isolate's own folders.
+func (s *Sandbox) guardOwnFiles() error {
+	files := s.policy.Files()
+	if program, err := os.Executable(); err == nil {
+		files = append(files, program)
+	}
+	for _, file := range files {
+		if err := s.plan.Protect(file); err != nil {
+			return err
+		}
+	}
+	for _, dir := range xdg.All() {
+		if err := s.plan.Hide(dir); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,3 @@
+package launcher
+
+func (s *Sandbox) applyFileRules() error { return nil }

@@ -1,0 +1,197 @@
+package pid1
+
+import (
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/nsinit/internal/wire"
+)
+
+// command is a command's first process and all that descends from it.
+type command struct {
+	id   uint64
+	spec *wire.Command
+	// pid is stored by the kernel, before the process runs.
+	pid int32
+	// namespaceStat is filled in by the process. See [server.signalAll].
+	namespaceStat unix.Statx_t
+	namespace     atomic.Uint64
+	requests      chan *wire.Message
+	exited        chan wire.Exit
+}
+
+// request queues m, or drops it when the launcher sends signals faster than they
+// can be delivered. A kill never waits its turn.
+func (c *command) request(m *wire.Message) {
+	for {
+		select {
+		case c.requests <- m:
+			return
+		default:
+		}
+		if m.Op != wire.Kill {
+			return
+		}
+		select {
+		case <-c.requests:
+		default:
+		}
+	}
+}
+
+func (s *server) register(m *wire.Message) *command {
+	c := &command{id: m.ID, spec: m.Command, requests: make(chan *wire.Message, 64), exited: make(chan wire.Exit, 1)}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.commands[c.id] = c
+	s.started++
+	return c
+}
+
+// run starts a command and sees it to its end.
+func (s *server) run(c *command, m *wire.Message) {
+	begin := time.Now()
+	// Another command can stop the new process before its execve.
+	watchdog := time.AfterFunc(spawnTimeout, func() {
+		if pid := atomic.LoadInt32(&c.pid); pid > 0 {
+			_ = unix.Kill(int(pid), unix.SIGCONT) // it may have just ended
+		}
+	})
+	err := s.spawn(c)
+	watchdog.Stop()
+	select {
+	case s.spawned <- struct{}{}:
+	default:
+	}
+
+	answer := &wire.Message{Op: wire.Done, ID: c.id, Failure: wire.Fail(err)}
+	if err == nil {
+		s.claimNamespace(c)
+		// The reader of a pipe must see its end when the command closes it.
+		for _, f := range c.spec.Files {
+			f.Close()
+		}
+		exit := s.supervise(c)
+		exit.Duration = time.Since(begin)
+		answer.Exit = &exit
+	}
+	s.forget(c)
+	m.CloseFiles()
+	s.send(answer)
+}
+
+const spawnTimeout = time.Second
+
+func (s *server) forget(c *command) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.commands, c.id)
+	if s.terminal == c {
+		_ = unix.IoctlSetInt(fdOf(c.spec.Terminal), unix.TIOCNOTTY, 0) // a hang-up has done the same
+		s.terminal = nil
+	}
+}
+
+// supervise serves the launcher's requests and the timeout until the command's
+// first process exits. The timeout is kept here, where it holds even while the
+// launcher is suspended.
+func (s *server) supervise(c *command) wire.Exit {
+	var timeout, kill <-chan time.Time
+	if c.spec.Timeout > 0 {
+		timeout = time.After(c.spec.Timeout)
+	}
+	var timedOut, ending bool
+	terminate := func() {
+		if !ending {
+			ending, timeout, kill = true, nil, time.After(c.spec.KillAfter)
+			s.signalAll(c, unix.SIGTERM)
+			s.signalAll(c, unix.SIGCONT)
+		}
+	}
+	for {
+		select {
+		case exit := <-c.exited:
+			if ending {
+				s.killAll(c)
+			}
+			exit.TimedOut = timedOut
+			return exit
+		case <-timeout:
+			timedOut = true
+			terminate()
+		case <-kill:
+			s.killAll(c)
+		case m := <-c.requests:
+			switch m.Op {
+			case wire.Terminate:
+				terminate()
+			case wire.Kill:
+				ending, timeout = true, nil
+				s.killAll(c)
+			default:
+				s.control(c, m)
+			}
+		}
+	}
+}
+
+// control carries out job control. Errors mean that the command has just ended.
+func (s *server) control(c *command, m *wire.Message) {
+	switch m.Op {
+	case wire.Signal:
+		if unix.Kill(-int(c.pid), m.Signal) != nil {
+			_ = unix.Kill(int(c.pid), m.Signal) // it left its group
+		}
+	case wire.Suspend:
+		s.signalAll(c, unix.SIGSTOP)
+	case wire.Resume:
+		if m.Foreground && c.spec.Terminal != nil {
+			_ = unix.IoctlSetPointerInt(fdOf(c.spec.Terminal), unix.TIOCSPGRP, int(c.pid))
+		}
+		s.signalAll(c, unix.SIGCONT)
+	}
+}
+
+// reap collects every process that dies in the sandbox.
+func (s *server) reap() {
+	for {
+		var status unix.WaitStatus
+		var usage unix.Rusage
+		pid, err := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WALL, &usage)
+		if errors.Is(err, unix.ECHILD) {
+			<-s.spawned
+		}
+		if err != nil {
+			continue
+		}
+		switch c := s.commandOf(pid); {
+		case status.Stopped() && status.StopSignal() == unix.SIGTRAP:
+			// It called PTRACE_TRACEME, and would wait for ever for this process.
+			_ = unix.PtraceDetach(pid)
+		case c == nil:
+		case status.Stopped():
+			if c.spec.Terminal != nil {
+				s.send(&wire.Message{Op: wire.Stopped, ID: c.id, Signal: status.StopSignal()})
+			}
+		default:
+			select {
+			case c.exited <- wire.Exit{Status: status, CPU: time.Duration(usage.Utime.Nano() + usage.Stime.Nano())}:
+			default: // the pid is in use again
+			}
+		}
+	}
+}
+
+func (s *server) commandOf(pid int) *command {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.commands {
+		if int(atomic.LoadInt32(&c.pid)) == pid {
+			return c
+		}
+	}
+	return nil
+}

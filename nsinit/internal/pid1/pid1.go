@@ -1,0 +1,133 @@
+// Package pid1 is the sandbox's first process. It builds the sandbox, starts
+// commands, enforces their timeouts and reaps. When it exits, which it does as
+// soon as the launcher's socket closes, the kernel kills everything inside.
+package pid1
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/nsinit/internal/wire"
+	"github.com/isolate/isolate/seccomp"
+)
+
+// Packages are initialised as soon as their imports are, so taking over here
+// spares PID 1 the set-up of most of the binary. Keep this package's imports few.
+func init() {
+	if len(os.Args) != 1 || os.Args[0] != wire.InitName || os.Getpid() != 1 {
+		return
+	}
+	if err := serve(); err != nil && !errors.Is(err, io.EOF) {
+		fmt.Fprintln(os.Stderr, "isolate: PID 1:", err)
+		unix.Exit(1)
+	}
+	unix.Exit(0)
+}
+
+type server struct {
+	conn    *wire.Conn
+	filters []seccomp.Program
+	null    *os.File
+	// spawned wakes the reaper when it had no child to wait for.
+	spawned chan struct{}
+
+	mu       sync.Mutex
+	commands map[uint64]*command
+	started  int
+	// terminal is the command whose terminal is also this process's.
+	terminal *command
+}
+
+func serve() error {
+	conn, err := wire.NewConn(wire.InitSocket)
+	if err != nil {
+		return err
+	}
+	s := &server{conn: conn, spawned: make(chan struct{}, 1), commands: map[uint64]*command{}}
+	// This much needs no spec, and overlaps with the launcher's planning.
+	early := prepare()
+
+	m, err := conn.Receive()
+	if err != nil {
+		return err
+	}
+	if m.Spec == nil {
+		return errors.New("the first message holds no spec")
+	}
+	if err = early; err == nil {
+		err = s.setUp(m.Spec)
+	}
+	m.CloseFiles()
+	s.send(&wire.Message{Op: wire.Done, ID: m.ID, Failure: wire.Fail(err)})
+	if err != nil {
+		return io.EOF // the launcher reports it
+	}
+
+	go s.reap()
+	for {
+		m, err := conn.Receive()
+		if err != nil {
+			return err
+		}
+		s.handle(m)
+	}
+}
+
+// send ignores errors: they mean that the launcher is gone, which Receive sees too.
+func (s *server) send(m *wire.Message) { _ = s.conn.Send(m) }
+
+// handle never blocks, so that the launcher's death is always noticed.
+func (s *server) handle(m *wire.Message) {
+	switch m.Op {
+	case wire.Run:
+		go s.run(s.register(m), m)
+	case wire.Open:
+		go s.open(m)
+	default:
+		s.mu.Lock()
+		c := s.commands[m.ID]
+		s.mu.Unlock()
+		if c != nil {
+			c.request(m)
+		}
+	}
+}
+
+// open opens a file as a command would see it.
+func (s *server) open(m *wire.Message) {
+	answer := &wire.Message{Op: wire.Done, ID: m.ID}
+	f, err := openInside(m.Path, m.Flags, m.Mode)
+	if err == nil {
+		defer f.Close()
+		answer.Files = []*os.File{f}
+	}
+	answer.Failure = wire.Fail(err)
+	s.send(answer)
+}
+
+func openInside(path string, flags int, mode uint32) (*os.File, error) {
+	// O_NONBLOCK, lest a FIFO hold a thread for ever.
+	how := &unix.OpenHow{
+		Flags:   uint64(flags | unix.O_CLOEXEC | unix.O_NOCTTY | unix.O_NONBLOCK),
+		Resolve: unix.RESOLVE_NO_MAGICLINKS,
+	}
+	if flags&unix.O_CREAT != 0 {
+		how.Mode = uint64(mode & 0o777)
+	}
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, how)
+	if err != nil {
+		return nil, err
+	}
+	// In /proc this process may open what no command may, such as its own memory.
+	var fs unix.Statfs_t
+	if err := unix.Fstatfs(fd, &fs); err != nil || fs.Type == unix.PROC_SUPER_MAGIC {
+		unix.Close(fd)
+		return nil, unix.EACCES
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}

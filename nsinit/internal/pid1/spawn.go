@@ -1,0 +1,156 @@
+package pid1
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/nsinit/internal/vfork"
+	"github.com/isolate/isolate/nsinit/internal/wire"
+	"github.com/isolate/isolate/seccomp"
+)
+
+const stepExec = "execute"
+
+// spawn starts the command's first process, and returns once it runs its program.
+func (s *server) spawn(c *command) error {
+	program, err := lookPath(c.spec)
+	if err != nil {
+		return err
+	}
+	dir := c.spec.CgroupDir
+	if dir == nil {
+		err = s.script(c, program, false).Run(0, &c.pid)
+	} else if err = s.script(c, program, false).RunInCgroup(fdOf(dir), &c.pid); c.pid == 0 && errors.Is(err, unix.ENOSYS) {
+		// Container runtimes hide clone3.
+		err = s.script(c, program, true).Run(0, &c.pid)
+	}
+	var failed *vfork.Error
+	if errors.As(err, &failed) && failed.Step == stepExec {
+		return execFailure(c.spec.Program, failed.Errno)
+	}
+	return err
+}
+
+func execFailure(program string, errno unix.Errno) error {
+	return &wire.Failure{Text: program + ": " + errno.Error(), Errno: errno, Exec: true}
+}
+
+// script lists what happens between clone and execve.
+func (s *server) script(c *command, program string, joinCgroupDir bool) *vfork.Script {
+	spec, script := c.spec, new(vfork.Script)
+
+	const stepJoin = "join the cgroup"
+	self := script.String("0")
+	for _, tasks := range spec.CgroupTasks {
+		script.Add(stepJoin, unix.SYS_WRITE, uintptr(fdOf(tasks)), self, 1)
+	}
+	if joinCgroupDir {
+		procs := script.Add(stepJoin, unix.SYS_OPENAT, uintptr(fdOf(spec.CgroupDir)), script.String("cgroup.procs"), unix.O_WRONLY|unix.O_CLOEXEC)
+		procs.Feed(script.Add(stepJoin, unix.SYS_WRITE, 0, self, 1), 0)
+	}
+	script.SetCapabilities(vfork.Capabilities{Effective: keptPermitted, Permitted: keptPermitted})
+	script.Add("make a cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)
+	script.Add("identify the cgroup namespace", unix.SYS_STATX, vfork.CWD, script.String("/proc/self/ns/cgroup"),
+		0, unix.STATX_INO, vfork.Pointer(script, &c.namespaceStat))
+	script.SetCapabilities(vfork.Capabilities{})
+
+	s.addSession(script, c)
+	fds := make([]int, len(spec.Files))
+	for i, f := range spec.Files {
+		if f == nil {
+			f = s.null
+		}
+		fds[i] = fdOf(f)
+	}
+	script.Descriptors(fds...)
+	script.Add("enter the folder "+spec.Dir, unix.SYS_CHDIR, script.String(spec.Dir))
+	for _, r := range spec.Rlimits {
+		script.Add(fmt.Sprint("set resource limit ", r.Resource), unix.SYS_PRLIMIT64, 0, uintptr(r.Resource),
+			vfork.Pointer(script, &unix.Rlimit{Cur: r.Soft, Max: r.Hard}))
+	}
+	script.ResetSignals(spec.IgnoredSignals)
+	for _, filter := range s.filters {
+		addFilter(script, filter, 0)
+	}
+
+	// As execvp does, hand a file without a known format to the shell.
+	env := script.Strings(spec.Env)
+	script.Add(stepExec, unix.SYS_EXECVE, script.String(program), script.Strings(spec.Argv), env).Tolerate(unix.ENOEXEC)
+	script.Add(stepExec, unix.SYS_EXECVE, script.String("/bin/sh"), script.Strings(append([]string{"sh", "--", program}, spec.Argv[1:]...)), env)
+	return script
+}
+
+func addFilter(script *vfork.Script, filter seccomp.Program, flags uintptr) *vfork.Call {
+	// struct sock_fprog
+	program := &struct {
+		length       uint16
+		instructions *byte
+	}{uint16(len(filter) / unix.SizeofSockFilter), &filter[0]}
+	return script.Add("load the seccomp filter", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, vfork.Pointer(script, program))
+}
+
+// addSession gives the command a process group of its own, and its terminal.
+func (s *server) addSession(script *vfork.Script, c *command) {
+	const step = "set up the session"
+	terminal := c.spec.Terminal
+	if terminal == nil || !s.adoptTerminal(c) {
+		script.Add(step, unix.SYS_SETSID)
+		if terminal != nil {
+			script.Add(step, unix.SYS_IOCTL, uintptr(fdOf(terminal)), unix.TIOCSCTTY, 0)
+		}
+		return
+	}
+	script.Add(step, unix.SYS_SETPGID, 0, 0)
+	if !c.spec.Background {
+		script.Add(step, unix.SYS_IOCTL, uintptr(fdOf(terminal)), unix.TIOCSPGRP, vfork.Pointer(script, &c.pid))
+	}
+}
+
+// adoptTerminal makes the command's terminal this process's, so that the command
+// can be a job in its session. A session's leader would ignore Ctrl-Z.
+func (s *server) adoptTerminal(c *command) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.terminal != c && (s.terminal != nil || unix.IoctlSetInt(fdOf(c.spec.Terminal), unix.TIOCSCTTY, 0) != nil) {
+		return false
+	}
+	s.terminal = c
+	return true
+}
+
+// fdOf is for received files, whose blocking mode Fd leaves alone.
+func fdOf(f *os.File) int { return int(f.Fd()) }
+
+// lookPath finds the program as execvp does, on the command's own PATH.
+func lookPath(spec *wire.Command) (string, error) {
+	if strings.Contains(spec.Program, "/") {
+		return spec.Program, nil
+	}
+	var folders string
+	for _, variable := range spec.Env {
+		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
+			folders = value
+		}
+	}
+	errno := unix.ENOENT
+	for folder := range strings.SplitSeq(folders, ":") {
+		if !path.IsAbs(folder) {
+			folder = spec.Dir + "/" + folder
+		}
+		candidate := strings.TrimSuffix(folder, "/") + "/" + spec.Program
+		var st unix.Stat_t
+		if unix.Stat(candidate, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG {
+			continue
+		}
+		if unix.Access(candidate, unix.X_OK) == nil {
+			return candidate, nil
+		}
+		errno = unix.EACCES
+	}
+	return "", execFailure(spec.Program, errno)
+}

@@ -1,0 +1,135 @@
+// Package rootfs builds the sandbox's file tree and pivots into it.
+//
+// The tree is one tmpfs. It ends up read-only, and the scratch folders are
+// writable binds of its own subfolders, so they share one size limit.
+package rootfs
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/nsinit/internal/wire"
+)
+
+// tree is the new root while it is being built.
+type tree struct {
+	root int
+	// private lists the filesystem and the mounts in which targets may be created.
+	rootDev uint64
+	private []uint64
+	// layers counts the scratch layers made for overlays.
+	layers int
+}
+
+// Enter builds the tree that spec describes and makes it the process's root.
+// Nothing of the host's tree remains in the mount namespace.
+func Enter(spec *wire.Spec) error {
+	defer unix.Umask(unix.Umask(0))
+	t, err := newTree(spec)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(t.root)
+	for i := range spec.Mounts {
+		m := &spec.Mounts[i]
+		if err := t.add(m); err != nil && (!m.Optional || !isAbsent(err)) {
+			return fmt.Errorf("mount %s: %w", m.Target, err)
+		}
+	}
+	return t.pivot()
+}
+
+func isAbsent(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)
+}
+
+func newTree(spec *wire.Spec) (*tree, error) {
+	// What the host mounts later must not appear inside, where it would be writable.
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return nil, fmt.Errorf("mount / as private: %w", err)
+	}
+	options := []option{{"mode", "0755"}}
+	if spec.ScratchSize > 0 {
+		options = append(options, option{"size", strconv.FormatInt(spec.ScratchSize+ownSize(spec), 10)})
+	}
+	root, err := newFilesystem("tmpfs", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV, options...)
+	if err != nil {
+		return nil, fmt.Errorf("mount the new root: %w", err)
+	}
+	// Absolute paths keep starting at the old root, beneath this one.
+	if err := unix.MoveMount(root, "", unix.AT_FDCWD, "/", unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+		return nil, fmt.Errorf("attach the new root: %w", err)
+	}
+	var st unix.Stat_t
+	if err := unix.Fstat(root, &st); err != nil {
+		return nil, err
+	}
+	return &tree{root: root, rootDev: st.Dev}, nil
+}
+
+// ownSize is the space that the spec's own files take.
+func ownSize(spec *wire.Spec) int64 {
+	page, size := unix.Getpagesize(), 0
+	for _, m := range spec.Mounts {
+		if m.Kind == wire.File {
+			size += (len(m.Source) + page - 1) / page * page
+		}
+	}
+	return int64(size)
+}
+
+func (t *tree) add(m *wire.Mount) error {
+	switch m.Kind {
+	case wire.Bind, wire.Device:
+		return t.bind(m)
+	case wire.Scratch:
+		return t.scratch(m)
+	case wire.Folder:
+		return closed(t.target(m.Target, true))
+	case wire.File, wire.Symlink:
+		return t.create(m)
+	case wire.Proc:
+		return t.mountNew(m, "proc", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV|unix.MOUNT_ATTR_NOEXEC)
+	case wire.Ptys:
+		// The host's ptys come from the same pool, of 4096 by default.
+		return t.mountNew(m, "devpts", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NOEXEC,
+			option{"ptmxmode", "0666"}, option{"mode", "0620"}, option{"max", "256"})
+	case wire.Pin:
+		return t.pin(m)
+	case wire.Mask:
+		return t.mask(m)
+	case wire.Overlay:
+		return t.overlay(m)
+	case wire.Fuse:
+		return t.fuse(m)
+	}
+	return fmt.Errorf("unknown kind %d", m.Kind)
+}
+
+func (t *tree) pivot() error {
+	if err := unix.MountSetattr(t.root, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+		return fmt.Errorf("make the root read-only: %w", err)
+	}
+	if err := unix.Fchdir(t.root); err != nil {
+		return fmt.Errorf("enter the new root: %w", err)
+	}
+	// This stacks the old root on the new one, from where it is detached.
+	if err := unix.PivotRoot(".", "."); err != nil {
+		return fmt.Errorf("pivot_root: %w", err)
+	}
+	if err := unix.Unmount(".", unix.MNT_DETACH); err != nil {
+		return fmt.Errorf("detach the host's root: %w", err)
+	}
+	return unix.Chdir("/")
+}
+
+// closed closes a descriptor that was opened only for the side effect.
+func closed(fd int, err error) error {
+	if err != nil {
+		return err
+	}
+	return unix.Close(fd)
+}

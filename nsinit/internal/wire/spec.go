@@ -1,0 +1,141 @@
+package wire
+
+import (
+	"os"
+	"time"
+
+	"github.com/isolate/isolate/seccomp"
+)
+
+// Spec describes a sandbox as plain data.
+type Spec struct {
+	Hostname string
+	// Mounts are carried out in order, so parents come before their children.
+	Mounts []Mount
+	// ScratchSize caps the bytes in all Scratch folders together; 0 leaves the
+	// kernel's default of half the memory.
+	ScratchSize int64
+	Filters     seccomp.Filters
+	// Network is nil for a sandbox that has only its loopback.
+	Network *Network
+}
+
+func codeSpec(c *codec, s *Spec) {
+	text(c, &s.Hostname)
+	list(c, &s.Mounts, codeMount)
+	number(c, &s.ScratchSize)
+	text(c, &s.Filters.Init)
+	list(c, &s.Filters.Command, text)
+	optional(c, &s.Network, codeNetwork)
+}
+
+// MountKind says what a [Mount] puts at its target.
+type MountKind uint8
+
+// The kinds of [Mount].
+const (
+	Bind    MountKind = iota // the host path Source, with the mounts beneath it
+	Device                   // the same, where device nodes work
+	Scratch                  // a private writable folder with permissions Mode
+	Folder                   // an empty folder
+	File                     // a file that holds Source
+	Symlink                  // a link to Source
+	Proc                     // the sandbox's own /proc
+	Ptys                     // the sandbox's own /dev/pts
+	Pin                      // what is there, made impossible to rename or remove
+	Mask                     // something empty, over what is there
+	Overlay                  // the host folders Lower, with writes going to Upper
+	Fuse                     // a FUSE filesystem, whose device is sent over Channel to be served
+)
+
+// Mount is one step in building the sandbox's file tree. Its paths are absolute,
+// and no symlink in them is followed.
+type Mount struct {
+	Kind   MountKind
+	Target string
+	Source string
+	Mode   uint32
+	// Writable applies to Bind, Pin and Overlay. A Pin never adds write access.
+	Writable bool
+	// Optional skips the step when its source or its target does not exist.
+	Optional bool
+	// Private allows later steps to create their targets in this Bind or Overlay.
+	// In any other host folder, nothing is ever created.
+	Private bool
+	// Dev and Ino, unless both are 0, are what Source must turn out to be.
+	Dev, Ino uint64
+	// Lower, topmost first, Upper and Work are the layers of an Overlay. With no
+	// Upper, writes go to scratch space.
+	Lower       []string
+	Upper, Work string
+	// Channel is a Unix socket.
+	Channel *os.File
+}
+
+func codeMount(c *codec, m *Mount) {
+	number(c, &m.Kind)
+	text(c, &m.Target)
+	text(c, &m.Source)
+	number(c, &m.Mode)
+	flag(c, &m.Writable)
+	flag(c, &m.Optional)
+	flag(c, &m.Private)
+	number(c, &m.Dev)
+	number(c, &m.Ino)
+	list(c, &m.Lower, text)
+	text(c, &m.Upper)
+	text(c, &m.Work)
+	file(c, &m.Channel)
+}
+
+// Command describes one process to start in a sandbox.
+type Command struct {
+	// Program is looked up on the PATH in Env unless it holds a slash.
+	Program string
+	Argv    []string
+	Env     []string
+	Dir     string
+	// Files become descriptors 0, 1, 2 and so on. Nil stands for /dev/null.
+	Files []*os.File
+	// Terminal, if set, becomes the controlling terminal. With Background, the
+	// command stops when it first needs it, until it is resumed.
+	Terminal   *os.File
+	Background bool
+	// IgnoredSignals has bit N-1 set for each signal N that starts out ignored.
+	IgnoredSignals uint64
+	Rlimits        []Rlimit
+	// CgroupDir (v2) or CgroupTasks (v1) is the cgroup that the command enters.
+	CgroupDir   *os.File
+	CgroupTasks []*os.File
+	// After Timeout, unless it is 0, the command's processes get SIGTERM, and
+	// KillAfter later SIGKILL.
+	Timeout, KillAfter time.Duration
+}
+
+func codeCommand(c *codec, m *Command) {
+	text(c, &m.Program)
+	list(c, &m.Argv, text)
+	list(c, &m.Env, text)
+	text(c, &m.Dir)
+	list(c, &m.Files, file)
+	file(c, &m.Terminal)
+	flag(c, &m.Background)
+	number(c, &m.IgnoredSignals)
+	list(c, &m.Rlimits, codeRlimit)
+	file(c, &m.CgroupDir)
+	list(c, &m.CgroupTasks, file)
+	number(c, &m.Timeout)
+	number(c, &m.KillAfter)
+}
+
+// Rlimit is one resource limit of setrlimit(2).
+type Rlimit struct {
+	Resource   int
+	Soft, Hard uint64
+}
+
+func codeRlimit(c *codec, r *Rlimit) {
+	number(c, &r.Resource)
+	number(c, &r.Soft)
+	number(c, &r.Hard)
+}

@@ -1,0 +1,201 @@
+// Package nsinit is the mechanism beneath package launcher: it starts a sandbox's
+// PID 1, has it carry out a [Spec], and runs commands in it. It makes no policy
+// decision, and a Spec is only as safe as its author made it. Programs that embed
+// isolate want package launcher.
+//
+// Importing this package makes the program able to serve as PID 1: when it is
+// re-executed as such, it never reaches main.
+package nsinit
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	_ "github.com/isolate/isolate/nsinit/internal/pid1" // takes over when re-executed
+	"github.com/isolate/isolate/nsinit/internal/wire"
+)
+
+type (
+	// Spec describes a sandbox.
+	Spec = wire.Spec
+	// Mount is one step in building a sandbox's file tree.
+	Mount = wire.Mount
+	// Network is the way from a sandbox to the launcher's relay.
+	Network = wire.Network
+	// Command describes a process to start.
+	Command = wire.Command
+	// Rlimit is a resource limit of a [Command].
+	Rlimit = wire.Rlimit
+	// Exit is how a command ended.
+	Exit = wire.Exit
+	// Failure is an error that happened inside.
+	Failure = wire.Failure
+)
+
+// The kinds of [Mount].
+const (
+	Bind    = wire.Bind
+	Device  = wire.Device
+	Scratch = wire.Scratch
+	Folder  = wire.Folder
+	File    = wire.File
+	Symlink = wire.Symlink
+	Proc    = wire.Proc
+	Ptys    = wire.Ptys
+	Pin     = wire.Pin
+	Mask    = wire.Mask
+	Overlay = wire.Overlay
+	Fuse    = wire.Fuse
+)
+
+// ErrGone is the error of calls on a sandbox whose PID 1 has ended.
+var ErrGone = errors.New("the sandbox is closed")
+
+// Init is a running PID 1. Its methods may be called from many goroutines.
+type Init struct {
+	pid    int
+	conn   *wire.Conn
+	setup  *Process
+	killed sync.Once
+	reaped sync.Once
+
+	mu      sync.Mutex
+	lastID  uint64
+	pending map[uint64]*Process // nil once PID 1 is gone
+}
+
+// PID returns the process id of PID 1 on the host.
+func (i *Init) PID() int { return i.pid }
+
+// Setup sends the spec. It must be the first call, and does not wait: later calls
+// queue up behind it.
+func (i *Init) Setup(spec *Spec) {
+	i.setup = i.call(&wire.Message{Op: wire.Setup, Spec: spec})
+}
+
+// Ready waits until the sandbox is built.
+func (i *Init) Ready() error {
+	_, err := i.setup.Wait()
+	return err
+}
+
+// Run starts a command. The files in c remain the caller's.
+func (i *Init) Run(c *Command) *Process {
+	return i.call(&wire.Message{Op: wire.Run, Command: c})
+}
+
+// Open opens an absolute path as a command would, but for files in /proc. The
+// file does not block.
+func (i *Init) Open(path string, flags int, perm fs.FileMode) (*os.File, error) {
+	p := i.call(&wire.Message{Op: wire.Open, Path: path, Flags: flags, Mode: uint32(perm.Perm())})
+	_, err := p.Wait()
+	var failure *Failure
+	if errors.As(err, &failure) && failure.Errno != 0 {
+		err = failure.Errno
+	}
+	if err == nil && len(p.files) != 1 {
+		err = unix.EPROTO
+	}
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return p.files[0], nil
+}
+
+// Kill starts to kill everything in the sandbox.
+func (i *Init) Kill() {
+	// The pid cannot be in use again before Close reaps it.
+	i.killed.Do(func() { _ = unix.Kill(i.pid, unix.SIGKILL) })
+}
+
+// Close kills everything in the sandbox, and returns when it is all gone.
+func (i *Init) Close() {
+	i.Kill()
+	i.reaped.Do(func() {
+		reap(i.pid)
+		i.conn.Close()
+	})
+}
+
+func reap(pid int) {
+	for {
+		if _, err := unix.Wait4(pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
+}
+
+func (i *Init) call(m *wire.Message) *Process {
+	p := &Process{init: i, done: make(chan struct{}), stops: make(chan unix.Signal, 8)}
+	i.mu.Lock()
+	gone := i.pending == nil
+	if !gone {
+		i.lastID++
+		p.id, m.ID = i.lastID, i.lastID
+		i.pending[p.id] = p
+	}
+	i.mu.Unlock()
+	if gone {
+		p.finish(ErrGone)
+	} else if err := i.conn.Send(m); err != nil && !errors.Is(err, unix.EPIPE) && i.take(p.id) != nil {
+		// After EPIPE, receive finds out why, which may be a failed set-up.
+		p.finish(err)
+	}
+	return p
+}
+
+func (i *Init) take(id uint64) *Process {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	p := i.pending[id]
+	delete(i.pending, id)
+	return p
+}
+
+// receive hands PID 1's answers to those who wait for them.
+func (i *Init) receive() {
+	for {
+		m, err := i.conn.Receive()
+		if err != nil {
+			break
+		}
+		i.deliver(m)
+	}
+	i.conn.Close()
+	i.mu.Lock()
+	pending := i.pending
+	i.pending = nil
+	i.mu.Unlock()
+	for _, p := range pending {
+		p.finish(ErrGone)
+	}
+}
+
+func (i *Init) deliver(m *wire.Message) {
+	if m.Op == wire.Stopped {
+		i.mu.Lock()
+		defer i.mu.Unlock()
+		if p := i.pending[m.ID]; p != nil {
+			select {
+			case p.stops <- m.Signal:
+			default:
+			}
+		}
+		return
+	}
+	switch p := i.take(m.ID); {
+	case p == nil:
+		m.CloseFiles()
+	case m.Failure != nil:
+		p.finish(m.Failure)
+	default:
+		if p.files = m.Files; m.Exit != nil {
+			p.exit = *m.Exit
+		}
+		p.finish(nil)
+	}
+}

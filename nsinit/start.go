@@ -1,0 +1,137 @@
+package nsinit
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/nsinit/internal/nofile"
+	"github.com/isolate/isolate/nsinit/internal/vfork"
+	"github.com/isolate/isolate/nsinit/internal/wire"
+)
+
+// Each command gets its cgroup namespace when it starts. One for PID 1 would keep
+// it from placing commands in a cgroup outside that namespace's root.
+const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNS |
+	unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
+
+// setupCapabilities are what PID 1 holds, in its own user namespace, until the
+// sandbox is built. Overlayfs keeps them for its own work on the layers.
+var setupCapabilities = [...]uintptr{
+	unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_NET_BIND_SERVICE,
+	unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH, unix.CAP_FOWNER, unix.CAP_CHOWN, unix.CAP_FSETID,
+}
+
+// SECBIT_NOROOT and its lock: uid 0 gains nothing from execve.
+const secureNoRoot = 1<<0 | 1<<1
+
+const stepOpenSelf = "open the program read-only"
+
+// Start re-executes the running program as PID 1 of new namespaces, in which the
+// caller's user and group are mapped to themselves. Call [Init.Setup] next, and
+// [Init.Close] in any case.
+//
+// A command can reach the file that PID 1 runs from through /proc, so that is a
+// read-only mount of the program. Where the program can no longer be found by
+// name, as after an upgrade, Start runs the file that sealedCopy returns.
+func Start(sealedCopy func() (*os.File, error)) (*Init, error) {
+	if path, ok := programPath(); ok {
+		i, err := start(func(s *vfork.Script) *vfork.Call { return openReadOnly(s, stepOpenSelf, path) })
+		var failed *vfork.Error
+		if !errors.As(err, &failed) || failed.Step != stepOpenSelf || failed.Errno == unix.EPERM || failed.Errno == unix.ENOSYS {
+			return i, err
+		}
+	}
+	program, err := sealedCopy()
+	if err != nil {
+		return nil, fmt.Errorf("copy the running program: %w", err)
+	}
+	return start(func(s *vfork.Script) *vfork.Call {
+		return s.Add("copy a descriptor", unix.SYS_FCNTL, program.Fd(), unix.F_DUPFD_CLOEXEC, wire.InitSocket+1)
+	})
+}
+
+func programPath() (string, bool) {
+	path, err := os.Readlink("/proc/self/exe")
+	var running, named unix.Stat_t
+	ok := err == nil && unix.Stat("/proc/self/exe", &running) == nil && unix.Stat(path, &named) == nil
+	return path, ok && running.Dev == named.Dev && running.Ino == named.Ino
+}
+
+// start runs PID 1 from the descriptor that openProgram's call yields.
+func start(openProgram func(*vfork.Script) *vfork.Call) (*Init, error) {
+	sockets, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, fmt.Errorf("socketpair: %w", err)
+	}
+	defer unix.Close(sockets[1])
+	conn, err := wire.NewConn(sockets[0])
+	if err != nil {
+		return nil, err
+	}
+
+	s := new(vfork.Script)
+	// In the caller's process group, kill(0) would reach the host.
+	s.Add("leave the session", unix.SYS_SETSID)
+	mapIdentity(s)
+	program := openProgram(s)
+	// The quota on keyrings may be used up, and containers refuse the call. The
+	// built-in filters keep commands from the inherited keyring all the same.
+	s.Add("join a keyring", unix.SYS_KEYCTL, unix.KEYCTL_JOIN_SESSION_KEYRING).Optional()
+	limitPrivilege(s)
+	s.Descriptors(2, 2, 2, sockets[1]) // stderr is for the Go runtime, should it crash
+	s.ResetSignals(0)
+	// With a fixed number of Ps, the runtime does not look at the host's cgroups.
+	env := []string{"GOMAXPROCS=4", "GODEBUG=containermaxprocs=0,updatemaxprocs=0"}
+	exec := s.Add("execute PID 1", unix.SYS_EXECVEAT, 0, s.String(""), s.Strings([]string{wire.InitName}), s.Strings(env), unix.AT_EMPTY_PATH)
+	program.Feed(exec, 0)
+
+	pid := new(int32)
+	if err := s.Run(namespaces, pid); err != nil {
+		if *pid != 0 {
+			reap(int(*pid))
+		}
+		conn.Close()
+		return nil, err
+	}
+	i := &Init{pid: int(*pid), conn: conn, pending: map[uint64]*Process{}}
+	go i.receive()
+	return i, nil
+}
+
+func mapIdentity(s *vfork.Script) {
+	uid, gid := strconv.Itoa(os.Geteuid()), strconv.Itoa(os.Getegid())
+	s.WriteFile("write setgroups", "/proc/self/setgroups", "deny")
+	s.WriteFile("write uid_map", "/proc/self/uid_map", uid+" "+uid+" 1")
+	s.WriteFile("write gid_map", "/proc/self/gid_map", gid+" "+gid+" 1")
+}
+
+// limitPrivilege sets what must hold for all of PID 1's threads, while there is
+// still only one.
+func limitPrivilege(s *vfork.Script) {
+	const step = "limit capabilities"
+	var inheritable uint64
+	for _, capability := range setupCapabilities {
+		inheritable |= 1 << capability
+	}
+	held := inheritable | 1<<unix.CAP_SETPCAP
+	s.SetCapabilities(vfork.Capabilities{Effective: held, Permitted: held, Inheritable: inheritable})
+	for _, capability := range setupCapabilities {
+		s.Add(step, unix.SYS_PRCTL, unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_RAISE, capability)
+	}
+	// Beyond the kernel's last capability, the answer is EINVAL.
+	for capability := range uintptr(64) {
+		s.Add(step, unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability).Tolerate(unix.EINVAL)
+	}
+	s.Add(step, unix.SYS_PRCTL, unix.PR_SET_SECUREBITS, secureNoRoot)
+	s.Add(step, unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
+}
+
+// OpenFileLimit returns the limit on open files that this process was started
+// with, before the Go runtime raised it.
+func OpenFileLimit() Rlimit {
+	return Rlimit{Resource: unix.RLIMIT_NOFILE, Soft: nofile.Original[0], Hard: nofile.Original[1]}
+}
