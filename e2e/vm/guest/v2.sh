@@ -1,0 +1,57 @@
+# cgroup v2 without systemd, mounted as systemd mounts it.
+cg=/sys/fs/cgroup
+mount -t cgroup2 -o nsdelegate,memory_recursiveprot cgroup2 $cg || exit
+echo '+cpu +memory +pids' >$cg/cgroup.subtree_control
+mkdir -p $cg/root $cg/user/shell $cg/undelegated
+chown -R 1000:1000 $cg/user/shell
+chown 1000:1000 $cg/user $cg/user/cgroup.procs $cg/user/cgroup.subtree_control $cg/user/cgroup.threads
+
+# inside CGROUP COMMAND... runs a command in that cgroup.
+inside() (
+	echo 0 >"$cg/$1/cgroup.procs" || exit
+	shift
+	"$@"
+)
+
+undelegated() {
+	cd /home/user &&
+		as_user isolate run -- true &&
+		refuses 'memory limit.*not delegated' as_user isolate run --memory 64m -- true &&
+		as_user isolate doctor | grep 'not delegated'
+}
+
+# Debian's kernel has this switch, and mainline does not.
+clone_off() {
+	cd /home/user && as_user isolate run -- true || return
+	echo 0 >/proc/sys/kernel/unprivileged_userns_clone
+	refuses 'unprivileged_userns_clone=1' as_user isolate run -- true &&
+		as_user isolate doctor | grep 'unprivileged_userns_clone=1'
+	status=$?
+	echo 1 >/proc/sys/kernel/unprivileged_userns_clone
+	return $status
+}
+
+# As in a container: a cgroup namespace of its own, in which isolate is alone.
+container() {
+	mkdir -p $cg/container
+	inside container exec unshare -Cm sh -ec \
+		'umount $0; mount -t cgroup2 cgroup2 $0; mount -o "remount,bind,$1" $0; shift; exec "$@"' $cg "$@"
+}
+
+containers() {
+	cd /root || return
+	container rw isolate run --memory 16m -- dd if=/dev/zero of=/dev/null bs=64M count=1
+	[ $? = 137 ] && container ro isolate run -- true && refuses 'read-only' container ro isolate run --memory 16m -- true
+}
+
+all() {
+	step "cgroups package, root" inside root go_test cgroups.test
+	step "cgroups package, user" inside user/shell go_test as_user cgroups.test -test.skip Placement
+	step "e2e scripts, root" inside root e2e
+	step "e2e scripts, user" inside user/shell e2e as_user
+	step "a user without delegation" inside undelegated undelegated
+	step "user namespaces turned off" inside user/shell clone_off
+	step "in a container" containers
+	step "no cgroup is left" no_cgroups
+}
+steps all

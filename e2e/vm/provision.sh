@@ -1,0 +1,77 @@
+#!/bin/sh
+# Provisions the Vagrant machine, as root.
+#
+#   provision.sh USER RESULTS STEP...
+#
+# The steps are install, build, test and benchmark. Each leaves a log in the
+# folder RESULTS, and a line in RESULTS/summary.txt.
+set -eu
+user=$1 results=$2
+shift 2
+source=/vagrant
+payload=/opt/isolate
+
+install_step() {
+	export DEBIAN_FRONTEND=noninteractive
+	apt-get update
+	apt-get install -y --no-install-recommends ca-certificates dbus-user-session libpam-systemd \
+		procps git make curl python3 bubblewrap runc
+	# Debian's Go is too old.
+	version=$(sed -n 's/^go //p' $source/go.mod)
+	curl -fsSL -o /var/tmp/go.tar.gz "https://go.dev/dl/go$version.linux-$(dpkg --print-architecture).tar.gz"
+	rm -rf /usr/local/go
+	tar -C /usr/local -xzf /var/tmp/go.tar.gz
+}
+
+build_step() {
+	export PATH=/usr/local/go/bin:$PATH CGO_ENABLED=0 GOFLAGS=-buildvcs=false
+	cd $source
+	mkdir -p $payload/e2e
+	go build -o $payload/isolate ./cmd/isolate
+	go build -o $payload/benchmarks ./benchmarks
+	go test -c -o $payload/e2e.test ./e2e
+	cp -r e2e/testdata $payload/e2e
+}
+
+test_step() {
+	[ "$(stat -f -c %T /sys/fs/cgroup)" = cgroup2fs ]
+	export ISOLATE_BIN=$payload/isolate ISOLATE_TEST_CGROUP=1
+	$ISOLATE_BIN doctor
+	cd $payload/e2e
+	status=0
+	$payload/e2e.test -test.v -test.timeout 1h >"$results/e2e-root.log" 2>&1 || status=1
+	# Through PAM, for a login session. logind makes none inside another session.
+	systemd-run --quiet --wait --pipe --collect runuser -l "$user" -c \
+		"cd $PWD && ISOLATE_BIN=$ISOLATE_BIN ISOLATE_TEST_CGROUP=1 $payload/e2e.test -test.v -test.timeout 1h" 2>&1 | cat >"$results/e2e-user.log"
+	tail -n 1 "$results/e2e-user.log" | grep -qx PASS || status=1
+	grep -e '--- FAIL' -e '--- SKIP' "$results"/e2e-*.log && status=1
+	return $status
+}
+
+benchmark_step() {
+	cd /var/tmp
+	$payload/benchmarks -isolate $payload/isolate -json "$results/benchmarks.json" ${BENCHMARK_FLAGS:-}
+}
+
+mkdir -p "$results"
+uname -sr >"$results/summary.txt"
+failed=0
+for step; do
+	# Not in an if, which would turn off -e inside the step.
+	set +e
+	(
+		set -e
+		"${step}_step"
+	) </dev/null >"$results/$step.log" 2>&1
+	status=$?
+	set -e
+	if [ $status = 0 ]; then
+		echo "ok    $step" | tee -a "$results/summary.txt"
+		continue
+	fi
+	tail -n 40 "$results/$step.log"
+	echo "FAIL  $step" | tee -a "$results/summary.txt"
+	failed=1
+	case $step in install | build) break ;; esac
+done
+exit $failed
