@@ -3,8 +3,9 @@ package policy
 import (
 	"errors"
 	"fmt"
-
-	"github.com/isolate/isolate/report"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 func labelKeys() []key {
@@ -22,7 +23,7 @@ func trustKeys() []key {
 }
 
 func parseLabel(s string, _ origin) (string, error) {
-	if len(s) > 256 || report.Printable(s) != s {
+	if len(s) > 256 || !utf8.ValidString(s) || strings.ContainsFunc(s, unicode.IsControl) {
 		return "", fmt.Errorf("%.80q is not a label: use one line of up to 256 bytes", s)
 	}
 	return s, nil

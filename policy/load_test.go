@@ -113,6 +113,7 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 		"sandbox.seccomp = 'debgu'":                         `did you mean "debug"?`,
 		"sandbox.writes = 'aply'":                           `did you mean "apply"?`,
 		"label = “x”":                                       "straight quotes",
+		"```toml":                                           "Markdown fence",
 		"label: x":                                          "TOML",
 		`label = "a\u001b"`:                                 "not a label",
 		"label = '\xe9'":                                    "policy:1:10: byte 0xE9 is not UTF-8",
@@ -302,5 +303,14 @@ func BenchmarkFlags(b *testing.B) {
 		must(p.Mounts())
 		p.Environ(host)
 		must(p.MarshalJSON())
+	}
+}
+
+func TestEveryKeyIsDocumented(t *testing.T) {
+	docs := string(must(os.ReadFile("../docs/policy.md")))
+	for _, k := range keys() {
+		if k.shape != shapeFlag && !strings.Contains(docs, "\n| `"+k.name+"` |") {
+			t.Errorf("docs/policy.md has no row for %s", k.name)
+		}
 	}
 }

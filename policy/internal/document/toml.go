@@ -154,6 +154,8 @@ func (d *Document) syntaxError(err error) error {
 	switch {
 	case bytes.Contains(bytes.TrimSuffix(line, []byte("\r\n")), []byte("\r")):
 		message += " (end lines with LF or CRLF, not CR alone)"
+	case bytes.HasPrefix(line, []byte("```")):
+		message += " (remove the Markdown fence)"
 	case bytes.ContainsAny(line, "“”‘’"):
 		message += ` (use straight quotes: ")`
 	case bytes.ContainsRune(line, '\u00a0') || at == '\ufeff':
