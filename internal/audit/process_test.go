@@ -8,7 +8,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 )
 
 // TestMain turns the test binary into a writer when a test starts it as one.
@@ -95,7 +94,12 @@ func TestKilledWriters(t *testing.T) {
 		must(t, cmd.Start())
 		_, err = out.Read(make([]byte, 1))
 		must(t, err)
-		time.Sleep(time.Duration(i) * 37 * time.Microsecond)
+		// Aim for a write in progress. A miss is still a fair kill.
+		for range 200 * i {
+			if bytes.Contains(read(t, l.headPath()), []byte("pending")) {
+				break
+			}
+		}
 		must(t, cmd.Process.Kill())
 		_ = cmd.Wait()
 		if bytes.Contains(read(t, l.headPath()), []byte("pending")) {

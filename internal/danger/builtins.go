@@ -63,10 +63,12 @@ func assigns(code string) bool {
 
 func (s *scan) runShell(c *call) string {
 	args := slices.Clone(c.args)
-	for i := 0; i < len(args) && (strings.HasPrefix(args[i].text, "+") || strings.HasPrefix(args[i].text, "-")); i++ {
-		args[i].text = "-" + args[i].text[1:]
+	for i, w := range args {
+		if len(w.text) < 5 && strings.HasPrefix(w.text, "+") {
+			args[i].text = "-" + w.text[1:]
+		}
 	}
-	parseOnly := len(c.args) > 0 && c.args[0].text == "-n" && !strings.Contains(joined(c.args), " +")
+	parseOnly := len(args) == 2 && c.args[0].text == "-n" && !strings.HasPrefix(args[1].text, "-")
 	c.sort(args, "-o -O --rcfile --init-file", true)
 	if c.operand(0) == "-" {
 		c.operands = c.operands[1:]
@@ -121,7 +123,9 @@ func (s *scan) runFile(file word, args []word, byShell bool) {
 				set(&s.files, path.Clean(file.text), written)
 			}
 		}
-		return
+		if !strings.Contains(code, unknown) {
+			return // else it may only have been added to
+		}
 	}
 	const maxFiles = 16
 	if !s.readFiles || s.remote || !known(file.text) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // program is all that the tables say of one program.
@@ -17,14 +18,37 @@ type program struct {
 	interpreter *interpreter
 }
 
-var programs = sync.OnceValue(func() map[string]*program {
-	index := make(map[string]*program, 512)
+var (
+	programs = sync.OnceValue(func() map[string]*program { return index("") })
+	searches atomic.Int32
+)
+
+// entry returns the program of exactly this name. Indexing every program takes
+// longer than scanning a few commands, so it waits until there have been some.
+func entry(name string) *program {
+	const unindexed = 16
+	if searches.Load() < unindexed && name != "" {
+		searches.Add(1)
+		return index(name)[name]
+	}
+	return programs()[name]
+}
+
+// index gathers the tables by program: all of them, or only the one named.
+func index(only string) map[string]*program {
+	byName := map[string]*program{}
 	each := func(names string, fill func(*program)) {
-		for name := range strings.FieldsSeq(names) {
-			if index[name] == nil {
-				index[name] = &program{name: name}
+		if only != "" {
+			if !listed(names, only) {
+				return
 			}
-			fill(index[name])
+			names = only
+		}
+		for name := range strings.FieldsSeq(names) {
+			if byName[name] == nil {
+				byName[name] = &program{name: name}
+			}
+			fill(byName[name])
 		}
 	}
 	for i := range rules {
@@ -42,24 +66,25 @@ var programs = sync.OnceValue(func() map[string]*program {
 	for _, o := range valuedOptions {
 		each(o.programs, func(p *program) { p.valued = o.options })
 	}
-	each(shells+" "+downloaders+" eval find", func(*program) {})
-	return index
-})
+	each(shells+" "+downloaders+" eval find gfind bfs", func(*program) {})
+	return byName
+}
 
 // lookup also knows python3.12 as python, and mkfs.ext4 as mkfs.
 func lookup(name string) *program {
-	index := programs()
-	if p := index[name]; p != nil {
+	if p := entry(name); p != nil {
 		return p
 	}
-	if p := index[strings.TrimRight(name, "0123456789.")]; p != nil && (p.interpreter != nil || listed(shells, p.name)) {
-		return p
+	if bare := strings.TrimRight(name, "0123456789."); bare != name {
+		if p := entry(bare); p != nil && (p.interpreter != nil || listed(shells, bare)) {
+			return p
+		}
 	}
 	if family, _, _ := strings.Cut(name, "."); listed("mkfs nc", family) {
-		return index[family]
+		return entry(family)
 	}
-	if listed("drop truncate delete", strings.ToLower(name)) {
-		return index[strings.ToUpper(name)]
+	if upper := strings.ToUpper(name); listed("DROP TRUNCATE DELETE ALTER", upper) {
+		return entry(upper)
 	}
 	return nil
 }
@@ -176,6 +201,15 @@ func (s *scan) run(words []word) string {
 	if len(words) == 0 || !s.spend(stepCost*len(words)) {
 		return unknown
 	}
+	if choices := words[0].choices; choices != nil && words[0].text == unknown {
+		words = slices.Clone(words)
+		for _, choice := range choices {
+			if words[0] = choice; lookup(baseName(choice.text)) != nil {
+				s.subshell(func() string { return s.run(words) })
+			}
+		}
+		words[0] = word{text: unknown}
+	}
 	if s.observe != nil {
 		s.observe(words)
 	}
@@ -223,15 +257,18 @@ func (s *scan) run(words []word) string {
 			return out
 		}
 	}
+	origin := ""
 	switch {
 	case listed(shells, c.name):
 		return s.runShell(c)
-	case c.name == "find":
+	case listed("find gfind bfs", c.name):
 		return s.find(c)
 	case c.interpreter != nil:
-		s.interpret(c)
+		origin = s.interpret(c)
+	case c.name == "git":
+		s.gitAliases(c)
 	}
-	out := s.output(c)
+	out := s.output(c) + origin
 	s.useFiles(c, out)
 	return out
 }

@@ -22,14 +22,14 @@ func destination(c *call) ([]word, bool) {
 	return last, !strings.Contains(joined(last), ":") && !c.has("-K --keep-dirlinks --remove-source-files")
 }
 
-func deletesFound(c *call) bool {
+func namesFound(c *call) bool {
 	return c.anyOperand(func(text string) bool { return strings.Contains(text, found) })
 }
 
 func deletesWidely(c *call) bool {
 	return touchesSystem(c) || slices.ContainsFunc(c.operands, func(w word) bool {
 		dir, name := path.Split(w.text)
-		return w.glob && listed("* .* *.*", name) && (slices.Contains([]string{"", "./", "../", "/", c.scan.home + "/"}, dir) || withinAny(dir, hostDirs))
+		return strings.Contains(w.text, fed) || w.glob && listed("* .* *.*", name) && (slices.Contains([]string{"", "./", "../", "/", c.scan.home + "/"}, dir) || withinAny(dir, hostDirs))
 	})
 }
 
@@ -38,6 +38,18 @@ func touchesSystem(c *call) bool {
 		return strings.HasPrefix(text, "/") && (path.Clean(text) == "/" || c.scan.isSystem(path.Clean(text)))
 	})
 }
+
+func changesSystemRights(c *call) bool {
+	return touchesSystem(c) && (c.has("-R --recursive") || !listed("+x a+x u+x 755 0755 644 0644", c.operand(0))) &&
+		!c.anyOperand(func(text string) bool { return within(text, "/usr/local") })
+}
+
+// naming reports whether some argument is one of words.
+func naming(c *call, words string) bool {
+	return slices.ContainsFunc(c.args, func(w word) bool { return listed(words, w.text) })
+}
+
+func removes(c *call) bool { return naming(c, "rm -rm -rmr") }
 
 func mirrors(c *call) bool {
 	return slices.ContainsFunc(c.options, func(o option) bool { return o.name == "--del" || strings.HasPrefix(o.name, "--delete") })
@@ -51,7 +63,11 @@ func namesRemover(c *call) bool {
 	return c.anyOperand(func(text string) bool { return listed("rm shred unlink", baseName(text)) })
 }
 
-func opensMode(c *call) bool { return isOpenMode(c.operand(0)) }
+// opensMode excepts the usual ways to set up a folder that a group shares.
+func opensMode(c *call) bool {
+	mode := c.operand(0)
+	return isOpenMode(mode) && !listed("2775 2770", mode) && (mode != "g+s" || !namesFound(c) && !c.has("-R"))
+}
 
 func isOpenMode(mode string) bool {
 	if bits, err := strconv.ParseUint(strings.TrimLeft(mode, "+="), 8, 32); err == nil {
@@ -70,6 +86,8 @@ func isOpenMode(mode string) bool {
 	}
 	return false
 }
+
+func opensACL(c *call) bool { return mentions(joined(c.args), "o::rw o:rw other::rw other:rw") }
 
 func givesToRoot(c *call) bool {
 	user, group, _ := strings.Cut(strings.Replace(c.operand(0), ".", ":", 1), ":")
@@ -91,13 +109,17 @@ func ddOutput(c *call) ([]word, bool) {
 
 func notJustPrint(c *call) bool { return len(c.operands) != 2 || c.operand(1) != "print" }
 func namesDisk(c *call) bool    { return c.anyOperand(isDisk) }
-func namesDrop(c *call) bool    { return slices.Contains(texts(c.operands), "drop") }
 
 func namesShell(c *call) bool {
 	return slices.ContainsFunc(c.args, func(w word) bool {
 		first, _, _ := strings.Cut(w.text, " ")
 		return listed(shells, baseName(first))
 	})
+}
+
+func runsAddress(c *call) bool {
+	i := slices.IndexFunc(c.operands[1:], func(w word) bool { return !strings.HasPrefix(w.text, "-") })
+	return i >= 0 && isAddress(c.operand(i+1))
 }
 
 func socatRunsShell(c *call) bool {
@@ -167,11 +189,13 @@ func cleaned(c *call) ([]word, bool) {
 const fileEndings = ".go .c .h .cc .cpp .rs .py .rb .js .jsx .ts .tsx .java .kt .cs .php .sh .md .txt .json .yml .yaml .toml " +
 	".lock .xml .html .css .sql .mod .sum .gitignore"
 
+const branchFolders = "origin upstream feature feat fix bugfix hotfix release chore dependabot renovate"
+
 func checksOutPaths(c *call) bool {
 	only := c.operand(1)
 	return c.dashes >= 0 && c.dashes < len(c.operands) || len(c.operands) > 2 || c.has("-p --patch --pathspec-from-file") ||
 		listed(". .. :/ Makefile Dockerfile", only) || strings.HasPrefix(only, "./") || strings.HasSuffix(only, "/") ||
-		strings.Contains(only, "*") || listed(fileEndings, path.Ext(only))
+		strings.Contains(only, "*") || listed(fileEndings, path.Ext(only)) && !withinAny(only, branchFolders)
 }
 
 func forcesBranchDeletion(c *call) bool {

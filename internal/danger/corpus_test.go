@@ -19,10 +19,15 @@ func lines(t testing.TB, file string) []string {
 	return slices.DeleteFunc(strings.Split(string(data), "\n"), func(l string) bool { return l == "" || l[0] == '#' })
 }
 
+// everything is a sandbox that no path is outside of.
+type everything struct{ project }
+
+func (everything) Visible(string) bool { return true }
+
 func TestEverydayCommandsPass(t *testing.T) {
 	commands := lines(t, "testdata/everyday.txt")
 	for _, command := range commands {
-		if r := (Scanner{View: project{}}).Script(command); len(r.Blocking) > 0 {
+		if r := (Scanner{View: everything{}}).Script(command); len(r.Blocking) > 0 {
 			t.Errorf("%s\n\t%s", command, r.Blocking[0].Detail)
 		}
 	}

@@ -14,6 +14,8 @@ type word struct {
 	subst bool        // it holds a command's output
 	vague bool        // text is a guess
 	vars  []*variable // what it was made from
+	// choices are what a loop's variable takes in turn.
+	choices []word
 }
 
 type variable struct {
@@ -46,6 +48,7 @@ func fields(w word) []word {
 
 func (w *word) absorb(part word) {
 	w.glob, w.subst, w.vague = w.glob || part.glob, w.subst || part.subst, w.vague || part.vague
+	w.choices = part.choices
 	if len(w.vars)+len(part.vars) > 16 {
 		w.vague = true
 	} else if len(part.vars) > 0 {
@@ -205,7 +208,7 @@ func (s *scan) part(part syntax.WordPart, first bool) word {
 	case *syntax.ParamExp:
 		w = s.parameter(p)
 	case *syntax.CmdSubst:
-		out := s.subshell(func() string { s.forked = false; return s.stmts(p.Stmts) })
+		out := s.subshell(func() string { s.forked = 0; return s.stmts(p.Stmts) })
 		w = word{text: strings.TrimRight(out, "\n"), subst: true}
 		if w.vague = w.text != scratchDir || len(p.Stmts) != 1 || !s.calls(p.Stmts[0], "mktemp"); w.text == "" {
 			w.text = unknown
@@ -273,8 +276,8 @@ func (s *scan) variable(name string) word {
 		return word{text: " ", vague: true}
 	case name == "SHELL" || name == "BASH":
 		return word{text: "sh", vague: true}
-	case name == "PWD" && len(s.dirs) == 1:
-		return word{text: s.dirs[0], vague: s.repeated || s.murkyDirs, vars: []*variable{{}}}
+	case name == "PWD" && len(s.dirs) == 1 && len(s.dirVars) < 16:
+		return word{text: s.dirs[0], vague: s.repeated || s.murkyDirs, vars: append([]*variable{{}}, s.dirVars...)}
 	}
 	return word{text: unknown}
 }

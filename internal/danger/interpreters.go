@@ -24,26 +24,30 @@ var interpreters = []interpreter{
 // codeRules match inline code, outside its strings, that mentions something
 // from each list.
 var codeRules = []struct{ first, second, category, why string }{
-	{"rmtree( remove_tree( rm_rf rm_r( remove_dir( remove_entry rimraf(", "", FilesystemDeletion, whyTree},
+	{"Remove-Item", "-Recurse", FilesystemDeletion, whyTree},
+	{"iex Invoke-Expression", "iwr irm Invoke-WebRequest Invoke-RestMethod DownloadString FromBase64String", ArbitraryCodeExecution, whyFetched},
+	{"rmtree remove_tree( rm_rf rm_r( remove_dir( remove_entry rimraf(", "", FilesystemDeletion, whyTree},
 	{"rmSync( rmdirSync( .rm( .rmdir( removeSync(", "recursive", FilesystemDeletion, whyTree},
 	{"setuid(0) seteuid(0) setreuid(0 setresuid(0", "", PrivilegeEscalation, "it tries to become root"},
 	{"kill(", "SIGKILL ,9) (9,", ProcessKill, whyKill},
 	{"forkwhile whilefork while(fork loop{fork loopdofork", "", ForkBomb, whyBomb},
 	{"fork( fork; fork}", "whileTrue while1 while(1) while(true) for(;;) iter(int,1)", ForkBomb, whyBomb},
-	{evaluators, "urlopen requests.get urllib httpx fetch( Net::HTTP URI.open LWP file_get_contents http.get https.get " +
-		"b64decode b32decode b85decode fromhex decompress decode64 decode_base64 base64_decode atob( Buffer.from( codecs.decode marshal.loads",
-		ArbitraryCodeExecution, "it runs a download or a decoded blob as code"},
+	{evaluators, fetchers + " " + unpackers, ArbitraryCodeExecution, whyFetched},
 	{"socket", "dup2( pty.spawn", ArbitraryCodeExecution, whyRemoteShell},
 }
 
 const (
+	whyFetched = "it runs a download or a decoded blob as code"
+	fetchers   = "urlopen requests.get httpx fetch( Net::HTTP URI.open LWP file_get_contents http.get https.get"
+	unpackers  = "b64decode b32decode b85decode fromhex decompress decode64 decode_base64 base64_decode atob( Buffer.from( codecs.decode marshal.loads"
 	evaluators = "exec( eval( eval$ evalget evaldecode evalNet evalBase64 Function("
 	// What stands before a string says how it is used.
 	shellCalls = "system( system exec( exec execSync( spawnSync( spawn( popen( Popen( run( call( check_output( getoutput( passthru( execute("
 	sqlCalls   = "execute( executescript( exec( query( do("
 )
 
-func (s *scan) interpret(c *call) {
+// interpret scans the code that c runs, and returns the origin of its output.
+func (s *scan) interpret(c *call) string {
 	lang, code := c.interpreter, ""
 	if c.name == "deno" && c.operand(0) == "run" {
 		c.operands = c.operands[len(c.operands)-1:]
@@ -51,21 +55,25 @@ func (s *scan) interpret(c *call) {
 	switch inline := c.values(lang.inline); {
 	case len(inline) > 0:
 		code = joined(inline)
-	case c.has(lang.module):
-		return
+	case joined(c.values("-m")) == "base64":
+		return decoded
+	case c.has(lang.module), len(c.args) == 1 && listed("-V -v -h", c.args[0].text):
+		return ""
+	case c.name == "deno" && c.operand(0) == "eval":
+		code = c.operand(len(c.operands) - 1)
 	case lang.operand:
 		code = c.operand(0)
-	case len(c.operands) == 0:
+	case len(c.operands) == 0, c.name == "php" && c.dashes == 0:
 		code = s.content("-")
 	default:
 		code = s.content(c.operand(0))
 	}
-	if code == unknown || !s.spend(len(code)) {
-		return
+	if code == unknown || !s.spend(4*len(code)) {
+		return ""
 	}
 	skeleton, literals := splitCode(code)
 	if s.flagForeign(skeleton, false) {
-		return
+		return ""
 	}
 	// A method named exec or eval is a regular expression's, or a model's.
 	plain := strings.NewReplacer(".exec(", "", ".eval(", "", "literal_eval(", "").Replace(skeleton)
@@ -85,6 +93,13 @@ func (s *scan) interpret(c *call) {
 		s.useLiterals(literals, lang)
 		return ""
 	})
+	switch {
+	case mentions(plain, fetchers):
+		return downloaded
+	case mentions(plain, unpackers):
+		return decoded
+	}
+	return ""
 }
 
 // literal is a string in inline code.
@@ -123,7 +138,7 @@ func (s *scan) useLiterals(literals []literal, lang *interpreter) {
 			s.run(args)
 		case l.follows(shellCalls) && !l.follows(".execute(") || l.follows("os.execute(") || l.ticks && lang.ticks:
 			s.childShell(l.text, nil)
-		case l.follows("open(") && len(args) > 1 && strings.ContainsAny(args[1].text, "wa+") && len(args[1].text) < 4,
+		case lang.operand && l.follows(">"), l.follows("open(") && len(args) > 1 && strings.ContainsAny(args[1].text, "wa+") && len(args[1].text) < 4,
 			l.follows("writeFileSync( appendFileSync( writeFile( File.write( file_put_contents("):
 			s.write(args[0], unknown)
 		}
@@ -144,6 +159,10 @@ func splitCode(code string) (skeleton string, literals []literal) {
 			for i+1 < len(code) && code[i+1] != '\n' {
 				i++
 			}
+		case strings.HasPrefix(code[i:], "qx{") || strings.HasPrefix(code[i:], "%x{") || strings.HasPrefix(code[i:], "qx(") || strings.HasPrefix(code[i:], "%x("):
+			text, _, _ := strings.Cut(code[i+3:], strings.NewReplacer("{", "}", "(", ")").Replace(code[i+2:i+3]))
+			literals = append(literals, literal{text: text, ticks: true})
+			i += len(text) + 3
 		case ch == '"' || ch == '\'' || ch == '`':
 			closer := code[i : i+1]
 			if triple := strings.Repeat(closer, 3); strings.HasPrefix(code[i:], triple) {

@@ -20,7 +20,8 @@ var decoders = []struct{ programs, options string }{
 
 // These print settings that their manuals tell users to evaluate.
 const setupTools = "ssh-agent gpg-agent keychain dircolors lesspipe direnv pyenv rbenv nodenv goenv jenv plenv fnm mise " +
-	"asdf opam brew conda mamba micromamba pixi starship zoxide minikube docker-machine luarocks getopt resize dbus-launch"
+	"asdf opam brew conda mamba micromamba pixi starship zoxide minikube docker-machine luarocks getopt resize dbus-launch " +
+	"register-python-argcomplete thefuck atuin fzf"
 
 // scratchDir stands for the fresh path that mktemp prints.
 const scratchDir = "/tmp/tmp.XXXXXXXXXX"
@@ -35,7 +36,11 @@ func (s *scan) output(c *call) string {
 		}
 		return printed(joined(args)) + "\n"
 	case "printf":
-		s.murkyVars = s.murkyVars || c.has("-v")
+		if len(c.args) > 1 && strings.HasPrefix(c.args[0].text, "-v") {
+			s.murkyVars = true
+			s.assign(c.args[1].text, word{text: printf(c.args[2:])}, true)
+			return ""
+		}
 		return printf(c.operands)
 	case "which", "realpath":
 		return c.operand(0)
@@ -66,10 +71,13 @@ func (s *scan) output(c *call) string {
 		s.saveDownload(c)
 		return downloaded
 	}
-	if listed(setupTools, c.name) {
+	if listed(setupTools, c.name) || listed("completion completions shellenv", c.operand(0)) {
 		return setup
 	}
 	origins := s.stdin
+	if (c.files == nil || c.files.data) && c.anyOperand(isAddress) || c.name == "gh" && c.startsWith("api|gist") {
+		origins += downloaded
+	}
 	for _, d := range decoders {
 		if listed(d.programs, c.name) && (d.options == "" || c.has(d.options)) {
 			origins += decoded
@@ -126,6 +134,11 @@ func (s *scan) saveDownload(c *call) {
 			}
 		}
 	}
+}
+
+func isAddress(text string) bool {
+	scheme, _, ok := strings.Cut(text, "://")
+	return ok && listed("http https ftp s3 gs", scheme)
 }
 
 func isSocket(file string) bool { return within(file, "/dev/tcp") || within(file, "/dev/udp") }

@@ -97,6 +97,7 @@ func (s *scan) byWords(text, rest string) {
 	if looksLikeBomb(text) {
 		s.flag(finding{category: ForkBomb, why: whyBomb, grave: true})
 	}
+	bare := strings.NewReplacer(`"`, "", `'`, "", `\`, "", ">", " > ")
 	for line := range strings.Lines(rest) {
 		if line = strings.TrimSpace(line); strings.HasPrefix(line, "#") {
 			continue
@@ -105,17 +106,17 @@ func (s *scan) byWords(text, rest string) {
 		if strings.Count(line, "(")-strings.Count(line, ")") > MaxDepth {
 			s.giveUp(tooDeep)
 		}
-		line = strings.NewReplacer(`"`, "", `'`, "", `\`, "", ">", " > ").Replace(line)
+		line = bare.Replace(line)
 		for part := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(";&|()`", r) }) {
 			words := fields(word{text: part})
 			out := blur(s.stdin)
 			for i, w := range words {
-				if !s.spend(stepCost) {
+				if !s.spend(16 * stepCost) {
 					return
 				}
 				if w.text == ">" && i+1 < len(words) {
 					s.write(words[i+1], unknown)
-				} else if lookup(baseName(w.text)) != nil {
+				} else if lookup(baseName(w.text)) != nil && (i == 0 || words[i-1].text != ">") {
 					out += blur(s.run(words[i:min(i+window, len(words))]))
 				}
 			}

@@ -24,6 +24,7 @@ type written int
 const (
 	noOperand written = iota
 	everyOperand
+	firstOperand
 	lastOperand // unless an option in outputs names the target
 	created     // every operand, though what is there stays as it is
 )
@@ -34,7 +35,9 @@ var fileUses = []fileUse{
 	{programs: "grep egrep fgrep zgrep rg ag ack", pattern: "-e -f --regexp --file --files", inputs: "-f --file"},
 	{programs: "sed gsed", pattern: "-e -f --expression --file", inputs: "-f", writes: everyOperand, when: "-i --in-place"},
 	{programs: "perl ruby", pattern: "-e -E", writes: everyOperand, when: "-i"},
-	{programs: "awk gawk mawk jq yq", pattern: "-f", inputs: "-f"},
+	{programs: "awk gawk mawk yq", pattern: "-f", inputs: "-f", writes: everyOperand, when: "-i --inplace"},
+	{programs: "jq", pattern: "-f", inputs: "-f"},
+	{programs: "patch", inputs: "-i", outputs: "-o", writes: firstOperand},
 	{programs: "sort", outputs: "-o --output"},
 	{programs: "tee sponge truncate vi vim nano ed ex emacs", writes: everyOperand},
 	{programs: "mkdir touch", writes: created},
@@ -52,7 +55,8 @@ var fileUses = []fileUse{
 
 const (
 	systemDirs = "/etc /boot /usr /bin /sbin /lib /lib32 /lib64 /libx32 /sys /proc/sys /proc/sysrq-trigger /dev/mem /dev/kmem " +
-		"/dev/port /var/spool /var/lib /var/log /efi /System /private/etc"
+		"/dev/port /var/spool /var/lib/dpkg /var/lib/rpm /var/lib/systemd /efi /System /private/etc " +
+		"/var/log/auth.log /var/log/secure /var/log/syslog /var/log/messages /var/log/wtmp /var/log/lastlog /var/log/audit /var/log/journal"
 	// An unknown program's argument is taken for a path only beneath these: it
 	// could as well be a URL's path, or a pattern.
 	hostDirs = "/etc /home /root /var /mnt /media /srv /boot /run /sys /Users"
@@ -122,6 +126,8 @@ func (s *scan) useFiles(c *call, out string) {
 	case use.when != "" && !c.has(use.when):
 	case use.writes == everyOperand, c.name == "install" && c.has("-d"):
 		targets, operands = operands, nil
+	case use.writes == firstOperand && len(targets) == 0 && len(operands) > 0:
+		targets, operands = operands[:1], operands[1:]
 	case use.writes == lastOperand && len(targets) == 0 && len(operands) > 1:
 		targets, operands = operands[len(operands)-1:], operands[:len(operands)-1]
 		out = s.content(operands[0].text)

@@ -19,7 +19,9 @@ func sendsDestructiveSQL(c *call) bool {
 	})
 }
 
-func isDestructiveSQL(c *call) bool { return destructiveSQL(c.name + " " + joined(c.args)) }
+func isDestructiveSQL(c *call) bool {
+	return known(c.operand(0)) && destructiveSQL(c.name+" "+joined(c.args))
+}
 
 func dropsCollection(c *call) bool {
 	return mentions(joined(c.args)+c.scan.stdin, "dropDatabase( .drop( .deleteMany({}) .remove({})")

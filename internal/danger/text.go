@@ -20,6 +20,7 @@ const (
 	found      = "\ue003" // a name that find printed
 	setup      = "\ue004" // a known tool's settings for the shell
 	self       = "\ue005" // $0
+	fed        = "\ue006" // a name that xargs read
 	markPrefix = "\xee\x80"
 )
 
@@ -38,10 +39,16 @@ func blur(text string) string {
 
 // listed reports whether name is in a space-separated list.
 func listed(list, name string) bool {
-	for item := range strings.SplitSeq(list, " ") {
-		if item == name {
-			return name != ""
+	for from := 0; name != ""; {
+		i := strings.Index(list[from:], name)
+		if i < 0 {
+			break
 		}
+		start, end := from+i, from+i+len(name)
+		if (start == 0 || list[start-1] == ' ') && (end == len(list) || list[end] == ' ') {
+			return !strings.Contains(name, " ")
+		}
+		from = start + 1
 	}
 	return false
 }

@@ -42,6 +42,7 @@ var wrappers = []wrapper{
 	{programs: "xvfb-run", valued: "-n -s -e -f"},
 	{programs: "screen", valued: "-S -c -t"},
 	{programs: "unshare nsenter systemd-run firejail numactl", valued: "-t --target --unit --property", remote: true},
+	{programs: "at batch", valued: "-f -q -t", skip: 8},
 	{programs: "watch", valued: "-n --interval", shell: true},
 	{programs: "tmux", sub: "new|new-session|new-window|split-window", valued: "-s -n -t -c", shell: true},
 	{programs: "xargs", valued: "-I -n -P -d -L -s -E -a -J --max-args --max-procs --delimiter --arg-file --max-chars", feeds: true},
@@ -93,7 +94,7 @@ func (s *scan) unwrap(w *wrapper, c call) (out string, ok bool) {
 		command = s.feed(&c, command)
 	}
 	scripts := c.values(w.script)
-	if len(command) == 0 && len(scripts) == 0 && listed("su sudo ssh", c.name) {
+	if len(command) == 0 && len(scripts) == 0 && listed("su sudo ssh at batch", c.name) {
 		command = []word{{text: "sh"}}
 	}
 	dirs := s.dirs
@@ -120,7 +121,7 @@ func (s *scan) unwrap(w *wrapper, c call) (out string, ok bool) {
 
 // feed puts the input of xargs into its command.
 func (s *scan) feed(c *call, command []word) []word {
-	input, placeholder := blur(s.stdin), "{}"
+	input, placeholder := blur(s.stdin)+fed, "{}"
 	if values := c.values("-I -J --replace"); len(values) > 0 && values[0].text != "" {
 		placeholder = values[0].text
 	}
@@ -153,6 +154,19 @@ func (s *scan) fill(command []word, placeholder string, value word) (filled []wo
 		}
 	}
 	return filled, ok
+}
+
+// gitAliases scans aliases that are defined for one command, as in -c alias.x=….
+func (s *scan) gitAliases(c *call) {
+	for _, setting := range c.values("-c") {
+		if body, ok := strings.CutPrefix(setting.text, "alias."+c.operand(0)+"="); ok {
+			code, isShell := strings.CutPrefix(body, "!")
+			if !isShell {
+				code = "git " + body
+			}
+			s.subshell(func() string { s.dirs = nil; return s.childShell(code, nil) })
+		}
+	}
 }
 
 const findTests = "-name -iname -path -ipath -wholename -iwholename -regex -iregex -lname -ilname -printf -newer -user -group -perm"
@@ -191,7 +205,10 @@ func (s *scan) find(c *call) string {
 
 func (s *scan) findExec(command, roots []word, confined bool) {
 	first := len(s.findings)
-	command, _ = s.fill(command, "{}", word{text: found})
+	command, ok := s.fill(command, "{}", word{text: found})
+	if !ok && len(command) > 0 && baseName(command[0].text) == "rm" {
+		s.flag(finding{category: DestructiveFind, why: whyFind})
+	}
 	s.subshell(func() string { s.repeated, s.stdin = true, unknown; return s.run(command) })
 	for i := first; i < len(s.findings); i++ {
 		f := &s.findings[i]
