@@ -129,6 +129,9 @@ func splitCapability(s string) (Capability, error) {
 }
 
 func parseCapability(s string, from origin) (Capability, error) {
+	if len(s) > maxValue || strings.ContainsRune(s, 0) {
+		return Capability{}, fmt.Errorf("%.80q is too long or holds a NUL character", s)
+	}
 	c, err := splitCapability(s)
 	if err != nil || c.Value == "*" {
 		return c, err

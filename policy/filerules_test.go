@@ -80,6 +80,16 @@ func TestPresetRules(t *testing.T) {
 	wantLevels(t, "--hide", must(hidden.FileRules("/ws")), "none:vendor/a.pem")
 }
 
+// Past 64 steps, several share one bit of the fast path's masks.
+func TestManyRules(t *testing.T) {
+	var rules, cases string
+	for i := range 200 {
+		rules += fmt.Sprintf(" none:/d%d/*.x%d", i, i)
+		cases += fmt.Sprintf(" none:d%d/a.x%d write:d%d/a.x%d", i, i, i, i+32)
+	}
+	wantLevels(t, "200 rules", rulesOf(rules), cases)
+}
+
 func TestWalkKnowsWhereToStop(t *testing.T) {
 	root := rulesOf("none:**/* read:/src/app/**").Root()
 	src := root.Enter("src")

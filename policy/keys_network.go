@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/isolate/isolate/policy/internal/glob"
 	"github.com/isolate/isolate/policy/internal/hostname"
 )
 
@@ -99,9 +100,10 @@ func privateWithin(child, parent *Policy) error {
 	if !parent.network.allowPrivate {
 		return errors.New("the parent does not allow private addresses")
 	}
+	var comparison glob.Comparison
 	named := slices.DeleteFunc(hostEntries(parent.Grants()), func(e hostname.Entry) bool { return !e.Named() })
 	for _, e := range hostEntries(child.Grants()) {
-		if e.Named() && !hostsCover(named, e) {
+		if e.Named() && !hostsCover(&comparison, named, e) {
 			return fmt.Errorf("the parent does not allow %s a private address", e)
 		}
 	}

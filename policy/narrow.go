@@ -13,6 +13,8 @@ import (
 // allowed more than its parent.
 var ErrEscalation = errors.New("not a subset of the parent")
 
+const maxGrants = 5000
+
 // narrowing records a child as it was accepted, for the checks that have to
 // wait until the workspace is known.
 type narrowing struct{ child, parent *Policy }
@@ -48,6 +50,9 @@ func (p *Policy) NarrowGrants(grants []string) (*Policy, error) {
 	q := *p
 	q.grants, q.env.pass, q.env.secrets, q.network.allow, q.network.publish = nil, nil, nil, nil, nil
 	q.mounts.readOnly, q.mounts.readWrite = nil, nil
+	if len(grants) > maxGrants {
+		return nil, fmt.Errorf("%d capabilities were requested, and the most is %d", len(grants), maxGrants)
+	}
 	for _, s := range grants {
 		c, err := parseCapability(s, origin{child: true})
 		if err != nil {

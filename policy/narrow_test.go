@@ -284,4 +284,14 @@ func TestAcceptedFileRulesNeverAllowMore(t *testing.T) {
 func TestPatternsTooComplexToCompareAreRefused(t *testing.T) {
 	_, err := with("hide=*.key").Narrow([]byte("files = [{pattern = '*a" + strings.Repeat("?", 40) + "', permission = 'none'}]"))
 	wantError(t, err, "too complex")
+
+	// Each is cheap enough alone, and the bound is on all together.
+	parent := with("capabilities=FileRead(/**)")
+	var grants []string
+	for i := range 200 {
+		grants = append(grants, fmt.Sprintf("FileRead(/%d/**a%s)", i, strings.Repeat("/*", 8)))
+	}
+	must(parent.NarrowGrants(grants[:1]))
+	_, err = parent.NarrowGrants(grants)
+	wantError(t, err, "too complex")
 }

@@ -33,12 +33,13 @@ func capabilitiesWithin(child, parent *Policy) error {
 }
 
 func (p *Policy) coversAll(grants []Capability) error {
+	var comparison glob.Comparison
 	for _, c := range grants {
 		wide := p.grantsFor(c.Kind)
 		if slices.Contains(wide, c) {
 			continue
 		}
-		covered, err := covers(wide, c)
+		covered, err := covers(&comparison, wide, c)
 		if err != nil {
 			return fmt.Errorf("%q: %w", c.String(), err)
 		}
@@ -53,7 +54,7 @@ func (p *Policy) coversAll(grants []Capability) error {
 }
 
 // covers reports whether the wide grants together allow all that c does.
-func covers(wide []Capability, c Capability) (bool, error) {
+func covers(comparison *glob.Comparison, wide []Capability, c Capability) (bool, error) {
 	if slices.ContainsFunc(wide, func(w Capability) bool { return w.Value == "*" || w.Kind == ToolAll }) {
 		return true, nil
 	}
@@ -65,7 +66,7 @@ func covers(wide []Capability, c Capability) (bool, error) {
 		return slices.ContainsFunc(wide, func(w Capability) bool { return w.matches(c.Value) }), nil
 	case operandHost:
 		e, _, err := hostname.Parse(c.Value)
-		return err == nil && hostsCover(hostEntries(wide), e), err
+		return err == nil && hostsCover(comparison, hostEntries(wide), e), err
 	case operandPath:
 		compile = glob.Path
 	case operandProgram:
@@ -81,10 +82,10 @@ func covers(wide []Capability, c Capability) (bool, error) {
 	for i, w := range wide {
 		patterns[i] = compile(w.Value)
 	}
-	return glob.Covers(patterns, compile(c.Value))
+	return comparison.Covers(patterns, compile(c.Value))
 }
 
-func hostsCover(wide []hostname.Entry, e hostname.Entry) bool {
+func hostsCover(comparison *glob.Comparison, wide []hostname.Entry, e hostname.Entry) bool {
 	for _, port := range e.Ports() {
 		var patterns []glob.Pattern
 		for _, w := range wide {
@@ -93,7 +94,7 @@ func hostsCover(wide []hostname.Entry, e hostname.Entry) bool {
 			}
 		}
 		// Patterns that are too complex to compare count as not covered.
-		if covered, _ := glob.Covers(patterns, glob.Text(e.Host)); !covered {
+		if covered, _ := comparison.Covers(patterns, glob.Text(e.Host)); !covered {
 			return false
 		}
 	}
@@ -102,13 +103,11 @@ func hostsCover(wide []hostname.Entry, e hostname.Entry) bool {
 
 // fixedPart returns the path that a pattern names before its first wildcard.
 func fixedPart(pattern string) string {
-	for pattern != "*" {
-		if path, ok := glob.Unquote(pattern); ok {
-			return path
-		}
-		pattern = filepath.Dir(pattern)
+	if path, ok := glob.Unquote(pattern); ok {
+		return path
 	}
-	return "/"
+	prefix, _, _ := glob.Text(pattern).Ends()
+	return filepath.Dir("/" + prefix)
 }
 
 // symlinkBeneath returns a symlink between the parent's grant and the child's.
@@ -118,12 +117,19 @@ func symlinkBeneath(wide []Capability, c Capability) string {
 	if c.Kind.operand() != operandPath || slices.ContainsFunc(wide, func(w Capability) bool { return w.Value == "*" }) {
 		return ""
 	}
-	trusted := func(w Capability, path string) bool { return fixedPart(w.Value) == path }
-	for path := fixedPart(c.Value); path != "/"; path = filepath.Dir(path) {
-		if slices.ContainsFunc(wide, func(w Capability) bool { return trusted(w, path) }) {
+	target, path := fixedPart(c.Value), "/"
+	for _, w := range wide {
+		if trusted := fixedPart(w.Value); inside(target, trusted) && len(trusted) > len(path) {
+			path = trusted
+		}
+	}
+	for name := range strings.FieldsFuncSeq(target[len(path):], func(r rune) bool { return r == '/' }) {
+		path = filepath.Join(path, name)
+		info, err := os.Lstat(path)
+		if err != nil {
 			break
 		}
-		if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+		if info.Mode()&fs.ModeSymlink != 0 {
 			return path
 		}
 	}

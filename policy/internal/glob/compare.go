@@ -9,8 +9,11 @@ import (
 // ErrTooComplex is returned when patterns cannot be compared in bounded time.
 var ErrTooComplex = errors.New("the patterns are too complex to compare")
 
-// maxWork bounds the token steps of one comparison, to some tens of ms.
 const maxWork = 20_000_000
+
+// Comparison bounds the work of all the questions asked of it together, since
+// a hostile pattern can have exponentially many states. The zero value is ready.
+type Comparison struct{ work int }
 
 // alphabet returns one character for each set that no pattern tells apart.
 func alphabet(patterns []Pattern) []rune {
@@ -40,7 +43,7 @@ func alphabet(patterns []Pattern) []rune {
 // visit with a shortest text for each state that they can be in together. It
 // stops when visit returns false. It follows no text that has left the first
 // pattern behind if follow is set, and none with a "/" if it is not.
-func explore(patterns []Pattern, follow bool, visit func(text string, matched []byte) bool) error {
+func (c *Comparison) explore(patterns []Pattern, follow bool, visit func(text string, matched []byte) bool) error {
 	offsets := make([]int, len(patterns)+1)
 	for i, p := range patterns {
 		offsets[i+1] = offsets[i] + len(p.tokens) + 1
@@ -56,7 +59,7 @@ func explore(patterns []Pattern, follow bool, visit func(text string, matched []
 	}
 	seen := map[string]bool{}
 	to, key, matched := make([]bool, width), make([]byte, width), make([]byte, len(patterns))
-	chars, work := alphabet(patterns), 0
+	chars := alphabet(patterns)
 	for queue := []node{{state: first}}; len(queue) > 0; queue = queue[1:] {
 		from := queue[0]
 	nextChar:
@@ -65,7 +68,7 @@ func explore(patterns []Pattern, follow bool, visit func(text string, matched []
 				continue
 			}
 			for i, p := range patterns {
-				if work += len(p.tokens) + 1; work > maxWork {
+				if c.work += len(p.tokens) + 1; c.work > maxWork {
 					return ErrTooComplex
 				}
 				lo, hi := offsets[i], offsets[i+1]
@@ -86,7 +89,7 @@ func explore(patterns []Pattern, follow bool, visit func(text string, matched []
 				matched[i] = key[offsets[i+1]-1]
 			}
 			text := appendChar(slices.Clip(from.text), r)
-			work += len(text)
+			c.work += len(text)
 			if !visit(string(text), matched) {
 				return nil
 			}
@@ -97,12 +100,12 @@ func explore(patterns []Pattern, follow bool, visit func(text string, matched []
 }
 
 // Covers reports whether the wide patterns together match all that narrow does.
-func Covers(wide []Pattern, narrow Pattern) (bool, error) {
+func (c *Comparison) Covers(wide []Pattern, narrow Pattern) (bool, error) {
 	if text, ok := narrow.Literal(); ok {
 		return slices.ContainsFunc(wide, func(p Pattern) bool { return p.Match(text) }), nil
 	}
 	covered := true
-	err := explore(append([]Pattern{narrow}, wide...), true, func(_ string, matched []byte) bool {
+	err := c.explore(append([]Pattern{narrow}, wide...), true, func(_ string, matched []byte) bool {
 		covered = matched[0] == 0 || slices.Contains(matched[1:], 1)
 		return covered
 	})
@@ -114,7 +117,7 @@ func Covers(wide []Pattern, narrow Pattern) (bool, error) {
 func Examples(patterns []Pattern) ([]string, error) {
 	var names []string
 	seen := map[string]bool{}
-	err := explore(patterns, false, func(name string, matched []byte) bool {
+	err := new(Comparison).explore(patterns, false, func(name string, matched []byte) bool {
 		if !seen[string(matched)] {
 			seen[string(matched)] = true
 			names = append(names, name)

@@ -227,6 +227,22 @@ func (p Pattern) Ends() (prefix, suffix string, oneStar bool) {
 	return prefix, string(text), wildcards == 1 && stars == 1
 }
 
+// Longest returns the longest literal run of p, which every match contains.
+func (p Pattern) Longest() (longest string) {
+	var text []byte
+	for _, t := range append(p.tokens[:len(p.tokens):len(p.tokens)], token{op: star}) {
+		if t.op == literal {
+			text = appendChar(text, t.char)
+			continue
+		}
+		if len(text) > len(longest) {
+			longest = string(text)
+		}
+		text = text[:0]
+	}
+	return longest
+}
+
 // Match reports whether p matches all of s. It never backtracks, so a hostile
 // name costs at most its length times the pattern's.
 func (p Pattern) Match(s string) bool {

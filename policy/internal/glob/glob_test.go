@@ -16,7 +16,7 @@ func TestBadBytesStayDistinct(t *testing.T) {
 func TestSeveralPatternsCoverTogether(t *testing.T) {
 	wide := []Pattern{Path("/a"), Path("/a/*/**")}
 	for n, want := range []bool{false, false, true} {
-		if got, err := Covers(wide[:n], Path("/a/**")); got != want || err != nil {
+		if got, err := new(Comparison).Covers(wide[:n], Path("/a/**")); got != want || err != nil {
 			t.Errorf("with %d patterns: got %v, %v", n, got, err)
 		}
 	}

@@ -14,8 +14,8 @@ type segment struct {
 	text    string
 	pattern glob.Pattern
 	// Most segments are a plain name or have one "*", and need no automaton.
-	prefix, suffix   string
-	literal, oneStar bool
+	prefix, suffix, longest string
+	literal, oneStar        bool
 	// floating is set after "**", where any number of folders may come first.
 	floating bool
 }
@@ -25,7 +25,7 @@ func (s *segment) match(name string) bool {
 		return name == s.prefix
 	}
 	return len(name) >= len(s.prefix)+len(s.suffix) && strings.HasPrefix(name, s.prefix) &&
-		strings.HasSuffix(name, s.suffix) && (s.oneStar || s.pattern.Match(name))
+		strings.HasSuffix(name, s.suffix) && (s.oneStar || strings.Contains(name, s.longest) && s.pattern.Match(name))
 }
 
 // Class ranks the forms of pattern. The higher wins.
@@ -101,7 +101,7 @@ func parseSegment(text string) (segment, error) {
 		}
 	}
 	pattern, err := glob.Name(text)
-	s := segment{text: text, pattern: pattern}
+	s := segment{text: text, pattern: pattern, longest: pattern.Longest()}
 	s.prefix, s.suffix, s.oneStar = pattern.Ends()
 	_, s.literal = pattern.Literal()
 	return s, err

@@ -1,6 +1,7 @@
 package pathrules
 
 import (
+	"math/bits"
 	"slices"
 	"strings"
 )
@@ -36,8 +37,8 @@ type Dir struct {
 	winner  int
 	waiting []int
 	mask    uint64
-	// settled is set if a subfolder that matches no step has the same Dir.
-	settled bool
+	// plain is the state beneath a subfolder that matches no step.
+	plain *Dir
 	// least and most bound the levels of the folder and all beneath it.
 	least, most int
 }
@@ -91,14 +92,20 @@ func (s *set) add(st step) {
 }
 
 func (s *set) dir(winner int, waiting []int) *Dir {
-	d := &Dir{set: s, winner: winner, waiting: waiting, settled: true, least: s.levels[winner], most: s.levels[winner]}
+	d := &Dir{set: s, winner: winner, waiting: waiting, least: s.levels[winner], most: s.levels[winner]}
+	var floating []int
 	for _, i := range waiting {
 		st := &s.steps[i]
 		d.mask |= 1 << (i % 64)
-		d.settled = d.settled && st.floating
+		if st.floating {
+			floating = append(floating, i)
+		}
 		if !st.excepts {
 			d.least, d.most = min(d.least, s.levels[st.rule]), max(d.most, s.levels[st.rule])
 		}
+	}
+	if d.plain = d; len(floating) < len(waiting) {
+		d.plain = s.dir(winner, floating)
 	}
 	return d
 }
@@ -116,10 +123,22 @@ func (d *Dir) candidates(name string) uint64 {
 	return d.mask & d.set.starts[name[0]] & d.set.ends[name[len(name)-1]]
 }
 
+// matchesNothing tries only the candidates, in no order. It is the fast path.
+func (d *Dir) matchesNothing(candidates uint64, name string) bool {
+	for ; candidates != 0; candidates &= candidates - 1 {
+		for i := bits.TrailingZeros64(candidates); i < len(d.set.steps); i += 64 {
+			if d.set.steps[i].match(name) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // File returns the winner for an entry that is not a folder.
 func (d *Dir) File(name string) int {
 	candidates := d.candidates(name)
-	if candidates == 0 {
+	if d.matchesNothing(candidates, name) {
 		return d.winner
 	}
 	excepted := -1
@@ -140,8 +159,8 @@ func (d *Dir) File(name string) int {
 // Enter returns the state beneath a subfolder.
 func (d *Dir) Enter(name string) *Dir {
 	candidates := d.candidates(name)
-	if candidates == 0 && d.settled {
-		return d
+	if d.matchesNothing(candidates, name) {
+		return d.plain
 	}
 	waiting := make([]int, 0, 128)
 	keep := func(i int) {
