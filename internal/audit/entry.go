@@ -75,7 +75,10 @@ type Executed struct {
 type Violation report.Violation
 
 // Closed records the end of a sandbox.
-type Closed struct{}
+type Closed struct {
+	// Connections were made between commands, by background processes.
+	Connections []report.Connection `json:"connections,omitempty"`
+}
 
 func (Created) event() Event   { return SandboxCreated }
 func (Executed) event() Event  { return CommandExecuted }

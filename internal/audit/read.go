@@ -129,7 +129,8 @@ func (l Log) Verify() (Summary, error) {
 	sound := Summary{Hash: genesis}
 	err = s.each(func(ln line) error {
 		var e Entry
-		want, reason := sound.Count+1, ""
+		var reason string
+		want := sound.Count + 1
 		switch {
 		case json.Unmarshal(ln.text, &e) != nil:
 			reason = "it is cut short or is not an entry"

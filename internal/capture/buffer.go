@@ -14,6 +14,7 @@ package capture
 import (
 	"fmt"
 	"math"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -57,7 +58,7 @@ func (b *Buffer) String() string {
 		return string(b.head)
 	}
 	// If bytes were dropped between the two, each is longer than its share.
-	kept := append(b.head[:len(b.head):len(b.head)], b.tail...)
+	kept := slices.Concat(b.head, b.tail)
 	end, start := 0, len(kept)
 	for range b.limit - b.limit/2 {
 		_, size := utf8.DecodeRune(kept[end:])

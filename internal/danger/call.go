@@ -265,6 +265,9 @@ func (s *scan) run(words []word) string {
 		return s.find(c)
 	case c.interpreter != nil:
 		origin = s.interpret(c)
+	case c.dashes >= 0 && c.files == nil && c.name != "cargo" && listed("rm sh bash git find dd", c.operand(c.dashes)):
+		// Many programs that no table knows run what follows "--".
+		s.subshell(func() string { s.dirs = nil; return s.run(c.operands[c.dashes:]) })
 	case c.name == "git":
 		s.gitAliases(c)
 	}

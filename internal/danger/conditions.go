@@ -51,6 +51,8 @@ func naming(c *call, words string) bool {
 
 func removes(c *call) bool { return naming(c, "rm -rm -rmr") }
 
+func setsValue(c *call) bool { return c.anyOperand(assigns) }
+
 func mirrors(c *call) bool {
 	return slices.ContainsFunc(c.options, func(o option) bool { return o.name == "--del" || strings.HasPrefix(o.name, "--delete") })
 }
@@ -194,7 +196,7 @@ const branchFolders = "origin upstream feature feat fix bugfix hotfix release ch
 func checksOutPaths(c *call) bool {
 	only := c.operand(1)
 	return c.dashes >= 0 && c.dashes < len(c.operands) || len(c.operands) > 2 || c.has("-p --patch --pathspec-from-file") ||
-		listed(". .. :/ Makefile Dockerfile", only) || strings.HasPrefix(only, "./") || strings.HasSuffix(only, "/") ||
+		listed(". .. :/ Makefile Dockerfile README LICENSE Gemfile", only) || strings.HasPrefix(only, "./") || strings.HasSuffix(only, "/") ||
 		strings.Contains(only, "*") || listed(fileEndings, path.Ext(only)) && !withinAny(only, branchFolders)
 }
 

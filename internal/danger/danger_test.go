@@ -135,7 +135,7 @@ func TestSmart(t *testing.T) {
 		"d=build; while x; do rm -rf $d; d=src; done", "d=/tmp/x; sh -c 'rm -rf $d/src'", "d=build rm -rf $d", ". ./env; rm -rf build",
 		"rm -rf build/{a,../src}", "rm -rf build/.*", "rm -rf build/*/x", "rm -rf /tmp/link/", "ln -s $PWD /tmp/y; rm -rf /tmp/y/",
 		"echo src | xargs rm -rf build", "env -C src rm -rf build", "ssh host.test rm -rf /tmp/x", "CDPATH=src; cd build && rm -rf x",
-		"rm -rf $(echo build | sed s/build/src/)", "f() { rm -rf $1; }; f build", "rm -rf ~+/src", "eval cd src; rm -rf build")
+		"rm -rf $(echo build | sed s/build/src/)", "f() { rm -rf $1; }; f build", "rm -rf ~+/src", "x && d=/tmp; cd $d && rm -rf $PWD/src", "eval cd src; rm -rf build")
 	expect(t, sc, DestructiveFind, "find . -delete", "find -L build -delete", "find build -exec rm -r {}/../.. ;")
 	expect(t, sc, DestructiveGit, "git clean -fdx", "git clean -fX -e src", "git reset --hard")
 	expect(t, sc, ServiceManagement, "kill -9 1")

@@ -48,7 +48,8 @@ const (
 
 // interpret scans the code that c runs, and returns the origin of its output.
 func (s *scan) interpret(c *call) string {
-	lang, code := c.interpreter, ""
+	var code string
+	lang := c.interpreter
 	if c.name == "deno" && c.operand(0) == "run" {
 		c.operands = c.operands[len(c.operands)-1:]
 	}
@@ -120,7 +121,11 @@ func (l literal) follows(calls string) bool {
 }
 
 func (s *scan) useLiterals(literals []literal, lang *interpreter) {
+	printing := false // in awk, > redirects only there
 	for i, l := range literals {
+		if at, end := strings.LastIndex(l.before, "print"), strings.LastIndexAny(l.before, ";}"); at != end {
+			printing = at > end
+		}
 		args := []word{{text: l.text}}
 		if l.before == "," {
 			continue
@@ -138,7 +143,7 @@ func (s *scan) useLiterals(literals []literal, lang *interpreter) {
 			s.run(args)
 		case l.follows(shellCalls) && !l.follows(".execute(") || l.follows("os.execute(") || l.ticks && lang.ticks:
 			s.childShell(l.text, nil)
-		case lang.operand && l.follows(">"), l.follows("open(") && len(args) > 1 && strings.ContainsAny(args[1].text, "wa+") && len(args[1].text) < 4,
+		case lang.operand && printing && l.follows(">"), l.follows("open(") && len(args) > 1 && strings.ContainsAny(args[1].text, "wa+") && len(args[1].text) < 4,
 			l.follows("writeFileSync( appendFileSync( writeFile( File.write( file_put_contents("):
 			s.write(args[0], unknown)
 		}
@@ -163,6 +168,11 @@ func splitCode(code string) (skeleton string, literals []literal) {
 			text, _, _ := strings.Cut(code[i+3:], strings.NewReplacer("{", "}", "(", ")").Replace(code[i+2:i+3]))
 			literals = append(literals, literal{text: text, ticks: true})
 			i += len(text) + 3
+		case ch == '/' && startsPattern(out.String()):
+			if end := strings.IndexAny(code[i+1:], "/\n"); end >= 0 && code[i+1+end] == '/' {
+				i += end + 1
+			}
+			out.WriteByte(ch)
 		case ch == '"' || ch == '\'' || ch == '`':
 			closer := code[i : i+1]
 			if triple := strings.Repeat(closer, 3); strings.HasPrefix(code[i:], triple) {
@@ -183,4 +193,10 @@ func splitCode(code string) (skeleton string, literals []literal) {
 		}
 	}
 	return out.String(), literals
+}
+
+// startsPattern reports whether a slash after code opens a regular expression.
+func startsPattern(code string) bool {
+	return code == "" || strings.IndexByte("~(,!{};&|=", code[len(code)-1]) >= 0 ||
+		strings.HasSuffix(code, "if") || strings.HasSuffix(code, "unless")
 }

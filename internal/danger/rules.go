@@ -43,7 +43,7 @@ const (
 
 	sqlClients = "psql pgcli mysql mariadb mycli mysqlsh sqlite sqlite3 litecli duckdb sqlcmd osql isql tsql mssql-cli sqlplus usql " +
 		"clickhouse clickhouse-client cockroach cqlsh snowsql bq trino presto beeline hive spark-sql impala-shell db2 vsql " +
-		"influx turso wrangler sqlite-utils ysqlsh"
+		"influx turso wrangler sqlite-utils ysqlsh heroku"
 	stopVerbs = "stop|restart|try-restart|force-stop|force-reload|disable|mask|kill|isolate|halt|poweroff|reboot|kexec|" +
 		"rescue|emergency|suspend|hibernate|shutdown|unload|bootout|remove|del|delete|down"
 )
@@ -76,7 +76,7 @@ var rules = []rule{
 	{programs: "docker podman nerdctl", names: "--privileged --privileged=true --pid=host /:/host /:/mnt", category: PrivilegeEscalation, why: "it gives a container the host"},
 	{programs: "setcap", category: PrivilegeEscalation, why: "it gives a program capabilities"},
 	{programs: "setpriv", with: "--reuid --ruid --euid", category: PrivilegeEscalation, why: "it runs a command as another user"},
-	{programs: "visudo vipw vigr passwd chpasswd gpasswd usermod useradd userdel adduser deluser groupmod groupdel", unless: "-S --status", category: PrivilegeEscalation, why: whyAccounts},
+	{programs: "chsh visudo vipw vigr passwd chpasswd gpasswd usermod useradd userdel adduser deluser groupmod groupdel", unless: "-S --status", category: PrivilegeEscalation, why: whyAccounts},
 	{programs: "insmod setenforce", category: PrivilegeEscalation, why: "it changes the kernel or its protections"},
 
 	{programs: "dd gdd dcfldd dc3dd", when: ddCopies, category: DiskOperations, why: "it copies raw blocks", victims: ddOutput},
@@ -91,6 +91,7 @@ var rules = []rule{
 	{programs: "zfs zpool dmsetup", sub: "destroy|labelclear|remove|remove_all|wipe_table", category: DiskOperations, why: whyDisk},
 	{programs: "gpart lvm", sub: "destroy|delete|lvremove|vgremove|pvremove|pvcreate|lvreduce", category: DiskOperations, why: whyDisk},
 	{programs: "tune2fs debugfs", with: "-O -w -U", category: DiskOperations, why: whyDisk},
+	{programs: "partx kpartx", with: "-d --delete", category: DiskOperations, why: whyDisk},
 	{programs: "btrfs", sub: "* delete|remove", category: DiskOperations, why: whyDisk},
 	{programs: "nvme diskutil", sub: "format|sanitize|delete-ns|eraseDisk|eraseVolume|zeroDisk|partitionDisk|secureErase", category: DiskOperations, why: whyDisk},
 
@@ -106,6 +107,8 @@ var rules = []rule{
 	{programs: "manage.py django-admin flyway liquibase", sub: "flush|reset_db|clean|dropAll|drop-all", category: SQLDrop, why: whyData},
 	{programs: "bq", sub: "rm", category: SQLDrop, why: whyData},
 	{programs: "prisma", sub: "migrate reset", category: SQLDrop, why: whyData},
+
+	{programs: "sysctl", when: setsValue, category: SystemFileOverwrite, why: "it changes a kernel setting"},
 
 	{programs: "systemctl launchctl supervisorctl initctl sv svcadm rc-update", sub: stopVerbs, category: ServiceManagement, why: whyService},
 	{programs: "service rc-service invoke-rc.d update-rc.d chkconfig", sub: "* off|" + stopVerbs, category: ServiceManagement, why: whyService},
