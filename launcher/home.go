@@ -1,3 +1,5 @@
 package launcher
 
 func (s *Sandbox) keepHome() error { return nil }
+
+func (s *Sandbox) clearKeptHome() error { return nil }

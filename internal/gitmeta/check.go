@@ -1,0 +1,355 @@
+package gitmeta
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/report"
+)
+
+// Finding is a file that a check has moved aside, or that the user should read.
+type Finding struct {
+	Path, Detail, Hint string
+	// Warning is set for a file that commands may change, and that was left alone.
+	Warning bool
+}
+
+// Violation returns the finding as reports hold it.
+func (f Finding) Violation() report.Violation {
+	return report.Violation{Kind: report.KindProtectedFile, Category: "git", Target: f.Path, Detail: f.Detail, Hint: f.Hint}
+}
+
+// check is one pass over what commands have left.
+type check struct {
+	facts
+	start    int64
+	visited  map[string]bool
+	findings []Finding
+}
+
+// Check moves aside whatever has appeared since the survey that git on the host
+// would run. It can be called again and again, but not concurrently.
+func (g *Guard) Check() []Finding { return g.check() }
+
+func (f facts) check() []Finding {
+	c := &check{facts: f, visited: make(map[string]bool)}
+	c.start, _ = strconv.ParseInt(f.get(factStart, ""), 10, 64)
+	for _, path := range f.paths(factAbsent) {
+		c.stillAbsent(path, f.get(factAbsent, path))
+	}
+	for _, path := range f.paths(factInode) {
+		c.stillInPlace(path)
+	}
+	for _, tree := range f.paths(factTree) {
+		c.tree(tree, true)
+	}
+	for _, dir := range f.paths(factGitFolder) {
+		c.gitFolder(dir, true)
+	}
+	if root := f.root(); root != "" {
+		c.autorun()
+		// A fiftieth of the run's time goes to folders that show no sign of change.
+		c.walk(root, time.Now().Add(min(time.Since(time.Unix(0, c.start))/50, 2*time.Second)))
+	}
+	return c.findings
+}
+
+// changed goes by the ctime, which no command can set.
+func (c *check) changed(path string) bool {
+	st, ok := lstat(path)
+	return ok && st.Ctim.Nano() >= c.start
+}
+
+func (c *check) stillAbsent(path, missing string) {
+	// ENOTDIR: what was in the way is a file, which may have become a symlink.
+	if st, ok := lstat(filepath.Dir(missing)); ok && st.Mode&unix.S_IFMT == unix.S_IFLNK {
+		c.moveAside(filepath.Dir(missing), "git would follow it", "")
+		return
+	}
+	for at := missing; ; {
+		c.unlock(filepath.Dir(at))
+		st, ok := lstat(at)
+		if !ok {
+			return
+		}
+		if at == path || st.Mode&unix.S_IFMT == unix.S_IFLNK || !hostpath.Within(path, at) {
+			c.moveAside(at, "git would run or obey it", "")
+			return
+		}
+		next, _, _ := strings.Cut(path[len(at)+1:], "/")
+		at += "/" + next
+	}
+}
+
+// stillInPlace looks at a path whose mount may be gone: the kernel drops a mount
+// when the host replaces the file beneath it, as `git config` does.
+func (c *check) stillInPlace(path string) {
+	st, ok := lstat(path)
+	inode := fmt.Sprint(st.Ino)
+	switch {
+	case !ok:
+	case c.has(factConfig, path):
+		if c.changed(path) || inode != c.get(factInode, path) {
+			c.config(path)
+		}
+	case inode != c.get(factInode, path):
+		c.set(factInode, path, inode)
+		c.findings = append(c.findings, Finding{Path: path, Hint: "read it before your next git command",
+			Detail: path + " was replaced from outside during the run, so it was no longer read-only inside"})
+	}
+}
+
+// tree checks the repository in a work tree. Unless strict, files from before
+// the run are taken for the user's.
+func (c *check) tree(tree string, strict bool) {
+	if c.visited[tree+"/"] {
+		return
+	}
+	c.visited[tree+"/"] = strict
+	c.unlock(tree)
+	c.unlock(tree + "/.git")
+	r, ok := openRepo(tree)
+	if !ok {
+		return
+	}
+	c.gitFolder(r.dir, strict)
+	if !c.writable(tree) && !c.writable(r.dir) && !hostpath.Within(c.root(), tree) {
+		return
+	}
+	if c.has(factPlainIndex, r.dir) && c.get(factPlainIndex, r.dir) == stampOf(r.dir+"/index") && !c.changedSharedIndex(r.dir) {
+		return
+	}
+	links, err := r.gitlinks()
+	if err != nil && c.changed(r.dir+"/index") {
+		c.moveAside(r.dir+"/index", "it cannot be read, and may name a repository for git to enter", "")
+	}
+	for _, link := range links {
+		if sub := realPath(tree + "/" + link); c.writable(sub) {
+			c.tree(sub, strict || c.changed(r.dir+"/index"))
+		}
+	}
+}
+
+func (c *check) changedSharedIndex(dir string) bool {
+	return slices.ContainsFunc(c.list(dir), func(e fs.DirEntry) bool {
+		return strings.HasPrefix(e.Name(), "sharedindex.") && c.changed(dir+"/"+e.Name())
+	})
+}
+
+func (c *check) gitFolder(dir string, strict bool) {
+	if c.visited[dir] || !c.writable(dir) {
+		return
+	}
+	c.visited[dir] = strict
+	c.unlock(dir)
+	suspect := func(path string) bool { return c.changed(path) || strict && exists(path) }
+	if !c.has(factGitFolder, dir) {
+		if r := repoAt(dir, ""); r.isLinked() {
+			c.gitFolder(r.common, strict && c.changed(dir+"/commondir") && c.changed(r.common+"/config"))
+		} else if suspect(dir + "/commondir") {
+			c.moveAside(dir+"/commondir", "git would take its config and hooks from there", "")
+		}
+		for _, name := range [...]string{"/config", "/config.worktree"} {
+			if suspect(dir + name) {
+				c.config(dir + name)
+			}
+		}
+		c.hooks(dir+"/hooks", suspect)
+	}
+	c.sequence(dir)
+	for _, twin := range append(moduleFolders(dir+"/modules", c.subfolders, 0), c.subfolders(dir+"/worktrees")...) {
+		c.gitFolder(twin, strict)
+	}
+}
+
+func (c *check) hooks(dir string, suspect func(string) bool) {
+	if st, _ := lstat(dir); st.Mode&unix.S_IFMT == unix.S_IFLNK {
+		if suspect(dir) {
+			c.moveAside(dir, "git would run the hooks that it leads to", "")
+		}
+		return
+	}
+	for _, e := range c.list(dir) {
+		// No hook has a dot in its name: those are samples, or were moved aside.
+		if path := dir + "/" + e.Name(); !strings.Contains(e.Name(), ".") && !e.IsDir() && suspect(path) {
+			c.moveAside(path, "git would run it", "")
+		}
+	}
+}
+
+// config keeps the settings that are inert, or were there before.
+func (c *check) config(path string) {
+	entries, err := readConfig(path)
+	if st, _ := lstat(path); err != nil || st.Mode&unix.S_IFMT != unix.S_IFREG {
+		c.moveAside(path, "it is not a plain git config file", "")
+		return
+	}
+	var dropped []string
+	before := strings.Fields(c.get(factConfig, path))
+	entries = slices.DeleteFunc(entries, func(e entry) bool {
+		ownTree := e.name() == "core.worktree" && c.writable(realPath(from(filepath.Dir(path), e.value)))
+		drop := !e.inert() && !ownTree && !slices.Contains(before, e.digest())
+		if drop && len(dropped) < 5 && !slices.Contains(dropped, e.name()) {
+			dropped = append(dropped, e.name())
+		}
+		return drop
+	})
+	if len(dropped) > 0 {
+		c.moveAside(path, "it sets "+strings.Join(dropped, ", ")+", which could have git run a program",
+			formatConfig("isolate took out settings that were made during a sandboxed run.", entries))
+	}
+}
+
+// sequence looks at what `git rebase --continue` and its kin would run.
+func (c *check) sequence(dir string) {
+	const todo, strategy, options = "/rebase-merge/git-rebase-todo", "/rebase-merge/strategy", "/sequencer/opts"
+	for _, name := range [...]string{todo, strategy, options} {
+		path, folder := dir+name, filepath.Dir(dir+name)
+		st, ok := lstat(folder)
+		if ok && st.Mode&unix.S_IFMT == unix.S_IFLNK {
+			c.moveAside(folder, "git would take the steps of a rebase from there", "")
+		}
+		if c.unlock(folder); !ok || !exists(path) || !c.changed(path) && !c.changed(folder) {
+			continue
+		}
+		text, err := readText(path)
+		if file, _ := lstat(path); err != nil || file.Mode&unix.S_IFMT != unix.S_IFREG {
+			c.moveAside(path, "it is not a plain file", "")
+			continue
+		}
+		switch name {
+		case todo:
+			if rest := withoutExec(text); rest != text {
+				c.moveAside(path, "`git rebase --continue` would run its exec lines", rest+"\n")
+			}
+		case strategy:
+			if !builtInStrategy(strings.TrimSpace(text)) {
+				c.moveAside(path, "git would run the merge strategy that it names", "")
+			}
+		case options:
+			if entries, err := parseConfig(text); err != nil || !builtInStrategy(lastValue(entries, "options", "strategy")) {
+				c.moveAside(path, "git would run the merge strategy that it names", "")
+			}
+		}
+	}
+}
+
+func builtInStrategy(name string) bool {
+	return slices.Contains([]string{"", "ort", "recursive", "resolve", "octopus", "ours", "subtree"}, name)
+}
+
+func withoutExec(todo string) string {
+	var kept strings.Builder
+	for line := range strings.Lines(todo) {
+		if step := strings.TrimSpace(line); !strings.HasPrefix(step, "x") && !strings.HasPrefix(step, "exec") {
+			kept.WriteString(line)
+		}
+	}
+	return kept.String()
+}
+
+// walk looks for repositories that no index names. It enters each changed folder
+// that it sees, and the others, nearest first, until the deadline.
+func (c *check) walk(root string, deadline time.Time) {
+	for changed, unchanged := []string{root}, []string(nil); ; {
+		var dir string
+		switch {
+		case len(changed) > 0:
+			dir, changed = changed[len(changed)-1], changed[:len(changed)-1]
+		case len(unchanged) > 0 && time.Now().Before(deadline):
+			dir, unchanged = unchanged[0], unchanged[1:]
+		default:
+			return
+		}
+		entries := c.list(dir)
+		if c.folder(dir, entries) {
+			continue
+		}
+		for _, e := range entries {
+			switch path := dir + "/" + e.Name(); {
+			case !e.IsDir() || e.Name() == ".git":
+			case c.changed(path):
+				changed = append(changed, path)
+			default:
+				unchanged = append(unchanged, path)
+			}
+		}
+	}
+}
+
+// folder checks one folder of the walk, and reports whether it is a bare repository.
+func (c *check) folder(dir string, entries []fs.DirEntry) (bare bool) {
+	for _, e := range entries {
+		switch path := dir + "/" + e.Name(); e.Name() {
+		case ".git":
+			c.tree(dir, false)
+		case ".envrc":
+			if stamp := stampOf(path); dir != c.root() && c.changed(path) && c.get(factAutorun, path) != stamp {
+				c.set(factAutorun, path, stamp)
+				c.warn(path)
+			}
+		case "HEAD":
+			switch {
+			case !looksLikeGitFolder(dir):
+			case exists(dir + "/.git"):
+				// Git falls back on this layout as soon as the .git beside it is damaged.
+				if c.changed(dir) || c.changed(dir+"/.git") {
+					c.moveAside(path, "it makes git take "+dir+" itself for a git folder", "")
+				}
+			default:
+				c.gitFolder(dir, c.changed(path) && c.changed(dir+"/config"))
+				bare = dir != c.root()
+			}
+		}
+	}
+	return bare
+}
+
+// unlock gives the owner back the access to a folder that a command took away to
+// hide something: git needs less of it than a check does.
+func (c *check) unlock(dir string) {
+	st, ok := lstat(dir)
+	if ok && st.Mode&unix.S_IFMT == unix.S_IFDIR && st.Mode&0o500 != 0o500 && st.Ctim.Nano() >= c.start && c.writable(dir) {
+		_ = chmodFolder(dir, st.Mode|0o500) // then it is another user's, and no command's doing
+	}
+}
+
+func (c *check) list(dir string) []fs.DirEntry {
+	c.unlock(dir)
+	return list(dir)
+}
+
+func (c *check) subfolders(dir string) []string {
+	for _, e := range c.list(dir) {
+		c.unlock(dir + "/" + e.Name())
+	}
+	return subfolders(dir)
+}
+
+// moveAside renames a file, and puts the replacement in its place unless that is "".
+func (c *check) moveAside(path, why, replacement string) {
+	if !c.writable(filepath.Dir(path)) || c.lifted(path) {
+		return
+	}
+	f := Finding{Path: path}
+	switch aside, err := setAside(path, replacement); {
+	case errors.Is(err, fs.ErrNotExist):
+		return // another sandbox's check was first
+	case err != nil:
+		f.Detail = fmt.Sprintf("%s was written during the run, and %s; moving it aside failed: %v", path, why, err)
+		f.Hint = "remove it before your next git command"
+	default:
+		f.Detail = fmt.Sprintf("%s was written during the run, and %s; it is now %s", path, why, aside)
+		f.Hint = "if you want it, read it and move it back"
+	}
+	c.findings = append(c.findings, f)
+}

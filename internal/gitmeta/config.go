@@ -1,0 +1,185 @@
+package gitmeta
+
+import (
+	"errors"
+	"strings"
+)
+
+// entry is one setting of a config file. Section and key are in lower case.
+type entry struct {
+	section, subsection, key, value string
+	// bare is set for a key without "=", which means true.
+	bare bool
+}
+
+// name leaves out the subsection's text: "remote.*.url".
+func (e entry) name() string {
+	if e.subsection != "" {
+		return e.section + ".*." + e.key
+	}
+	return e.section + "." + e.key
+}
+
+var errSyntax = errors.New("not valid as git config")
+
+const blanks = " \t\r"
+
+// parseConfig follows git-config(1). With an error it returns the entries that
+// came before it.
+func parseConfig(text string) (entries []entry, err error) {
+	if strings.Contains(text, "\x00") {
+		return nil, errSyntax
+	}
+	text = strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")
+	var header entry
+	for {
+		switch text = strings.TrimLeft(text, blanks+"\n"); {
+		case text == "":
+			return entries, nil
+		case text[0] == '#' || text[0] == ';':
+			_, text, _ = strings.Cut(text, "\n")
+		case text[0] == '[':
+			if header, text, err = parseHeader(text[1:]); err != nil {
+				return entries, err
+			}
+		default:
+			e := header
+			if text, err = parseSetting(&e, text); err != nil {
+				return entries, err
+			}
+			entries = append(entries, e)
+		}
+	}
+}
+
+func cutName(text, extra string) (name, rest string) {
+	end := strings.IndexFunc(text, func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune(extra, r)
+	})
+	if end < 0 {
+		end = len(text)
+	}
+	return strings.ToLower(text[:end]), text[end:]
+}
+
+func parseHeader(text string) (e entry, rest string, err error) {
+	name, text := cutName(text, "-.")
+	var dotted bool
+	if e.section, e.subsection, dotted = strings.Cut(name, "."); e.section == "" {
+		return e, "", errSyntax
+	}
+	if rest, ok := strings.CutPrefix(text, "]"); ok {
+		return e, rest, nil
+	}
+	quoted, ok := strings.CutPrefix(strings.TrimLeft(text, blanks), `"`)
+	if !ok || text[0] == '"' {
+		return e, "", errSyntax
+	}
+	sub := []byte(e.subsection)
+	if dotted {
+		sub = append(sub, '.')
+	}
+	for i := 0; i < len(quoted)-1 && quoted[i] != '\n'; i++ {
+		if quoted[i] == '"' {
+			if e.subsection = string(sub); quoted[i+1] == ']' {
+				return e, quoted[i+2:], nil
+			}
+			break
+		}
+		if quoted[i] == '\\' && quoted[i+1] != '\n' {
+			i++
+		}
+		sub = append(sub, quoted[i])
+	}
+	return e, "", errSyntax
+}
+
+func parseSetting(e *entry, text string) (rest string, err error) {
+	if e.key, text = cutName(text, "-"); e.key == "" || e.key[0] < 'a' || e.section == "" {
+		return "", errSyntax
+	}
+	switch text = strings.TrimLeft(text, " \t"); {
+	case text == "" || text[0] == '\n':
+		e.bare = true
+		return text, nil
+	case text[0] != '=':
+		return "", errSyntax
+	}
+	e.value, rest, err = parseValue(text[1:])
+	return rest, err
+}
+
+func parseValue(text string) (value, rest string, err error) {
+	var out []byte
+	quoted, kept, i := false, 0, 0
+	for ; i < len(text) && text[i] != '\n'; i++ {
+		switch c := text[i]; {
+		case !quoted && strings.IndexByte(blanks, c) >= 0:
+			if len(out) > 0 {
+				out = append(out, c)
+			}
+			continue
+		case !quoted && (c == '#' || c == ';'):
+			_, rest, _ = strings.Cut(text[i:], "\n")
+			return string(out[:kept]), rest, nil
+		case c == '"':
+			quoted = !quoted
+		case c != '\\':
+			out = append(out, c)
+		case i+1 == len(text):
+		case text[i+1] == '\n':
+			i++
+		default:
+			i++
+			escape := strings.IndexByte(`ntb\"`, text[i])
+			if escape < 0 {
+				return "", "", errSyntax
+			}
+			out = append(out, "\n\t\b\\\""[escape])
+		}
+		kept = len(out)
+	}
+	if quoted {
+		return "", "", errSyntax
+	}
+	return string(out[:kept]), text[i:], nil
+}
+
+// formatConfig never returns "".
+func formatConfig(comment string, entries []entry) string {
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+	var b strings.Builder
+	b.WriteString("# " + comment + "\n")
+	for i, e := range entries {
+		switch {
+		case i > 0 && e.section == entries[i-1].section && e.subsection == entries[i-1].subsection:
+		case e.subsection == "":
+			b.WriteString("[" + e.section + "]\n")
+		default:
+			b.WriteString("[" + e.section + ` "` + escape.Replace(e.subsection) + "\"]\n")
+		}
+		if b.WriteString("\t" + e.key); !e.bare {
+			b.WriteString(` = "` + escape.Replace(e.value) + `"`)
+		}
+		b.WriteByte('\n')
+	}
+	return b.String()
+}
+
+func readConfig(path string) ([]entry, error) {
+	text, err := readText(path)
+	if err != nil {
+		return nil, err
+	}
+	return parseConfig(text)
+}
+
+// lastValue returns the value that wins for a name without a subsection.
+func lastValue(entries []entry, section, key string) (value string) {
+	for _, e := range entries {
+		if e.section == section && e.subsection == "" && e.key == key {
+			value = e.value
+		}
+	}
+	return value
+}

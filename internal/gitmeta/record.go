@@ -1,0 +1,104 @@
+package gitmeta
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A record is a survey on disk, locked for as long as its sandbox lives. One that
+// is not locked belongs to a launcher that was killed before it could check.
+
+// Record stores g in dir until the returned function is called.
+func (g *Guard) Record(dir string) (remove func(), err error) {
+	// What another sandbox has planted but not yet been checked for is not the user's.
+	for _, path := range records(dir, g.root()) {
+		if other, err := readRecord(path); err == nil {
+			for _, absent := range other.paths(factAbsent) {
+				g.set(factAbsent, absent, other.get(factAbsent, absent))
+			}
+			break
+		}
+	}
+	path := dir + "/" + digest(g.root()) + "-" + rand.Text()
+	create := func() (int, error) {
+		return unix.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+	}
+	fd, err := create()
+	if errors.Is(err, unix.ENOENT) && os.MkdirAll(dir, 0o700) == nil {
+		fd, err = create()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", dir, err)
+	}
+	f := os.NewFile(uintptr(fd), path)
+	remove = func() {
+		_ = unix.Unlink(path) // if it stays, the next run checks once more
+		f.Close()
+	}
+	if err = unix.Flock(fd, unix.LOCK_EX); err == nil {
+		_, err = f.Write(g.encode())
+	}
+	if err != nil {
+		remove()
+		return nil, err
+	}
+	return remove, nil
+}
+
+// Recover does the checks that killed launchers owe, for the workspace root or,
+// if that is "*", for all.
+func Recover(dir, root string) (findings []Finding, err error) {
+	for _, path := range records(dir, root) {
+		found, recordErr := recoverRecord(path)
+		findings, err = append(findings, found...), errors.Join(err, recordErr)
+	}
+	return findings, err
+}
+
+func recoverRecord(path string) ([]Finding, error) {
+	f, size, err := openRegular(path)
+	if err != nil {
+		return nil, nil //nolint:nilerr // its sandbox has just closed
+	}
+	defer f.Close()
+	if unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
+		return nil, nil //nolint:nilerr // its sandbox lives
+	}
+	st, ok := lstat(path)
+	if !ok || size == 0 && time.Since(time.Unix(st.Ctim.Unix())) < time.Minute {
+		return nil, nil // just closed, or about to be locked
+	}
+	var findings []Finding
+	if size > 0 {
+		survey, err := readRecord(path)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		findings = survey.check()
+	}
+	return findings, os.Remove(path)
+}
+
+func records(dir, root string) (paths []string) {
+	prefix := digest(root)
+	for _, e := range list(dir) {
+		if root == "*" || strings.HasPrefix(e.Name(), prefix) {
+			paths = append(paths, dir+"/"+e.Name())
+		}
+	}
+	return paths
+}
+
+func readRecord(path string) (facts, error) {
+	text, err := readText(path)
+	if err != nil {
+		return nil, err
+	}
+	return decodeFacts(text)
+}
