@@ -10,12 +10,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"testing"
 
 	"github.com/isolate/isolate/e2e/internal/probe"
 )
 
-// bin holds isolate, the probe and bare.toml, and comes first on PATH.
+// bin comes first on PATH. It holds isolate, the probe, bare.toml and profile.bpf,
+// a compiled OCI profile that allows every call but mkdir.
 var bin string
 
 // barePolicy is for tests of containment. It shows the probe, and has the scanner
@@ -23,6 +25,9 @@ var bin string
 const barePolicy = `
 [sandbox]
 read_only = ["probe"]
+
+[shell]
+dangerous_commands = "off"
 `
 
 func TestMain(m *testing.M) {
@@ -50,6 +55,7 @@ func install() (err error) {
 	}
 	return errors.Join(err,
 		copyProgram("/proc/self/exe", bin+"/probe"),
+		copyProgram("testdata/no-mkdir-"+runtime.GOARCH+".bpf", bin+"/profile.bpf"),
 		os.WriteFile(bin+"/bare.toml", []byte(barePolicy), 0o644),
 		os.Setenv("PATH", bin+":"+os.Getenv("PATH")))
 }

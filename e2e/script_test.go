@@ -60,6 +60,7 @@ func setUpScript(env *testscript.Env) error {
 	env.Setenv("HOME", env.WorkDir+"/home")
 	env.Setenv("BARE", bin+"/bare.toml")
 	env.Setenv("BIN", bin)
+	env.Setenv("PROFILE", bin+"/profile.bpf")
 	env.Setenv("UID", strconv.Itoa(os.Geteuid()))
 	env.Setenv("PATH", bin+":/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin")
 	env.Setenv("HOST_PATH", os.Getenv("PATH"))

@@ -84,7 +84,7 @@ func TestTerminalCtrlC(t *testing.T) {
 
 	// In a pipeline the terminal stays cooked, and sends the signal itself.
 	term.say("isolate run -c 'trap \"echo caught$((1+1)) >&2; exit\" INT; echo up$((1+1)); while sleep 0.1; do :; done' | cat\n", "up2")
-	term.say("\x03", "caught2")
+	term.say("\x03", "caught2(?s:.*)host> ")
 }
 
 func TestTerminalCtrlZ(t *testing.T) {
@@ -106,7 +106,7 @@ func TestTerminalResize(t *testing.T) {
 	if err := pty.Setsize(term.master, &pty.Winsize{Rows: 40, Cols: 120}); err != nil {
 		t.Fatal(err)
 	}
-	term.expect("40 120")
+	term.expect("40 120(?s:.*)host> ")
 }
 
 func TestTerminalInteractiveBash(t *testing.T) {
@@ -137,12 +137,12 @@ func TestTerminalIsNotReadFromTheBackground(t *testing.T) {
 	term.say("set -b; isolate run -c 'read x; echo got-$x' &\n", "Stopped")
 	term.say("echo for-the-$((1+1))\n", "for-the-2")
 	term.say("fg\n", "isolate run")
-	term.say("word\n", "got-word")
+	term.say("word\n", "got-word(?s:.*)host> ")
 }
 
 func TestTerminalCannotBeTypedInto(t *testing.T) {
 	term := newTerminal(t)
 	// Newer kernels may refuse it to everyone, with EIO. Only the filter says EPERM.
 	term.say("probe call tiocsti\n", `(ok|input/output error)(?s:.*)host> `)
-	term.say("\nisolate run --seccomp nested -- probe call tiocsti\n", `operation not permitted`)
+	term.say("\nisolate run --seccomp nested -- probe call tiocsti\n", `operation not permitted(?s:.*)host> `)
 }

@@ -3,6 +3,7 @@ package launcher
 import (
 	"slices"
 
+	"github.com/isolate/isolate/internal/audit"
 	"github.com/isolate/isolate/report"
 )
 
@@ -64,11 +65,30 @@ func (s *Sandbox) noteEvent(add func(*Summary) bool) (added bool) {
 
 // violated records a violation in reports and the audit log. A repeat is dropped.
 func (s *Sandbox) violated(v report.Violation) {
-	s.noteEvent(func(m *Summary) bool { return addEvent(&m.Violations, v) })
+	s.secrets.maskViolation(&v)
+	if s.noteEvent(func(m *Summary) bool { return addEvent(&m.Violations, v) }) {
+		s.record(audit.Violation(v))
+	}
 }
 
-// connected does the same for a host that was reached.
+// violatedItself is the same for a violation that is known to be this command's.
+func (e *execution) violatedItself(v report.Violation) {
+	e.secrets.maskViolation(&v)
+	e.mu.Lock()
+	events := &e.summary
+	if slices.Contains(e.executions, e) {
+		events = &e.events
+	}
+	added := addEvent(&events.Violations, v)
+	e.mu.Unlock()
+	if added {
+		e.record(audit.Violation(v))
+	}
+}
+
+// connected records a host that was reached.
 func (s *Sandbox) connected(c report.Connection) {
+	s.secrets.mask(&c.Host)
 	s.noteEvent(func(m *Summary) bool { return addEvent(&m.Connections, c) })
 }
 

@@ -15,6 +15,7 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/isolate/isolate/internal/audit"
 	"github.com/isolate/isolate/launcher/internal/stdio"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -66,24 +67,25 @@ func collect(opts []Option) options {
 func Run(ctx context.Context, p *policy.Policy, c Command, opts ...Option) (*report.Report, error) {
 	s := newSandbox(p, opts)
 	s.single = true
-	if err := s.start(ctx); err != nil {
-		return failed(s.newReport(c), errors.Join(err, s.Close()))
+	defer s.secrets.wipe()
+	e := s.newExecution(c)
+	err := s.start(ctx)
+	if err != nil {
+		e.fail(err)
+	} else {
+		if c.Foreground {
+			// It lasts to the end, so that a second Ctrl-C does not cut a merge short.
+			s.job = stdio.NewJob()
+			defer s.job.Close()
+		}
+		err = e.execute(ctx)
 	}
-	if c.Foreground {
-		// It lasts through Close, so that a second Ctrl-C does not cut that short.
-		s.job = stdio.NewJob()
-		defer s.job.Close()
+	if closeErr := s.tearDown(); closeErr != nil {
+		err = errors.Join(err, closeErr)
+		e.fail(err)
 	}
-	r, err := s.Run(ctx, c)
-	if closeErr := s.Close(); closeErr != nil {
-		r, err = failed(r, errors.Join(err, closeErr))
-	}
-	s.Summary().addTo(r)
-	return r, err
-}
-
-// failed records in r that isolate itself failed.
-func failed(r *report.Report, err error) (*report.Report, error) {
-	r.Status, r.ExitCode, r.Error = report.Error, report.ExitFailure, err.Error()
-	return r, err
+	s.Summary().addTo(e.report)
+	s.secrets.maskReport(e.report)
+	s.record(append(outcome(*e.report, e.ownViolations), audit.Closed{})...)
+	return e.report, s.secrets.maskError(err)
 }

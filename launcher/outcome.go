@@ -12,8 +12,8 @@ import (
 	"github.com/isolate/isolate/report"
 )
 
-// record fills in the report of a command that ran.
-func (e *execution) record(exit nsinit.Exit) {
+// describeExit fills in the report of a command that ran.
+func (e *execution) describeExit(exit nsinit.Exit) {
 	r := e.report
 	r.DurationMS, r.CPUMS = milliseconds(exit.Duration), new(milliseconds(exit.CPU))
 	if e.usage.HasCPUTime {
@@ -64,11 +64,11 @@ func (e *execution) overLimit(category, flag, detail string) {
 func (e *execution) notStarted(err error) error {
 	var failure *nsinit.Failure
 	if !errors.As(err, &failure) {
-		return e.blame(err)
+		return err
 	}
 	if e.limits.Memory > 0 && failure.Errno == unix.ENOMEM {
 		e.exceeded = report.OOM
-		e.record(nsinit.Exit{})
+		e.describeExit(nsinit.Exit{})
 		return nil
 	}
 	if !failure.Exec {

@@ -52,7 +52,7 @@ func createReport(p *policy.Policy, path string, o options) (*ReportFile, error)
 	if err != nil {
 		return nil, err
 	}
-	hostile := plan.Hostile(p, host)
+	_, hostile := plan.Locate(p, host)
 	reachable := func(path string) bool {
 		return slices.ContainsFunc(hostile, func(dir string) bool { return hostpath.Within(path, dir) })
 	}

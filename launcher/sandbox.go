@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/isolate/isolate/cgroups"
+	"github.com/isolate/isolate/internal/audit"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/launcher/internal/stdio"
 	"github.com/isolate/isolate/nsinit"
@@ -38,6 +39,11 @@ type Sandbox struct {
 	group    *cgroups.Group // nil where the host offers none
 	rlimits  []nsinit.Rlimit
 	enforced report.Enforced
+	secrets  secrets
+	log      *audit.Log // nil if none is kept
+	programs func() (*programs, error)
+	// gates are the goroutines that judge execve calls.
+	gates sync.WaitGroup
 	// cleanups run last to first, when no process is left.
 	cleanups []func() error
 	// lastLooks run before that, while files can still be opened inside.
@@ -70,6 +76,7 @@ func Start(ctx context.Context, p *policy.Policy, opts ...Option) (*Sandbox, err
 		}
 	}
 	if err != nil {
+		err = s.secrets.maskError(err)
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
@@ -81,7 +88,14 @@ func newSandbox(p *policy.Policy, opts []Option) *Sandbox {
 	}
 	var id [8]byte
 	rand.Read(id[:])
-	return &Sandbox{id: hex.EncodeToString(id[:]), policy: p, options: collect(opts)}
+	s := &Sandbox{id: hex.EncodeToString(id[:]), policy: p, options: collect(opts), secrets: findSecrets(p, os.Environ())}
+	s.programs = sync.OnceValues(s.findPrograms)
+	notify := s.notify
+	s.notify = func(text string) {
+		s.secrets.mask(&text)
+		notify(text)
+	}
+	return s
 }
 
 // ID returns the name that the sandbox has in reports.
@@ -121,35 +135,43 @@ func (s *Sandbox) inside(name string) string {
 // that were running return [ErrClosed]. Later calls return the same result.
 func (s *Sandbox) Close() error {
 	s.closing.Do(func() {
-		s.mu.Lock()
-		s.closed = true
-		s.mu.Unlock()
-		var errs []error
-		for _, look := range s.lastLooks {
-			look()
-		}
-		if s.init != nil {
-			s.init.Kill()
-		}
-		s.running.Wait()
-		// The cgroup goes while the kernel takes the namespaces apart.
-		if s.group != nil {
-			errs = append(errs, s.group.Remove())
-		}
-		if s.init != nil {
-			s.init.Close()
-		}
-		for _, cleanup := range slices.Backward(s.cleanups) {
-			errs = append(errs, cleanup())
-		}
-		if s.plan != nil {
-			s.plan.Close()
-		}
-		if err := errors.Join(errs...); err != nil {
-			s.closeErr = fmt.Errorf("close the sandbox: %w", err)
-		}
+		s.closeErr = s.secrets.maskError(s.tearDown())
+		s.record(audit.Closed{Connections: s.Summary().Connections})
+		s.secrets.wipe()
 	})
 	return s.closeErr
+}
+
+func (s *Sandbox) tearDown() error {
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	for _, look := range s.lastLooks {
+		look()
+	}
+	if s.init != nil {
+		s.init.Kill()
+	}
+	s.running.Wait()
+	var errs []error
+	// The cgroup goes while the kernel takes the namespaces apart.
+	if s.group != nil {
+		errs = append(errs, s.group.Remove())
+	}
+	if s.init != nil {
+		s.init.Close()
+	}
+	s.gates.Wait()
+	for _, cleanup := range slices.Backward(s.cleanups) {
+		errs = append(errs, cleanup())
+	}
+	if s.plan != nil {
+		s.plan.Close()
+	}
+	if err := errors.Join(errs...); err != nil {
+		return fmt.Errorf("close the sandbox: %w", err)
+	}
+	return nil
 }
 
 // onClose adds a step to Close. It must be called before the sandbox is shared.

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/isolate/isolate/internal/xdg"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/nsinit"
+	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/seccomp"
 )
 
@@ -32,19 +34,24 @@ func (s *Sandbox) start(ctx context.Context) error {
 	if s.init, err = nsinit.Start(sealedProgram); err != nil {
 		return explain(err)
 	}
-	if err := s.layOut(); err != nil {
+	err = s.layOut(s.keepHome, s.showToolchains, s.overlayCaches, s.protectGit,
+		s.chooseFilters, s.guardOwnFiles, s.guardLog, s.applyFileRules, s.planNetwork)
+	if err != nil {
 		return err
 	}
-	for _, notice := range s.plan.Notices {
+	for _, notice := range append(s.policy.Notices(), s.plan.Notices...) {
 		s.notify(notice)
 	}
 	s.spec.Hostname, s.spec.Mounts, s.spec.ScratchSize = plan.Hostname, s.plan.Mounts(), s.policy.Limits().TmpSize
 	s.init.Setup(&s.spec)
-	return s.limit()
+	if err := s.limit(); err != nil {
+		return err
+	}
+	return s.openLog()
 }
 
-// layOut decides what the sandbox holds.
-func (s *Sandbox) layOut() error {
+// layOut plans what the policy grants, and then has each step add to the plan.
+func (s *Sandbox) layOut(steps ...func() error) error {
 	host, err := s.host()
 	if err != nil {
 		return err
@@ -52,16 +59,13 @@ func (s *Sandbox) layOut() error {
 	if s.plan, err = plan.New(s.policy, host); err != nil {
 		return err
 	}
-	for _, step := range []func() error{
-		s.keepHome,
-		s.showToolchains,
-		s.overlayCaches,
-		s.protectGit,
-		s.applyFileRules,
-		s.planNetwork,
-		s.chooseFilters,
-		s.guardOwnFiles,
-	} {
+	s.secrets.removeFrom(&s.plan.Env)
+	rooted, err := s.policy.Rooted(cmp.Or(s.plan.Root, policy.RootNone), s.plan.RootAliases(s.policy)...)
+	if err != nil {
+		return err
+	}
+	s.policy = rooted
+	for _, step := range steps {
 		if err := step(); err != nil {
 			return err
 		}

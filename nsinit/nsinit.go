@@ -50,6 +50,7 @@ const (
 	Mask    = wire.Mask
 	Overlay = wire.Overlay
 	Fuse    = wire.Fuse
+	Reopen  = wire.Reopen
 )
 
 // ErrGone is the error of calls on a sandbox whose PID 1 has ended.

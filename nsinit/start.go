@@ -21,7 +21,7 @@ const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNS |
 // setupCapabilities are what PID 1 holds, in its own user namespace, until the
 // sandbox is built. Overlayfs keeps them for its own work on the layers.
 var setupCapabilities = [...]uintptr{
-	unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_NET_BIND_SERVICE,
+	unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_NET_BIND_SERVICE, unix.CAP_NET_RAW,
 	unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH, unix.CAP_FOWNER, unix.CAP_CHOWN, unix.CAP_FSETID,
 }
 

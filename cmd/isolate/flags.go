@@ -32,8 +32,22 @@ var sandboxFlags = []keyFlag{
 	{"device", "PATH", "sandbox.devices", "also show a device, such as /dev/kvm"},
 	{"seccomp", "NAME|FILE", "sandbox.seccomp", "default, debug (ptrace, perf), nested (user namespaces) or compiled BPF"},
 	{"env", "NAME[=VALUE]", "env.pass", "pass or set a variable; NAME may be a glob"},
+	{"secret", "NAME", "env.secrets", "pass a variable, and keep its value out of reports and logs"},
 	{"grant", "Kind(value)", "capabilities", "grant a capability"},
-	{"label", "NAME", "label", "name the run in its report"},
+	{"trust", "SCORE", "trust", "0 to 1; below 0.6 the command can only read (default 0.7)"},
+	{"label", "NAME", "label", "name the run in its report and the audit log"},
+}
+
+var shellFlags = []keyFlag{
+	{"dangerous", "off|manual|smart", "shell.dangerous_commands", "what the danger scanner refuses (default manual)"},
+	{"allow-command", "SCRIPT", "shell.allow", "let exactly this command past the scanner"},
+	{"allow-category", "NAME", "shell.allow_categories", "let a category past the scanner"},
+	{"watch-exec", "", "shell.watch_exec", "also scan every program that is started inside"},
+	{"scan-output", "", "shell.scan_output", "scan the output for prompt injection"},
+}
+
+var auditFlags = []keyFlag{
+	{"audit", "FILE|off", "audit.path", "the audit log (default ~/.local/state/isolate/audit.jsonl)"},
 }
 
 var limitFlags = []keyFlag{
@@ -51,7 +65,7 @@ var limitFlags = []keyFlag{
 
 // runFlags returns the flags of every key that a native run enforces.
 func runFlags() [][]keyFlag {
-	return [][]keyFlag{sandboxFlags, hostViewFlags, fileFlags, networkFlags, limitFlags}
+	return [][]keyFlag{sandboxFlags, hostViewFlags, fileFlags, networkFlags, limitFlags, shellFlags, auditFlags}
 }
 
 // policyFlags collects the flags that make up a policy.

@@ -25,10 +25,12 @@ var subcommands = [...]struct {
 	build func() *cobra.Command
 }{
 	{"run", runCommand},
+	{"check", checkCommand},
 	{"why", whyCommand},
 	{"policy", policyCommand},
 	{"wasm", wasmCommand},
 	{"delta", deltaCommand},
+	{"audit", auditCommand},
 	{"gc", gcCommand},
 	{"doctor", doctorCommand},
 	{"version", versionCommand},

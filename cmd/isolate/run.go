@@ -44,7 +44,7 @@ The exit code is the command's own, or: 124 when time, CPU time or output ran ou
 			script = ":"
 		}
 		c := launcher.Command{Args: args, Script: script, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Foreground: true}
-		return reported(flags, reportPath, args, func(p *policy.Policy) *report.Report {
+		return reported(flags, reportPath, func(p *policy.Policy) *report.Report {
 			r, _ := launcher.Run(context.Background(), p, c, launcher.WithNotices(say)) // the report holds the error
 			return r
 		})
@@ -54,7 +54,7 @@ The exit code is the command's own, or: 124 when time, CPU time or output ran ou
 
 // reported loads the policy and calls run. It then tells the user the outcome,
 // writes the report if there is a path for it, and returns the exit code.
-func reported(flags *policyFlags, path string, command []string, run func(*policy.Policy) *report.Report) error {
+func reported(flags *policyFlags, path string, run func(*policy.Policy) *report.Report) error {
 	p, policyErr := flags.load()
 	if policyErr != nil {
 		p = policy.Default()
@@ -68,7 +68,7 @@ func reported(flags *policyFlags, path string, command []string, run func(*polic
 	}
 	var r *report.Report
 	if policyErr != nil {
-		r = report.New("", "", command)
+		r = report.New("", "", nil) // without a policy, secrets in the command cannot be masked
 		r.Status, r.ExitCode, r.Error = report.Error, report.ExitFailure, policyErr.Error()
 	} else {
 		r = run(p)

@@ -23,8 +23,11 @@ func say(text string) {
 func sayOutcome(r *report.Report) {
 	for _, v := range r.Violations {
 		text := report.Printable(v.Detail)
-		if r.Status == report.Denied {
+		switch denied := strings.HasPrefix(text, "denied: "); {
+		case r.Status == report.Denied && !denied:
 			text = "denied: " + text
+		case v.Kind == report.KindDangerousCommand && !denied:
+			continue // found in a script file, and only for the report
 		}
 		if v.Hint != "" {
 			text += "\n" + report.Printable(v.Hint)

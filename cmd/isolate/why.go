@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/isolate/isolate/internal/danger"
+	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 )
@@ -69,7 +70,11 @@ func judge(cmd *cobra.Command, p *policy.Policy, action, target string) (policy.
 		return judgeProgram(p, target)
 	case "env":
 		name, _, _ := strings.Cut(target, "=")
-		return p.Check(policy.Capability{Kind: policy.EnvRead, Value: name}), nil
+		v := p.Check(policy.Capability{Kind: policy.EnvRead, Value: name})
+		if preview, err := launcher.NewPreview(p); !v.Allowed && err == nil && preview.Sets(name) {
+			v = policy.Verdict{Allowed: true, Request: v.Request, Rule: "toolchains need it, and it holds no credentials"}
+		}
+		return v, nil
 	}
 	return policy.Verdict{}, fmt.Errorf("unknown action %q: choose from %s", action, strings.Join(cmd.ValidArgs, ", "))
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -20,39 +21,7 @@ import (
 
 // inWorkspace returns p for the workspace that a run from here would have.
 func inWorkspace(p *policy.Policy) (*policy.Policy, error) {
-	root := p.Sandbox().Root
-	if root == "" {
-		var err error
-		if root, err = defaultWorkspace(); err != nil {
-			return nil, err
-		}
-	}
-	if root == policy.RootNone {
-		return p.Rooted(root)
-	}
-	r, err := hostpath.Resolve(root)
-	if err != nil {
-		return nil, err
-	}
-	return p.Rooted(r.Path)
-}
-
-func defaultWorkspace() (string, error) {
-	here, err := unix.Getwd()
-	if err != nil {
-		return "", errors.New("the current folder no longer exists")
-	}
-	root := here
-	for dir := here; dir != "/"; dir = filepath.Dir(dir) {
-		if _, err := os.Lstat(dir + "/.git"); err == nil {
-			root = dir
-			break
-		}
-	}
-	if home, _ := filepath.EvalSymlinks(os.Getenv("HOME")); root == "/" || root == home {
-		return policy.RootNone, nil
-	}
-	return root, nil
+	return p.Rooted(cmp.Or(launcher.Workspace(p), policy.RootNone))
 }
 
 // judgePath says what a command could do to a path of the host. The policy

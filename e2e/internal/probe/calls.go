@@ -26,6 +26,10 @@ var calls = map[string]func(args []string) error{
 		_, err := unix.KeyctlGetKeyringID(unix.KEY_SPEC_PROCESS_KEYRING, true)
 		return err
 	},
+	"find_key": func([]string) error {
+		_, err := unix.KeyctlSearch(unix.KEY_SPEC_SESSION_KEYRING, "user", "probe-key", 0)
+		return err
+	},
 	"io_uring": func([]string) error {
 		var parameters [120]byte
 		_, _, errno := unix.Syscall(unix.SYS_IO_URING_SETUP, 1, uintptr(unsafe.Pointer(&parameters)), 0)
@@ -42,10 +46,6 @@ var calls = map[string]func(args []string) error{
 			return errno
 		}
 		return nil
-	},
-	"netlink_uevent": func([]string) error {
-		_, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_KOBJECT_UEVENT)
-		return err
 	},
 	"trace_child": func([]string) error {
 		cmd := exec.Command("/bin/true")

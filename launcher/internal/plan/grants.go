@@ -19,7 +19,7 @@ func (l *Plan) addGrants(p *policy.Policy) error {
 		return err
 	}
 	if l.Root != "" {
-		if err := l.grant(policy.Mount{Path: l.Root, Writable: true}, true); err != nil {
+		if err := l.grant(policy.Mount{Path: l.Root, Writable: p.Ring() < 3}, true); err != nil {
 			return fmt.Errorf("sandbox root: %w", err)
 		}
 	}
@@ -48,9 +48,11 @@ func (l *Plan) grant(m policy.Mount, mustBeFolder bool) error {
 		return err
 	}
 	if m.Beneath != "" {
-		if parent, err := hostpath.Resolve(m.Beneath); err != nil || !hostpath.Within(r.Path, parent.Path) {
-			return fmt.Errorf("a symlink leads it out of %s, which is all that the parent policy grants", m.Beneath)
+		parent, err := hostpath.Resolve(m.Beneath)
+		if err != nil || len(r.Links) != len(parent.Links) {
+			return fmt.Errorf("a child policy cannot mount through a symlink in %s", m.Beneath)
 		}
+		l.narrowed = append(l.narrowed, r.Path)
 	}
 	switch {
 	case r.Path == "/":
@@ -78,14 +80,18 @@ func (l *Plan) grant(m policy.Mount, mustBeFolder bool) error {
 }
 
 // Granted reports whether the policy named a resolved path for a mount of its
-// own, and whether as writable.
+// own, and whether as writable. A child policy's choice of a part of its parent's
+// mount is not the caller's word, and does not count as writable.
 func (l *Plan) Granted(path string) (granted, writable bool) {
 	i := slices.IndexFunc(l.granted, func(m nsinit.Mount) bool { return m.Target == path })
-	return i >= 0, i >= 0 && l.granted[i].Writable
+	return i >= 0, i >= 0 && l.granted[i].Writable && !slices.Contains(l.narrowed, path)
 }
 
 func (l *Plan) addDevices(p *policy.Policy) error {
 	for _, path := range p.Sandbox().Devices {
+		if p.Ring() == 3 {
+			return fmt.Errorf("cannot add the device %s: it could be written, which ring 3 may not\n  allow it with: --trust 0.6", path)
+		}
 		if err := l.addDevice(path); err != nil {
 			return fmt.Errorf("cannot add the device %s: %w", path, err)
 		}

@@ -46,6 +46,8 @@ type Plan struct {
 	tree, covers []nsinit.Mount
 	// granted are the mounts that the policy asked for, the workspace among them.
 	granted []nsinit.Mount
+	// narrowed are the targets of those that a child policy chose.
+	narrowed []string
 	// hostile are the host folders whose symlinks a command may have made.
 	hostile []string
 	// held keeps each granted inode's number from being used again.
@@ -105,7 +107,7 @@ func (l *Plan) MountAt(path string) nsinit.Mount {
 	var deepest nsinit.Mount
 	for _, list := range [][]nsinit.Mount{l.tree, l.covers} {
 		for _, m := range list {
-			if m.Kind != nsinit.Pin && len(m.Target) >= len(deepest.Target) && hostpath.Within(path, m.Target) {
+			if m.Kind != nsinit.Pin && m.Kind != nsinit.Reopen && len(m.Target) >= len(deepest.Target) && hostpath.Within(path, m.Target) {
 				deepest = m
 			}
 		}
@@ -135,6 +137,28 @@ func (l *Plan) Writable(path string) bool {
 	return granted && showsHost(m) && !slices.ContainsFunc(l.covers, func(c nsinit.Mount) bool {
 		return !c.Writable && hostpath.Within(path, c.Target)
 	})
+}
+
+// WritableMounts returns the paths that the policy grants as writable.
+func (l *Plan) WritableMounts() (paths []string) {
+	for _, m := range l.granted {
+		if m.Writable {
+			paths = append(paths, m.Target)
+		}
+	}
+	return paths
+}
+
+// HoldsWritable reports whether a writable host path is mounted beneath dir.
+func (l *Plan) HoldsWritable(dir string) bool {
+	return slices.ContainsFunc(l.tree, func(m nsinit.Mount) bool {
+		return m.Writable && m.Kind != nsinit.Overlay && m.Target != dir && hostpath.Within(m.Target, dir)
+	}) || l.Root != dir && hostpath.Within(l.Root, dir)
+}
+
+// LeadsToMount reports whether path is a mount's target, or a folder above one.
+func (l *Plan) LeadsToMount(path string) bool {
+	return slices.ContainsFunc(l.tree, func(m nsinit.Mount) bool { return hostpath.Within(m.Target, path) })
 }
 
 // Hostile returns the host folders that commands can write, or could in an

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -34,11 +35,11 @@ func isSystem(path string) bool {
 		slices.ContainsFunc(systemTrees[:], func(dir string) bool { return hostpath.Within(path, dir) })
 }
 
-// Hostile returns what [Plan.Hostile] would, without laying out a sandbox.
-func Hostile(p *policy.Policy, host Host) []string {
+// Locate returns a plan's Root and [Plan.Hostile], without laying out a sandbox.
+func Locate(p *policy.Policy, host Host) (root string, hostile []string) {
 	l := &Plan{Host: host}
 	_ = l.locate(p) // a run with this policy will say what is wrong
-	return l.hostile
+	return l.Root, l.hostile
 }
 
 // locate finds the home, the workspace and the hostile folders.
@@ -82,6 +83,22 @@ func (l *Plan) locate(p *policy.Policy) error {
 		l.Noticef("%s is too much to hand to a command, so it starts in an empty folder"+hint, top)
 	}
 	return nil
+}
+
+// RootAliases returns the other names by which the caller knows the workspace.
+func (l *Plan) RootAliases(p *policy.Policy) (aliases []string) {
+	if named := p.Sandbox().Root; filepath.IsAbs(named) && named != l.Root {
+		aliases = append(aliases, named)
+	}
+	// The shell's $PWD keeps the symlinks that the user came through.
+	if below, ok := strings.CutPrefix(l.Host.Dir, l.Root); ok && l.Root != "" {
+		if alias, ok := strings.CutSuffix(Environ(l.Host.Environ).Get("PWD"), below); ok && alias != l.Root && filepath.IsAbs(alias) {
+			if r, err := hostpath.Resolve(alias); err == nil && r.Path == l.Root {
+				aliases = append(aliases, alias)
+			}
+		}
+	}
+	return aliases
 }
 
 // topLevel returns the nearest folder with a .git, or else the current one. Only

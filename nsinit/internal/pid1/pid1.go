@@ -111,10 +111,9 @@ func (s *server) open(m *wire.Message) {
 }
 
 func openInside(path string, flags int, mode uint32) (*os.File, error) {
-	// O_NONBLOCK, lest a FIFO hold a thread for ever.
-	how := &unix.OpenHow{
-		Flags:   uint64(flags | unix.O_CLOEXEC | unix.O_NOCTTY | unix.O_NONBLOCK),
-		Resolve: unix.RESOLVE_NO_MAGICLINKS,
+	how := &unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_MAGICLINKS}
+	if flags&unix.O_PATH == 0 {
+		how.Flags |= unix.O_NOCTTY | unix.O_NONBLOCK // lest a FIFO hold a thread for ever
 	}
 	if flags&unix.O_CREAT != 0 {
 		how.Mode = uint64(mode & 0o777)

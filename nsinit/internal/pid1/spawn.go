@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -59,6 +60,12 @@ func (s *server) script(c *command, program string, joinCgroupDir bool) *vfork.S
 		0, unix.STATX_INO, vfork.Pointer(script, &c.namespaceStat))
 	script.SetCapabilities(vfork.Capabilities{})
 
+	if spec.Landlock != nil {
+		script.Add("restrict programs with Landlock", unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(fdOf(spec.Landlock)))
+	}
+	if spec.ExecGate != nil {
+		addExecGate(script, fdOf(spec.ExecGate))
+	}
 	s.addSession(script, c)
 	fds := make([]int, len(spec.Files))
 	for i, f := range spec.Files {
@@ -92,6 +99,14 @@ func addFilter(script *vfork.Script, filter seccomp.Program, flags uintptr) *vfo
 		instructions *byte
 	}{uint16(len(filter) / unix.SizeofSockFilter), &filter[0]}
 	return script.Add("load the seccomp filter", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, vfork.Pointer(script, program))
+}
+
+// addExecGate makes a listener for execve, and sends it over socket.
+func addExecGate(script *vfork.Script, socket int) {
+	rights := unix.UnixRights(-1)
+	addFilter(script, seccomp.ExecNotify(), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER).StoreIn((*int32)(unsafe.Pointer(&rights[unix.CmsgLen(0)])))
+	message := &unix.Msghdr{Iov: &unix.Iovec{Base: new(byte), Len: 1}, Iovlen: 1, Control: &rights[0], Controllen: uint64(len(rights))}
+	script.Add("send the seccomp listener", unix.SYS_SENDMSG, uintptr(socket), vfork.Pointer(script, message), unix.MSG_NOSIGNAL)
 }
 
 // addSession gives the command a process group of its own, and its terminal.

@@ -105,6 +105,8 @@ func (t *tree) add(m *wire.Mount) error {
 		return t.overlay(m)
 	case wire.Fuse:
 		return t.fuse(m)
+	case wire.Reopen:
+		return t.reopen(m)
 	}
 	return fmt.Errorf("unknown kind %d", m.Kind)
 }

@@ -46,6 +46,7 @@ const (
 	Mask                     // something empty, over what is there
 	Overlay                  // the host folders Lower, with writes going to Upper
 	Fuse                     // a FUSE filesystem, whose device is sent over Channel to be served
+	Reopen                   // what is there, writable although the mount around it is not
 )
 
 // Mount is one step in building the sandbox's file tree. Its paths are absolute,
@@ -107,6 +108,11 @@ type Command struct {
 	// CgroupDir (v2) or CgroupTasks (v1) is the cgroup that the command enters.
 	CgroupDir   *os.File
 	CgroupTasks []*os.File
+	// Landlock, if set, is a ruleset that the command is restricted by.
+	Landlock *os.File
+	// ExecGate, if set, is a Unix socket. It is sent a seccomp listener that must
+	// answer every execve, the first one included.
+	ExecGate *os.File
 	// After Timeout, unless it is 0, the command's processes get SIGTERM, and
 	// KillAfter later SIGKILL.
 	Timeout, KillAfter time.Duration
@@ -124,6 +130,8 @@ func codeCommand(c *codec, m *Command) {
 	list(c, &m.Rlimits, codeRlimit)
 	file(c, &m.CgroupDir)
 	list(c, &m.CgroupTasks, file)
+	file(c, &m.Landlock)
+	file(c, &m.ExecGate)
 	number(c, &m.Timeout)
 	number(c, &m.KillAfter)
 }

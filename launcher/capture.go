@@ -1,0 +1,88 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/isolate/isolate/internal/capture"
+	"github.com/isolate/isolate/internal/injection"
+	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
+)
+
+// Output is a report with the command's output, screened as [Command.Screen]
+// says. Of a stream that is longer than the policy's limits.capture, the head and
+// the tail are kept, and the cut is marked.
+type Output struct {
+	*report.Report
+	Stdout    string `json:"stdout"`
+	Stderr    string `json:"stderr"`
+	Truncated bool   `json:"truncated"`
+}
+
+// Capture is [Run] for a command whose output is wanted as text. It replaces c's
+// Stdout and Stderr.
+func Capture(ctx context.Context, p *policy.Policy, c Command, opts ...Option) (*Output, error) {
+	if p == nil {
+		p = policy.Default()
+	}
+	return captured(p, c, func(c Command) (*report.Report, error) { return Run(ctx, p, c, opts...) })
+}
+
+// Capture is [Sandbox.Run] for a command whose output is wanted as text. It
+// replaces c's Stdout and Stderr.
+func (s *Sandbox) Capture(ctx context.Context, c Command) (*Output, error) {
+	return captured(s.policy, c, func(c Command) (*report.Report, error) { return s.Run(ctx, c) })
+}
+
+func captured(p *policy.Policy, c Command, run func(Command) (*report.Report, error)) (*Output, error) {
+	stdout, stderr := capture.NewBuffer(p.Limits().Capture), capture.NewBuffer(p.Limits().Capture)
+	c.Stdout, c.Stderr, c.Screen = stdout, stderr, true
+	r, err := run(c)
+	return &Output{r, stdout.String(), stderr.String(), stdout.Truncated() || stderr.Truncated()}, err
+}
+
+// watchOutput returns what each of the command's outputs must pass through, or
+// nil if they need not pass through this process.
+func (e *execution) watchOutput() func(io.Writer) io.Writer {
+	mode := e.policy.Shell().ScanOutput
+	scan := mode == policy.ScanAlways || mode == policy.ScanCaptured && e.command.Screen
+	mask := e.command.Screen && len(e.secrets) > 0
+	if e.limits.Output > 0 {
+		e.output.set(e.limits.Output)
+	} else if !scan && !mask {
+		return nil
+	}
+	return func(w io.Writer) io.Writer {
+		if scan {
+			scanner := new(injection.Scanner)
+			w = io.MultiWriter(scanner, w)
+			e.flushes = append(e.flushes, func() error {
+				for _, v := range scanner.Finish() {
+					addEvent(&e.report.Violations, v)
+				}
+				return nil
+			})
+		}
+		// The limit comes after the mask, or it could cut a secret in two.
+		if e.limits.Output > 0 {
+			w = e.output.wrap(w)
+		}
+		if mask {
+			var flush func() error
+			w, flush = e.secrets.maskWriter(w)
+			e.flushes = append(e.flushes, flush)
+		}
+		return w
+	}
+}
+
+// flushOutput ends what watchOutput started, from the command's side outwards.
+func (e *execution) flushOutput() (err error) {
+	for _, flush := range slices.Backward(e.flushes) {
+		err = errors.Join(err, flush())
+	}
+	return err
+}

@@ -1,0 +1,45 @@
+package launcher
+
+import (
+	"github.com/isolate/isolate/launcher/internal/plan"
+	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
+)
+
+// A Preview tells what a sandbox would do, without starting one. It needs no
+// privilege and changes nothing.
+type Preview struct{ sandbox *Sandbox }
+
+// NewPreview lays out the sandbox that [Start] would start with these arguments.
+func NewPreview(p *policy.Policy, opts ...Option) (*Preview, error) {
+	s := newSandbox(p, opts)
+	s.single = true
+	if err := s.layOut(s.showToolchains); err != nil {
+		return nil, s.secrets.maskError(err)
+	}
+	s.plan.Close()
+	return &Preview{s}, nil
+}
+
+// Workspace returns the path of the workspace that a sandbox started with these
+// arguments would have, or "" if it would have none.
+func Workspace(p *policy.Policy, opts ...Option) string {
+	host, _ := collect(opts).host() // without a folder there is no default workspace
+	root, _ := plan.Locate(p, host)
+	return root
+}
+
+// Sets reports whether commands would have the environment variable.
+func (v *Preview) Sets(name string) bool { return v.sandbox.plan.Env.Get(name) != "" }
+
+// Scan runs the danger scanner on c. It returns the violations that would keep c
+// from starting, and those that would only be reported.
+func (v *Preview) Scan(c Command) (blocking, reported []report.Violation) {
+	if c.Script == "" && len(c.Args) == 0 {
+		return nil, nil
+	}
+	result := v.sandbox.scan(c)
+	v.sandbox.secrets.maskViolations(result.Blocking)
+	v.sandbox.secrets.maskViolations(result.Reported)
+	return result.Blocking, result.Reported
+}

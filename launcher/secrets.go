@@ -1,0 +1,130 @@
+package launcher
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/isolate/isolate/internal/capture"
+	"github.com/isolate/isolate/launcher/internal/plan"
+	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
+)
+
+// secrets are the variables whose values appear in nothing that we write.
+type secrets []secret
+
+type secret struct {
+	name  string
+	value policy.Secret
+}
+
+// findSecrets reads the policy's secrets from what a command would be given.
+func findSecrets(p *policy.Policy, host []string) (found secrets) {
+	names := p.Secrets()
+	if len(names) == 0 {
+		return nil
+	}
+	env := plan.Environ(p.Environ(host))
+	for _, name := range names {
+		if value := env.Get(name); value != "" {
+			found = append(found, secret{name, policy.NewSecret(value)})
+		}
+	}
+	return found
+}
+
+// removeFrom takes them out of env, so that only s holds them between commands.
+func (s secrets) removeFrom(env *plan.Environ) {
+	for _, secret := range s {
+		*env = slices.DeleteFunc(*env, func(pair string) bool { return strings.HasPrefix(pair, secret.name+"=") })
+	}
+}
+
+func (s secrets) addTo(env *plan.Environ) {
+	for _, secret := range s {
+		secret.value.Use(func(value []byte) { env.Set(secret.name, string(value)) })
+	}
+}
+
+func (s secrets) wipe() {
+	for _, secret := range s {
+		secret.value.Wipe()
+	}
+}
+
+// copies returns the values, and a function that wipes those copies.
+func (s secrets) copies() (values [][]byte, wipe func()) {
+	for _, secret := range s {
+		secret.value.Use(func(value []byte) { values = append(values, slices.Clone(value)) })
+	}
+	return values, func() {
+		for _, value := range values {
+			clear(value)
+		}
+	}
+}
+
+func (s secrets) mask(texts ...*string) {
+	if len(s) == 0 {
+		return
+	}
+	values, wipe := s.copies()
+	defer wipe()
+	for _, text := range texts {
+		*text = capture.Mask(*text, values...)
+	}
+}
+
+// maskWriter returns a writer to w, and a function to call after the last write.
+func (s secrets) maskWriter(w io.Writer) (io.Writer, func() error) {
+	values, wipe := s.copies()
+	masker := capture.NewMasker(w, values...)
+	return masker, func() error {
+		defer wipe()
+		return masker.Close()
+	}
+}
+
+func (s secrets) maskViolation(v *report.Violation) {
+	before := *v
+	// Quoting may have put the value in a form that masking does not find.
+	if s.mask(&v.Target, &v.Detail, &v.Hint); v.Target != before.Target && v.Hint == before.Hint {
+		v.Hint = ""
+	}
+}
+
+func (s secrets) maskViolations(list []report.Violation) {
+	for i := range list {
+		s.maskViolation(&list[i])
+	}
+}
+
+func (s secrets) maskReport(r *report.Report) {
+	s.mask(&r.Error, &r.Label)
+	s.maskViolations(r.Violations)
+	for i := range r.Command {
+		s.mask(&r.Command[i])
+	}
+}
+
+// maskedError keeps an error's identity and changes its text.
+type maskedError struct {
+	error
+	text string
+}
+
+func (e maskedError) Error() string        { return e.text }
+func (e maskedError) Is(target error) bool { return errors.Is(e.error, target) }
+
+func (s secrets) maskError(err error) error {
+	if err == nil {
+		return nil
+	}
+	text := err.Error()
+	if s.mask(&text); text != err.Error() {
+		return maskedError{err, text}
+	}
+	return err
+}
