@@ -37,8 +37,11 @@ func Init() { initialized.Store(true) }
 type Option func(*options)
 
 type options struct {
-	notify func(string)
-	dir    string
+	notify  func(string)
+	dir     string
+	hidden  []string
+	homeDir string
+	openGit bool
 }
 
 // WithNotices has notify called with each remark that is meant for the user, such
@@ -52,6 +55,24 @@ func WithNotices(notify func(text string)) Option {
 // folder that commands start in. The default is the process's.
 func WithDir(dir string) Option {
 	return func(o *options) { o.dir = dir }
+}
+
+// WithHidden keeps existing host paths, such as a server's socket, out of the
+// sandbox whatever the policy mounts.
+func WithHidden(paths ...string) Option {
+	return func(o *options) { o.hidden = append(o.hidden, paths...) }
+}
+
+// WithHomeDir makes an existing host folder the sandbox's $HOME, in the place of
+// the policy's. What commands leave in it is untrusted.
+func WithHomeDir(dir string) Option {
+	return func(o *options) { o.homeDir = dir }
+}
+
+// WithoutGitProtection lets commands change hooks and configuration in .git. Use it
+// only for a workspace in which git is never run outside a sandbox.
+func WithoutGitProtection() Option {
+	return func(o *options) { o.openGit = true }
 }
 
 func collect(opts []Option) options {

@@ -119,6 +119,14 @@ func (s *Sandbox) OpenFile(name string, flag int, perm fs.FileMode) (*os.File, e
 	return f, err
 }
 
+// Idle reports whether no command is running and none has left a process behind.
+func (s *Sandbox) Idle() bool {
+	s.mu.Lock()
+	running := len(s.executions)
+	s.mu.Unlock()
+	return running == 0 && !s.init.HasChildren()
+}
+
 // inside makes a path absolute. It keeps any "..", which only the kernel can
 // resolve.
 func (s *Sandbox) inside(name string) string {

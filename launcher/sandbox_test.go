@@ -111,7 +111,12 @@ func TestEachCommandHasItsOwnStreamsEnvironmentAndFolder(t *testing.T) {
 
 func TestEndingACommandKillsItsProcessesOnly(t *testing.T) {
 	s := start(t, "limits.kill_after", "0.1")
-	sh(t, s, holder("earlier"))
+	if sh(t, s, "true"); !s.Idle() {
+		t.Error("not idle after a command that left nothing")
+	}
+	if sh(t, s, holder("earlier")); s.Idle() {
+		t.Error("idle with a background process")
+	}
 
 	_, r := run(t, s, launcher.Command{Script: holder("timed") + "sleep 100", Timeout: 2 * time.Second})
 	if r.Status != report.Timeout || r.ExitCode != report.ExitLimit {

@@ -157,7 +157,7 @@ func (s *Sandbox) guardOwnFiles() error {
 			return err
 		}
 	}
-	for _, dir := range xdg.All() {
+	for _, dir := range append(xdg.All(), s.hidden...) {
 		if err := s.plan.Hide(dir); err != nil {
 			return err
 		}

@@ -107,6 +107,12 @@ func (i *Init) Open(path string, flags int, perm fs.FileMode) (*os.File, error) 
 	return p.files[0], nil
 }
 
+// HasChildren reports whether any process but PID 1 is in the sandbox.
+func (i *Init) HasChildren() bool {
+	_, err := i.call(&wire.Message{Op: wire.Count}).Wait()
+	return err == nil
+}
+
 // Kill starts to kill everything in the sandbox.
 func (i *Init) Kill() {
 	// The pid cannot be in use again before Close reaps it.

@@ -21,10 +21,10 @@ func openReadOnly(s *vfork.Script, step, path string) *vfork.Call {
 	return open
 }
 
-// Reopen opens the file or device behind fd again, with flags, through a
+// ReadOnlyTwin opens the file or device behind fd again, with flags, through a
 // read-only mount. Whoever holds the result cannot use /proc/self/fd to write to
 // a file, and cannot change its mode, owner or times.
-func Reopen(fd, flags int) (*os.File, error) {
+func ReadOnlyTwin(fd, flags int) (*os.File, error) {
 	path, err := os.Readlink("/proc/self/fd/" + strconv.Itoa(fd))
 	if err != nil {
 		return nil, err

@@ -34,6 +34,7 @@ The exit code is the command's own, or: 124 when time, CPU time or output ran ou
 	cmd.Flags().StringVarP(&script, "command", "c", "", "run `SCRIPT` with bash, or sh where there is no bash")
 	cmd.Flags().Func("report", "write a JSON report to `FILE`", nonEmpty(&reportPath))
 	flags := addPolicyFlags(cmd, runFlags()...)
+	runRemotely := addRemoteFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		switch given := cmd.Flags().Changed("command"); {
 		case given && len(args) > 0:
@@ -45,6 +46,9 @@ The exit code is the command's own, or: 124 when time, CPU time or output ran ou
 		}
 		c := launcher.Command{Args: args, Script: script, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Foreground: true}
 		return reported(flags, reportPath, func(p *policy.Policy) *report.Report {
+			if r := runRemotely(c); r != nil {
+				return r
+			}
 			r, _ := launcher.Run(context.Background(), p, c, launcher.WithNotices(say)) // the report holds the error
 			return r
 		})

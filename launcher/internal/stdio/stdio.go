@@ -116,7 +116,7 @@ func (s *Streams) direct(target int, f *os.File) (bool, error) {
 	case kind == unix.S_IFCHR && st.Rdev == unix.Mkdev(1, 3):
 		return true, nil // the sandbox has its own /dev/null
 	case kind == unix.S_IFCHR && isHarmless(st.Rdev), kind == unix.S_IFREG && target == 0:
-		reopened, err := nsinit.Reopen(fd, flags)
+		reopened, err := nsinit.ReadOnlyTwin(fd, flags)
 		if err != nil {
 			return false, nil //nolint:nilerr // it has no name, or not one we may open: relay it
 		}

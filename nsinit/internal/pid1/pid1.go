@@ -88,6 +88,8 @@ func (s *server) handle(m *wire.Message) {
 		go s.run(s.register(m), m)
 	case wire.Open:
 		go s.open(m)
+	case wire.Count:
+		go s.send(&wire.Message{Op: wire.Done, ID: m.ID, Failure: wire.Fail(unix.Kill(-1, 0))})
 	default:
 		s.mu.Lock()
 		c := s.commands[m.ID]

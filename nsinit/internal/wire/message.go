@@ -24,6 +24,7 @@ const (
 	Setup     Op = iota // build the sandbox of Spec; answered with Done
 	Run                 // start Command; answered with any number of Stopped, then Done
 	Open                // open Path with Flags and Mode; answered with Done
+	Count               // answered with Done, which fails if PID 1 is alone
 	Signal              // send Signal to the process group of command ID
 	Terminate           // end command ID as a timeout does
 	Kill                // kill all processes of command ID
