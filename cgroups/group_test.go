@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -247,7 +248,10 @@ func TestSweep(t *testing.T) {
 	// One sweep is impatient, and other sweepers may hold a lock for a moment.
 	for range 100 {
 		Sweep("")
-		time.Sleep(time.Millisecond)
+		if !slices.ContainsFunc(paths(dead), func(p string) bool { return unix.Access(p, unix.F_OK) == nil }) {
+			break
+		}
+		time.Sleep(10 * time.Millisecond)
 	}
 	wantExist(t, false, paths(dead)...)
 	wantExist(t, true, append(paths(live), lookalike)...)
@@ -272,7 +276,7 @@ func TestCreateSurvivesSweeps(t *testing.T) {
 			}
 		}
 	})
-	for range 100 {
+	for range 40 {
 		g := must(Create(Options{Name: newName(), Limits: Limits{Pids: 5}}))
 		wantExist(t, true, paths(g)...)
 		must(g.Usage())

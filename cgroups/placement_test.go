@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -45,6 +46,24 @@ func TestMain(m *testing.M) {
 			panic(err)
 		}
 	}
+	// As a server does: the first and the last group come and go at any time.
+	var clients sync.WaitGroup
+	for range 3 {
+		clients.Go(func() {
+			for range 4 {
+				o := o
+				o.Name = newName()
+				g := must(Create(o))
+				if o.Limits.Memory > 0 && must(g.folders[0].number("memory.max", "")) != o.Limits.Memory {
+					panic("the limit was lost")
+				}
+				if err := g.Remove(); err != nil {
+					panic(err)
+				}
+			}
+		})
+	}
+	clients.Wait()
 }
 
 func TestPlacement(t *testing.T) {

@@ -24,11 +24,7 @@ type site struct {
 }
 
 func createV2(h host, o Options) (*Group, error) {
-	t, ok := h.unified()
-	if !ok {
-		return nil, blocked("mount cgroup2 on "+usualMount, "no cgroup file system that shows the current cgroup is mounted")
-	}
-	s, err := findSite(t, o)
+	s, err := findSite(h, o)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +32,9 @@ func createV2(h host, o Options) (*Group, error) {
 	if s.has&pids != 0 {
 		g.pids = lowest(o.pidsCap(), s.pids)
 	}
+	done := holdOpen(s.dir)
 	f, err := makeFolder(s.dir+"/"+o.Name, s.has)
+	done()
 	if err != nil {
 		if s.release != nil {
 			s.release()
@@ -103,7 +101,30 @@ func toggle(f *folder, sign string, set controllers) error {
 }
 
 // findSite tries the places for a group, from the nearest to the dearest.
-func findSite(t hierarchy, o Options) (site, error) {
+func findSite(h host, o Options) (site, error) {
+	t, s, err := func() (t hierarchy, s site, err error) {
+		vacated.Lock()
+		defer vacated.Unlock()
+		if vacated.dir != "" { // this process may have moved since h was read
+			if h, err = readHost(); err != nil {
+				return t, s, err
+			}
+		}
+		t, ok := h.unified()
+		if !ok {
+			return t, s, blocked("mount cgroup2 on "+usualMount, "no cgroup file system that shows the current cgroup is mounted")
+		}
+		s, err = nearSite(t, o)
+		return t, s, err
+	}()
+	if err == nil || t.own == "" || errors.Is(err, errBound) || o.Parent != "" || o.asked() == nil || o.InitPID == nil || !systemdRuns() {
+		return s, err
+	}
+	return scopeSite(t, o, err)
+}
+
+// nearSite finds a place without systemd's help.
+func nearSite(t hierarchy, o Options) (site, error) {
 	need := o.Limits.needed()
 	if o.Parent != "" {
 		dir, err := t.resolve(o.Parent)
@@ -112,8 +133,8 @@ func findSite(t hierarchy, o Options) (site, error) {
 		}
 		return prepare(t, dir, need)
 	}
-	if s, ok := rejoin(t, need); ok {
-		return s, nil
+	if t.own == vacated.dir+launcherLeaf {
+		return lease(vacated.dir, need)
 	}
 	own, cause := prepare(t, t.own, need)
 	if cause == nil && own.has&pids != 0 {
@@ -136,13 +157,7 @@ func findSite(t hierarchy, o Options) (site, error) {
 			return site{}, err
 		}
 	}
-	if cause == nil {
-		return own, nil // with CPU time and kill, but no cap on processes
-	}
-	if o.asked() == nil || o.InitPID == nil || !systemdRuns() {
-		return site{}, cause
-	}
-	return scopeSite(t, o, cause)
+	return own, cause // at best with CPU time and kill, but no cap on processes
 }
 
 // unmanaged lists the caller's cgroup and its ancestors, up to the first that

@@ -16,24 +16,15 @@ import (
 // steps down into this leaf for as long as it has groups.
 const launcherLeaf = "/isolate.launcher"
 
+// vacated is locked while a site is chosen, since that depends on where this
+// process is.
 var vacated struct {
 	sync.Mutex
-	dir    string // the cgroup that was left
+	dir    string // the cgroup that was last left, if any was
 	groups int
 }
 
-// rejoin returns the cgroup that this process has already vacated.
-func rejoin(t hierarchy, need controllers) (site, bool) {
-	vacated.Lock()
-	defer vacated.Unlock()
-	if vacated.groups == 0 || !within(t.own, vacated.dir) {
-		return site{}, false
-	}
-	s, err := lease(vacated.dir, need)
-	return s, err == nil
-}
-
-// lease is called with vacated locked.
+// lease makes a site of a vacated cgroup.
 func lease(dir string, need controllers) (site, error) {
 	has, err := enable(byPath(dir), need)
 	if err != nil {
@@ -53,11 +44,6 @@ func lease(dir string, need controllers) (site, error) {
 // vacate empties the caller's cgroup, if it holds only this process and its
 // descendants.
 func vacate(t hierarchy, need controllers) (s site, err error) {
-	vacated.Lock()
-	defer vacated.Unlock()
-	if vacated.groups > 0 {
-		return lease(vacated.dir, need)
-	}
 	members, err := byPath(t.own).members()
 	if err != nil {
 		return s, err
@@ -82,10 +68,29 @@ func vacate(t hierarchy, need controllers) (s site, err error) {
 // moveBack restores a vacated cgroup, unless somebody else has children in it.
 // If that fails the caller stays in the leaf, which is under the same limits.
 func moveBack(dir string) {
-	on, err := listed(byPath(dir), "cgroup.subtree_control")
-	if err == nil && len(subfolders(dir)) == 1 && toggle(byPath(dir), "-", on) == nil && moveAll(dir+launcherLeaf, dir) == nil {
+	f, err := lockFolder(unix.AT_FDCWD, dir, dir)
+	if err != nil {
+		return
+	}
+	defer unix.Close(f.fd)
+	on, err := listed(f, "cgroup.subtree_control")
+	if err == nil && len(subfolders(dir)) == 1 && toggle(f, "-", on) == nil && moveAll(dir+launcherLeaf, dir) == nil {
 		_ = unix.Rmdir(dir + launcherLeaf)
 	}
+}
+
+// holdOpen keeps another process's moveBack from seeing dir without a group
+// that is being made in it, and then turning off that group's controllers.
+func holdOpen(dir string) (done func()) {
+	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return func() {}
+	}
+	// Any user can lock the folder, so the wait is bounded.
+	for wait := newBackoff(patience / 10); unix.Flock(fd, unix.LOCK_SH|unix.LOCK_NB) != nil && wait.sleep(); {
+		continue
+	}
+	return func() { unix.Close(fd) }
 }
 
 // moveAll moves processes until none is left: they may be forking meanwhile.

@@ -34,6 +34,8 @@ func TestExplain(t *testing.T) {
 		{"clone", unix.ENOENT, host{noProc: true}, "/proc is not mounted"},
 		{"write uid_map", unix.EPERM, host{rootUnmappable: true}, "CAP_SETFCAP"},
 		{"mount /proc: proc", unix.EPERM, host{procMasked: true}, "systempaths=unconfined"},
+		{"set the host name", unix.EPERM, host{filtered: true}, "ProtectHostname="},
+		{"mount /usr", unix.ENOSYS, host{filtered: true}, "DynamicUser="},
 		// Not the host's fault.
 		{"mount /src/clone: open", unix.EACCES, host{filtered: true}, ""},
 		{"mount /data", unix.ENOENT, host{apparmorRestricts: true, procMasked: true}, ""},

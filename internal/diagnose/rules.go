@@ -45,7 +45,15 @@ func rules(f failure, h host) []rule {
 		}},
 		{f.at("mount proc", "mount /proc") && f.is(unix.EPERM) && h.procMasked, Diagnosis{
 			"parts of /proc are covered by other mounts, as in a container, so the kernel refuses a fresh /proc",
-			"start the container with --security-opt systempaths=unconfined; in a systemd service, turn off ProtectKernelTunables=, ProtectKernelLogs= and ProtectHostname=",
+			"start the container with --security-opt systempaths=unconfined (Podman: unmask=ALL; Kubernetes: procMount: Unmasked)",
+		}},
+		{f.at("host name") && f.is(unix.EPERM) && h.filtered, Diagnosis{
+			"a seccomp filter on this process forbids setting the sandbox's host name",
+			"in a systemd service, turn off ProtectHostname=",
+		}},
+		{f.is(unix.ENOSYS) && h.filtered, Diagnosis{
+			"a seccomp filter on this process hides a system call that isolate needs, such as openat2",
+			"in a systemd service, turn off RestrictSUIDSGID=, and DynamicUser=, which implies it; in a container, update the runtime or use " + dockerFlags,
 		}},
 		{f.privileged() && f.refused() && h.container && h.confined, Diagnosis{
 			"the container's AppArmor profile forbids mounting",

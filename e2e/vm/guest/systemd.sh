@@ -14,7 +14,7 @@ delegated_service() { service -p User=user -p Delegate=yes -p MemoryMax=1G "$@";
 # ends CODE STATUS STARTER FLAGS SCRIPT runs a sandbox and checks its report.
 ends() {
 	rm -f /run/reports/r
-	$3 "$ISOLATE_BIN" run --root none --report /run/reports/r $4 -- sh -c "$5"
+	$3 "$ISOLATE_BIN" run --root none --policy /run/bare.toml --report /run/reports/r $4 -- sh -c "$5"
 	set -- "$1" "$2" $? "$4"
 	echo "$4: exit code $3, want $1 and $2"
 	cat /run/reports/r && [ "$3" = "$1" ] && grep -q "\"status\": *\"$2\"" /run/reports/r
@@ -60,9 +60,10 @@ scope_only_for_limits() {
 	killed '/session-[^/]*\.scope$' '' && killed '/user@1000.service/.*isolate-.*\.scope/isolate-' '--memory 64m'
 }
 
+# This user is not logged in, and so has no systemd of its own to ask.
 not_delegated() {
-	service -p User=user "$ISOLATE_BIN" run --root none -- true &&
-		refuses 'Delegate=yes' service -p User=user "$ISOLATE_BIN" run --root none --memory 64m -- true
+	service -p User=daemon "$ISOLATE_BIN" run --root none -- true &&
+		refuses 'Delegate=yes' service -p User=daemon "$ISOLATE_BIN" run --root none --memory 64m -- true
 }
 
 no_escape() {
@@ -74,7 +75,10 @@ no_escape() {
 
 hardened() {
 	refuses 'RestrictNamespaces=' service -p User=user -p RestrictNamespaces=yes "$ISOLATE_BIN" run --root none -- true &&
-		refuses 'ProtectKernelTunables=' service -p User=user -p ProtectKernelTunables=yes "$ISOLATE_BIN" run --root none -- true
+		refuses 'ProtectHostname=' service -p User=user -p ProtectHostname=yes "$ISOLATE_BIN" run --root none -- true &&
+		refuses 'DynamicUser=' service -p DynamicUser=yes "$ISOLATE_BIN" run --root none -- true &&
+		service -p User=user -p ProtectSystem=strict -p ProtectHome=yes -p PrivateTmp=yes -p PrivateDevices=yes \
+			-p NoNewPrivileges=yes -p ProtectKernelTunables=yes "$ISOLATE_BIN" run --root none -- true
 }
 
 without_dbus() {

@@ -40,7 +40,7 @@ container() {
 
 containers() {
 	cd /root || return
-	container rw isolate run --memory 16m -- dd if=/dev/zero of=/dev/null bs=64M count=1
+	container rw isolate run --policy /run/bare.toml --memory 16m -- dd if=/dev/zero of=/dev/null bs=64M count=1
 	[ $? = 137 ] && container ro isolate run -- true && refuses 'read-only' container ro isolate run --memory 16m -- true
 }
 
