@@ -18,8 +18,11 @@ import (
 	"golang.org/x/net/proxy"
 )
 
+// ErrProxy is wrapped by failures of the caller's own proxy.
+var ErrProxy = errors.New("the caller's proxy")
+
 // No error quotes the setting, which may hold a password.
-var errBadProxy = errors.New("the caller's proxy setting is not an http, https or socks5 URL")
+var errBadProxy = errors.New("the proxy setting is not an http, https or socks5 URL")
 
 const maxProxyReply = 16 << 10
 
@@ -52,7 +55,7 @@ type Forward struct {
 func (d *Dialer) throughProxy(ctx context.Context, r route, plainHTTP bool) (net.Conn, *Forward, error) {
 	conn, err := d.reachProxy(ctx, r.proxy)
 	if err != nil {
-		return nil, nil, fmt.Errorf("reach the caller's proxy: %w", err)
+		return nil, nil, fmt.Errorf("%w: %w", ErrProxy, err)
 	}
 	forward := &Forward{Authority: r.authority}
 	password, _ := r.proxy.User.Password()
@@ -71,7 +74,7 @@ func (d *Dialer) throughProxy(ctx context.Context, r route, plainHTTP bool) (net
 	}
 	if err != nil {
 		conn.Close()
-		return nil, nil, fmt.Errorf("the caller's proxy: %w", err)
+		return nil, nil, fmt.Errorf("%w: %w", ErrProxy, err)
 	}
 	return conn, forward, nil
 }

@@ -2,8 +2,95 @@ package pid1
 
 import (
 	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/nsinit/internal/wire"
 )
 
-func setUpNetwork(*wire.Network) error { return errors.ErrUnsupported }
+const socketFlags = unix.SOCK_CLOEXEC | unix.SOCK_NONBLOCK
+
+// A channel carries sockets to the launcher. It blocks.
+type channel int
+
+// send passes fd on and closes it. With -1 it sends a message that has no socket.
+func (c channel) send(fd int) error {
+	var rights []byte
+	if fd >= 0 {
+		defer unix.Close(fd)
+		rights = unix.UnixRights(fd)
+	}
+	for {
+		if err := unix.Sendmsg(int(c), []byte{0}, rights, nil, unix.MSG_NOSIGNAL); !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}
+
+// sendNew sends a new socket, once each step has been applied to it.
+func (c channel) sendNew(family, kind, protocol int, steps ...func(fd int) error) error {
+	fd, err := unix.Socket(family, kind|socketFlags, protocol)
+	if err != nil {
+		return err
+	}
+	for _, step := range steps {
+		if err := step(fd); err != nil {
+			unix.Close(fd)
+			return err
+		}
+	}
+	return c.send(fd)
+}
+
+func option(level, name, value int) func(int) error {
+	return func(fd int) error { return unix.SetsockoptInt(fd, level, name, value) }
+}
+
+func bindTo(address unix.Sockaddr) func(int) error {
+	return func(fd int) error { return unix.Bind(fd, address) }
+}
+
+func listen(fd int) error { return unix.Listen(fd, unix.SOMAXCONN) }
+
+func setUpNetwork(n *wire.Network) error {
+	c := channel(n.Channel.Fd())
+	if err := c.sendNew(unix.AF_INET, unix.SOCK_DGRAM, 0); err != nil {
+		return err
+	}
+	for _, port := range n.HostPorts {
+		err := c.sendNew(unix.AF_INET, unix.SOCK_STREAM, 0, bindTo(&unix.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}), listen)
+		if err == nil && c.sendNew(unix.AF_INET6, unix.SOCK_STREAM, 0, bindTo(&unix.SockaddrInet6{Port: port, Addr: [16]byte{15: 1}}), listen) != nil {
+			err = c.send(-1)
+		}
+		if err != nil {
+			return fmt.Errorf("listen on port %d: %w", port, err)
+		}
+	}
+	if n.Listeners > 0 {
+		if err := addGateway(c, n); err != nil {
+			return err
+		}
+	}
+	if !n.Publish {
+		return nil
+	}
+	kept, err := unix.FcntlInt(uintptr(c), unix.F_DUPFD_CLOEXEC, 0)
+	if err == nil {
+		go channel(kept).supply()
+	}
+	return err
+}
+
+// supply gives the launcher sockets with which to connect to published ports.
+func (c channel) supply() {
+	for family := make([]byte, 1); ; {
+		n, err := unix.Read(int(c), family)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		}
+		if n <= 0 || c.sendNew(int(family[0]), unix.SOCK_STREAM, 0) != nil && c.send(-1) != nil {
+			return
+		}
+	}
+}

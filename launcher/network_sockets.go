@@ -1,0 +1,93 @@
+package launcher
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// A socketSupply gets sockets from PID 1, over the channel of an nsinit.Network.
+type socketSupply struct {
+	ours, theirs *os.File
+	// ready is closed when the sockets that PID 1 sends unasked have been taken.
+	ready      chan struct{}
+	requesting sync.Mutex
+}
+
+func newSocketSupply() (*socketSupply, error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("socketpair: %w", err)
+	}
+	err = unix.SetNonblock(fds[0], true)
+	s := &socketSupply{ours: os.NewFile(uintptr(fds[0]), "network"), theirs: os.NewFile(uintptr(fds[1]), "network"), ready: make(chan struct{})}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *socketSupply) close() {
+	s.ours.Close()
+	s.theirs.Close()
+}
+
+// receive returns the next message's socket, which may be nil.
+func (s *socketSupply) receive() (*os.File, error) {
+	raw, err := s.ours.SyscallConn()
+	if err != nil {
+		return nil, io.EOF
+	}
+	control := make([]byte, unix.CmsgSpace(4))
+	var n, size, flags int
+	closed := raw.Read(func(fd uintptr) bool {
+		n, size, flags, _, err = unix.Recvmsg(int(fd), make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC)
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	switch {
+	case closed != nil || err == nil && n == 0:
+		return nil, io.EOF
+	case flags&unix.MSG_CTRUNC != 0:
+		return nil, unix.EMFILE
+	case err != nil || size == 0:
+		return nil, err
+	}
+	messages, err := unix.ParseSocketControlMessage(control[:size])
+	if err != nil {
+		return nil, err
+	}
+	fds, err := unix.ParseUnixRights(&messages[0])
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fds[0]), "sandbox socket"), nil
+}
+
+// request returns a new TCP socket in the sandbox.
+func (s *socketSupply) request(family int) (*os.File, error) {
+	<-s.ready
+	s.requesting.Lock()
+	defer s.requesting.Unlock()
+	if _, err := s.ours.Write([]byte{byte(family)}); err != nil {
+		return nil, err
+	}
+	socket, err := s.receive()
+	if err == nil && socket == nil {
+		err = unix.EAFNOSUPPORT
+	}
+	return socket, err
+}
+
+// unlessGone drops the error of a supply whose PID 1 ended first, which has a
+// better one of its own.
+func unlessGone(err error) error {
+	if err == nil || errors.Is(err, io.EOF) {
+		return nil
+	}
+	return fmt.Errorf("the network was not served: %w", err)
+}
