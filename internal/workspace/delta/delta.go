@@ -1,0 +1,298 @@
+// Package delta keeps a sandbox's writes apart from the workspace, and later
+// shows, merges or drops them.
+//
+// A delta is a folder of the store:
+//
+//	delta.json    the format's version, the workspace, its rules and the start time
+//	baseline      a key for each path that the workspace had at the start
+//	index.N       git's index files as they were at the start
+//	changes.json  the tree of what was written, once the sandbox has ended
+//	upper/        the overlay's upper layer; then just the content of the files
+//	mask/, work/  the overlay's other folders, while the sandbox lasts
+//
+// Whoever uses a delta holds a lock on its folder, which a crash releases.
+package delta
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/workspace"
+	"github.com/isolate/isolate/internal/workspace/beneath"
+	"github.com/isolate/isolate/internal/xdg"
+)
+
+// Version is the format that this package writes.
+const Version = 1
+
+const (
+	manifestFile = "delta.json"
+	changesFile  = "changes.json"
+	baselineFile = "baseline"
+)
+
+// ErrInUse is returned for a delta whose sandbox is running, or that another
+// process is merging.
+var ErrInUse = errors.New("it is in use: its sandbox is still running, or it is being merged")
+
+// manifest is delta.json.
+type manifest struct {
+	Version int    `json:"version"`
+	Label   string `json:"label,omitempty"`
+	// A file of the host's with a later ctime than Started has changed meanwhile.
+	Started   time.Time       `json:"started"`
+	Workspace workspace.Terms `json:"workspace"`
+	// Disposable is set if the writes are never to be merged.
+	Disposable bool `json:"disposable,omitempty"`
+	// Layers holds upper, mask and work, if the delta's own folder cannot.
+	Layers workspace.Name `json:"layers,omitempty"`
+	// Indexes are the paths of index.0, index.1 and so on.
+	Indexes []workspace.Name `json:"indexes,omitempty"`
+	// Merging is set before the first change to the workspace.
+	Merging bool `json:"merging,omitempty"`
+}
+
+// Store is the folder of a user's deltas.
+type Store string
+
+// UserStore returns the store in the state folder, which need not exist.
+func UserStore() (Store, error) {
+	state, err := xdg.State()
+	return Store(filepath.Join(state, "deltas")), err
+}
+
+// Delta is one sandbox's writes.
+type Delta struct {
+	id, dir string
+	manifest
+	guard *workspace.Guard
+	lock  *os.File
+}
+
+// ID returns the delta's name, which is its sandbox's.
+func (d *Delta) ID() string { return d.id }
+
+// Root returns the workspace's path.
+func (d *Delta) Root() string { return string(d.Workspace.Root) }
+
+// Upper returns the folder that has the files which were written.
+func (d *Delta) Upper() string { return filepath.Join(d.layers(), "upper") }
+
+func (d *Delta) layers() string {
+	if d.Layers != "" {
+		return string(d.Layers)
+	}
+	return d.dir
+}
+
+// IDs returns the names of the store's deltas.
+func (s Store) IDs() ([]string, error) {
+	entries, err := os.ReadDir(string(s))
+	if beneath.Absent(err) {
+		return nil, nil
+	}
+	var ids []string
+	for _, e := range entries {
+		if e.IsDir() {
+			ids = append(ids, e.Name())
+		}
+	}
+	return ids, err
+}
+
+// Find returns the one id that starts with prefix.
+func (s Store) Find(prefix string) (string, error) {
+	ids, err := s.IDs()
+	if err != nil || slices.Contains(ids, prefix) {
+		return prefix, err
+	}
+	ids = slices.DeleteFunc(ids, func(id string) bool { return prefix == "" || !strings.HasPrefix(id, prefix) })
+	switch len(ids) {
+	case 0:
+		return "", fmt.Errorf("there is no delta %q\n  see: isolate delta list", prefix)
+	case 1:
+		return ids[0], nil
+	}
+	return "", fmt.Errorf("%q could be any of the deltas %s", prefix, strings.Join(ids, ", "))
+}
+
+// Open reads a delta without locking it, which is enough to look at it.
+func (s Store) Open(id string) (*Delta, error) {
+	d := &Delta{id: id, dir: filepath.Join(string(s), id)}
+	return d, d.load()
+}
+
+// Acquire locks a delta and reads it. Close it when done.
+func (s Store) Acquire(id string) (*Delta, error) {
+	d := &Delta{id: id, dir: filepath.Join(string(s), id)}
+	err := d.acquire()
+	if err == nil {
+		err = d.load()
+	}
+	if err != nil {
+		d.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+// Discard removes a delta, even one that can no longer be read.
+func (s Store) Discard(id string) error {
+	d := &Delta{id: id, dir: filepath.Join(string(s), id)}
+	if err := d.acquire(); err != nil {
+		return err
+	}
+	if d.load() != nil {
+		d.Layers = ""
+	}
+	return d.Discard()
+}
+
+func (d *Delta) acquire() error {
+	lock, err := os.Open(d.dir)
+	if err != nil {
+		return err
+	}
+	// A listing or a sweep holds the lock for a moment.
+	for try := 0; ; try++ {
+		if err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
+			d.lock = lock
+			return nil
+		}
+		if !errors.Is(err, unix.EWOULDBLOCK) || try == 50 {
+			lock.Close()
+			if try == 50 {
+				err = ErrInUse
+			}
+			return fmt.Errorf("delta %s: %w", d.id, err)
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+// tryLock takes the lock if it is free.
+func (d *Delta) tryLock() bool {
+	lock, err := os.Open(d.dir)
+	if err == nil && unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
+		d.lock = lock
+		return true
+	}
+	lock.Close()
+	return false
+}
+
+// InUse reports whether another holds the lock of a delta that [Store.Open] gave.
+func (d *Delta) InUse() bool {
+	defer d.Close()
+	return !d.tryLock()
+}
+
+// Close releases the lock.
+func (d *Delta) Close() {
+	if d.lock != nil {
+		d.lock.Close()
+		d.lock = nil
+	}
+}
+
+func (d *Delta) load() error {
+	text, err := os.ReadFile(filepath.Join(d.dir, manifestFile))
+	var head struct{ Version int }
+	if err == nil {
+		err = json.Unmarshal(text, &head)
+	}
+	switch {
+	case err != nil:
+	case head.Version != Version:
+		err = fmt.Errorf("it has format %d, and this isolate reads format %d", head.Version, Version)
+	default:
+		err = json.Unmarshal(text, &d.manifest)
+	}
+	if err == nil {
+		d.guard, err = d.Workspace.Guard()
+	}
+	if err != nil {
+		return fmt.Errorf("delta %s: %w", d.id, err)
+	}
+	return nil
+}
+
+// store writes one of the delta's JSON files, whole or not at all.
+func store[T manifest | record](d *Delta, name string, value T) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	name = filepath.Join(d.dir, name)
+	if err := os.WriteFile(name+".new", append(text, '\n'), 0o600); err != nil {
+		return err
+	}
+	return os.Rename(name+".new", name)
+}
+
+// Discard removes a delta whose lock is held.
+func (d *Delta) Discard() error {
+	defer d.Close()
+	// Whatever a crash leaves from here on is for the next sweep.
+	if d.Layers != "" {
+		d.Disposable = true
+		_ = store(d, manifestFile, d.manifest) // the disk may be full, which is why it goes
+		_ = os.Remove(filepath.Join(d.dir, changesFile))
+		if err := removeAll(d.layers()); err != nil {
+			return err
+		}
+	}
+	for _, name := range [...]string{manifestFile, changesFile} {
+		if err := os.Remove(filepath.Join(d.dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return removeAll(d.dir)
+}
+
+func removeAll(name string) error {
+	fd, err := unix.Open(filepath.Dir(name), unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err == nil {
+		err = beneath.Dir(fd).RemoveAll(filepath.Base(name))
+		unix.Close(fd)
+	}
+	if err != nil && !errors.Is(err, unix.ENOENT) {
+		return fmt.Errorf("remove %s: %w", name, err)
+	}
+	return nil
+}
+
+// Sweep tidies up after launchers that crashed. It removes their masks, and their
+// deltas only if those hold nothing or were to be discarded. It returns the ids
+// that it tidied.
+func (s Store) Sweep() (swept []string, err error) {
+	ids, err := s.IDs()
+	for _, id := range ids {
+		d := &Delta{id: id, dir: filepath.Join(string(s), id)}
+		if d.sealed() || !d.tryLock() {
+			continue
+		}
+		loadErr := d.load()
+		switch info, statErr := d.lock.Stat(); {
+		case loadErr == nil && d.Disposable:
+			err, swept = errors.Join(err, d.Discard()), append(swept, id)
+		case loadErr == nil:
+			_, keepErr := d.Keep()
+			err, swept = errors.Join(err, keepErr), append(swept, id)
+		// A new folder is without its lock and manifest for a moment.
+		case errors.Is(loadErr, fs.ErrNotExist) && statErr == nil && time.Since(info.ModTime()) > time.Minute:
+			err, swept = errors.Join(err, d.Discard()), append(swept, id)
+		}
+		d.Close()
+	}
+	return swept, err
+}

@@ -1,0 +1,208 @@
+package delta
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/workspace"
+	"github.com/isolate/isolate/internal/workspace/beneath"
+	"github.com/isolate/isolate/report"
+)
+
+// Outcome is what a commit did.
+type Outcome struct {
+	// Merged counts the changes that were made.
+	Merged int
+	// Violations has the conflicts, which stop the whole merge, or else the refusals.
+	Violations []report.Violation
+	// Dropped lists the special files that were left out.
+	Dropped []string
+	// Kept is set if the delta is still there.
+	Kept bool
+}
+
+// Commit merges a locked delta whose sandbox has ended, and closes it. With force,
+// the delta wins its conflicts. After an error it can be committed again.
+func (d *Delta) Commit(force bool) (Outcome, error) {
+	defer d.Close()
+	out := Outcome{Kept: true}
+	// Two merges at once could each find no conflict with the other.
+	turn, err := os.Open(filepath.Dir(d.dir))
+	if err != nil {
+		return out, err
+	}
+	defer turn.Close()
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		err = unix.Flock(int(turn.Fd()), unix.LOCK_EX)
+	}
+	if err != nil {
+		return out, fmt.Errorf("lock %s: %w", turn.Name(), err)
+	}
+
+	r, err := d.read()
+	if err != nil {
+		return out, err
+	}
+	changes, err := d.changes(r)
+	if err != nil {
+		return out, errors.Join(err, d.seal(r), d.bringHome())
+	}
+	if out.Violations = d.conflicts(changes); len(out.Violations) > 0 && !force {
+		return out, errors.Join(d.seal(r), d.bringHome())
+	}
+	out.Violations = nil
+	var left record
+	changes = slices.DeleteFunc(changes, func(c Change) bool {
+		if c.Refusal != "" {
+			left.Refused = append(left.Refused, refusal{workspace.Name(c.Path), c.RefusalKind, c.Refusal})
+			out.Violations = append(out.Violations, report.Violation{
+				Kind: c.RefusalKind, Category: "merge", Target: filepath.Join(d.Root(), c.Path),
+				Detail: fmt.Sprintf("not merged: %s: %s", c.Path, c.Refusal),
+			})
+		} else if c.New == Special {
+			out.Dropped = append(out.Dropped, c.Path)
+		}
+		return c.Refusal != "" || c.New == Special
+	})
+	if len(changes) > 0 || len(left.Refused) > 0 {
+		if err := d.merge(r, changes, &out); err != nil {
+			return out, err
+		}
+	}
+	if len(left.Refused) > 0 {
+		return out, errors.Join(store(d, changesFile, left), d.bringHome())
+	}
+	turn.Close()
+	out.Kept = false
+	return out, d.Discard()
+}
+
+func (d *Delta) conflicts(changes []Change) (found []report.Violation) {
+	for _, c := range changes {
+		if c.Conflict != "" {
+			found = append(found, report.Violation{
+				Kind: report.KindConflict, Category: c.Conflict, Target: filepath.Join(d.Root(), c.Path),
+				Detail: fmt.Sprintf("conflict: %s was %s on the host meanwhile", c.Path, c.Conflict),
+			})
+		}
+	}
+	return found
+}
+
+// stagingName is where a file waits, in its new folder, to be renamed into place.
+func (d *Delta) stagingName() string { return ".isolate-" + d.id }
+
+func (d *Delta) merge(r record, changes []Change, out *Outcome) error {
+	if err := d.seal(r); err != nil || r.Top == nil {
+		return err
+	}
+	resumed := d.Merging
+	d.Merging = true
+	if err := store(d, manifestFile, d.manifest); err != nil {
+		return err
+	}
+	return d.withTrees(func(root, upper beneath.Dir) error {
+		m := merger{root: root, upper: upper, staging: d.stagingName(), copied: map[uint64]string{}}
+		if resumed {
+			m.dropStaged(r.Top, ".")
+		}
+		for _, c := range changes {
+			if err := root.AsOwner(path.Dir(c.Path), func() error { return m.apply(&c) }); err != nil {
+				return fmt.Errorf("merge %s: %w", c.Path, err)
+			}
+			out.Merged++
+		}
+		// Folders get their modes last, since a mode may forbid filling one.
+		for _, c := range slices.Backward(changes) {
+			if c.New != Folder {
+				continue
+			}
+			if err := m.setFolderMode(&c); err != nil {
+				return fmt.Errorf("merge %s: %w", c.Path, err)
+			}
+		}
+		return nil
+	})
+}
+
+type merger struct {
+	root, upper beneath.Dir
+	staging     string
+	// copied has the new path of each hard-linked inode that was copied.
+	copied map[uint64]string
+}
+
+// dropStaged removes what a merge that was killed may have left.
+func (m *merger) dropStaged(e *entry, rel string) {
+	_ = m.root.AsOwner(rel, func() error { // there is usually nothing
+		return m.root.At(beneath.Join(rel, m.staging), func(dir int, name string) error { return unix.Unlinkat(dir, name, 0) })
+	})
+	for _, child := range e.Children {
+		if child.Kind == Folder {
+			m.dropStaged(child, beneath.Join(rel, string(child.Name)))
+		}
+	}
+}
+
+var errRaced = errors.New("it changed on the host during the merge")
+
+func (m *merger) apply(c *Change) error {
+	if c.Old == Folder && c.New == Folder {
+		return nil
+	}
+	return m.root.At(c.Path, func(dir int, name string) error {
+		// A long merge leaves the host time to write. The ctime will not do here: the
+		// merge itself changes that of a file with several names.
+		now, err := beneath.Dir(dir).Lstat(name)
+		switch {
+		case err != nil && !errors.Is(err, unix.ENOENT):
+			return err
+		case (err != nil) != (c.Old == Nothing):
+			return errRaced
+		case err == nil && c.Old != Folder && (now.Ino != c.host.Ino || now.Mtim != c.host.Mtim):
+			return errRaced
+		}
+		switch {
+		case c.New == Folder:
+			return unix.Mkdirat(dir, name, 0o700)
+		case c.New == File:
+			return m.install(c, dir, name)
+		case c.New == Symlink:
+			if err := unix.Symlinkat(string(c.entry.Target), dir, m.staging); err != nil {
+				return err
+			}
+			return m.publish(dir, name)
+		case c.Old == Folder:
+			return unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
+		}
+		return unix.Unlinkat(dir, name, 0)
+	})
+}
+
+func (m *merger) publish(dir int, name string) error {
+	err := unix.Renameat(dir, m.staging, dir, name)
+	if err != nil {
+		_ = unix.Unlinkat(dir, m.staging, 0) // the next commit tries again
+	}
+	return err
+}
+
+func (m *merger) setFolderMode(c *Change) error {
+	return m.root.AsOwner(path.Dir(c.Path), func() error {
+		st, err := m.root.Lstat(c.Path)
+		if err != nil {
+			return err
+		}
+		if !beneath.IsDir(st.Mode) {
+			return errRaced
+		}
+		// A folder's setgid bit is the host's choice of group, and grants nothing.
+		return m.root.Chmod(c.Path, c.entry.Mode&0o1777|st.Mode&unix.S_ISGID)
+	})
+}

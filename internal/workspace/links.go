@@ -1,0 +1,62 @@
+package workspace
+
+import (
+	"strings"
+
+	"github.com/isolate/isolate/internal/workspace/beneath"
+	"github.com/isolate/isolate/policy"
+)
+
+// Inode identifies a file, whatever its names.
+type Inode struct{ Dev, Ino uint64 }
+
+// linkName is one name of a file that may have several.
+type linkName struct {
+	rel   string
+	inode Inode
+	level policy.Level
+}
+
+// suspects returns the inode numbers that a listing gave at two levels, the lower
+// of which keeps a file from being read.
+func (w *walker) suspects() map[uint64]bool {
+	lowest, suspects := map[uint64]int{}, map[uint64]bool{}
+	for class, inodes := range w.inodes {
+		if len(lowest) == 0 && class == int(policy.LevelRead) {
+			break
+		}
+		for _, ino := range inodes {
+			if low, seen := lowest[ino]; seen && low < class {
+				suspects[ino] = true
+			} else if class < int(policy.LevelRead) {
+				lowest[ino] = class
+			}
+		}
+	}
+	return suspects
+}
+
+// noteName looks closer at a suspect: subvolumes repeat inode numbers.
+func (w *walker) noteName(dir beneath.Dir, at place, name string, level policy.Level) {
+	if st, err := dir.Lstat(name); err == nil && st.Nlink > 1 {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.names = append(w.names, linkName{strings.Clone(beneath.Join(at.rel, name)), Inode{st.Dev, st.Ino}, level})
+	}
+}
+
+// links returns the level of each linked file, and the paths that it lowers.
+func (w *walker) links() (linked map[Inode]policy.Level, lowered map[string]policy.Level) {
+	linked, lowered = map[Inode]policy.Level{}, map[string]policy.Level{}
+	for _, name := range w.names {
+		if low, seen := linked[name.inode]; name.level < policy.LevelRead && (!seen || name.level < low) {
+			linked[name.inode] = name.level
+		}
+	}
+	for _, name := range w.names {
+		if low, ok := linked[name.inode]; ok && low < name.level {
+			lowered[name.rel] = low
+		}
+	}
+	return linked, lowered
+}
