@@ -18,6 +18,9 @@ type Command struct {
 	Args []string
 	// Script is run by bash -c, or by sh -c where there is no bash.
 	Script string
+	// Source is the shell text that Args will run from a file. The danger scanner
+	// judges it in the place of Args, and it is not the report's command.
+	Source string
 	// Env holds NAME=VALUE pairs to add to the sandbox's environment.
 	Env []string
 	// Dir is where the command starts, by default [Sandbox.Workdir].

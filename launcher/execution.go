@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/isolate/isolate/cgroups"
+	"github.com/isolate/isolate/internal/audit"
 	"github.com/isolate/isolate/launcher/internal/stdio"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
@@ -105,6 +106,14 @@ func (e *execution) execute(ctx context.Context) error {
 	}
 	if e.report.ExitCode != 0 {
 		e.report.Violations = append(e.report.Violations, e.hints...)
+		if e.report.Status == report.Exited && e.command.Worker == nil {
+			e.report.Violations = append(e.report.Violations, e.offlineHint(&e.offlineTries)...)
+		}
+	}
+	for _, step := range e.afterCommand {
+		if !e.single {
+			step()
+		}
 	}
 	if e.command.Worker != nil {
 		e.command.Worker.Amend(e.report)
@@ -152,6 +161,9 @@ func (e *execution) run(ctx context.Context, number int) error {
 		return errors.Join(err, streams.Finish())
 	}
 	streams.Started()
+	if e.single && e.log != nil {
+		audit.Prepare()
+	}
 
 	var following sync.WaitGroup
 	if job != nil {

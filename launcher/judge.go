@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"path/filepath"
 
 	"github.com/isolate/isolate/internal/danger"
@@ -41,8 +42,8 @@ func (s *Sandbox) scanner(c Command) danger.Scanner {
 }
 
 func (s *Sandbox) scan(c Command) danger.Result {
-	if c.Script != "" {
-		return s.scanner(c).Script(c.Script)
+	if text := cmp.Or(c.Script, c.Source); text != "" {
+		return s.scanner(c).Script(text)
 	}
 	return s.scanner(c).Argv(c.Args)
 }

@@ -97,7 +97,7 @@ func Run(ctx context.Context, p *policy.Policy, c Command, opts ...Option) (*rep
 		if c.Foreground {
 			// It lasts to the end, so that a second Ctrl-C does not cut a merge short.
 			s.job = stdio.NewJob()
-			defer s.job.Close()
+			defer func() { go s.job.Close() }() // it takes a thread switch for each signal
 		}
 		err = e.execute(ctx)
 	}

@@ -11,6 +11,7 @@ import (
 	"path"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/isolate/isolate/cgroups"
 	"github.com/isolate/isolate/internal/audit"
@@ -42,12 +43,17 @@ type Sandbox struct {
 	secrets  secrets
 	log      *audit.Log // nil if none is kept
 	programs func() (*programs, error)
+	// offlineTries counts attempts to use a network that is not there.
+	offlineTries atomic.Int64
 	// gates are the goroutines that judge execve calls.
 	gates sync.WaitGroup
 	// cleanups run last to first, when no process is left.
 	cleanups []func() error
 	// lastLooks run before that, while files can still be opened inside.
 	lastLooks []func()
+	// afterCommand steps run after each command unless it is the only one, and may
+	// run concurrently.
+	afterCommand []func()
 
 	running  sync.WaitGroup
 	closing  sync.Once

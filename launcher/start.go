@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/diagnose"
+	"github.com/isolate/isolate/internal/headstart"
 	"github.com/isolate/isolate/internal/xdg"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/nsinit"
@@ -29,14 +30,22 @@ func (s *Sandbox) start(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	// PID 1 takes longer to come up than all the planning does.
-	var err error
-	if s.init, err = nsinit.Start(sealedProgram); err != nil {
-		return explain(err)
+	// PID 1 comes up while the sandbox is planned.
+	var pid1 *nsinit.Init
+	started := make(chan error, 1)
+	go func() {
+		var err error
+		if pid1 = headstart.Take(); pid1 == nil {
+			pid1, err = nsinit.Start(sealedProgram)
+		}
+		started <- err
+	}()
+	err := s.layOut(s.keepHome, s.showToolchains, s.overlayCaches, s.protectGit,
+		s.chooseFilters, s.guardOwnFiles, s.guardLog, s.applyFileRules, s.planNetwork, s.clearKeptHome)
+	if startErr := <-started; err == nil && startErr != nil {
+		err = explain(startErr)
 	}
-	err = s.layOut(s.keepHome, s.showToolchains, s.overlayCaches, s.protectGit,
-		s.chooseFilters, s.guardOwnFiles, s.guardLog, s.applyFileRules, s.planNetwork)
-	if err != nil {
+	if s.init = pid1; err != nil {
 		return err
 	}
 	for _, notice := range append(s.policy.Notices(), s.plan.Notices...) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -82,10 +83,12 @@ func start(openProgram func(*vfork.Script) *vfork.Call) (*Init, error) {
 	// built-in filters keep commands from the inherited keyring all the same.
 	s.Add("join a keyring", unix.SYS_KEYCTL, unix.KEYCTL_JOIN_SESSION_KEYRING).Optional()
 	limitPrivilege(s)
+	// The runtime's monitor thread would wake every 20 µs while PID 1 starts.
+	s.Add("set the timer slack", unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(2*time.Millisecond))
 	s.Descriptors(2, 2, 2, sockets[1]) // stderr is for the Go runtime, should it crash
 	s.ResetSignals(0)
-	// With a fixed number of Ps, the runtime does not look at the host's cgroups.
-	env := []string{"GOMAXPROCS=4", "GODEBUG=containermaxprocs=0,updatemaxprocs=0"}
+	// One P needs the fewest threads, and no look at the host's cgroups.
+	env := []string{"GOMAXPROCS=1", "GODEBUG=containermaxprocs=0,updatemaxprocs=0"}
 	exec := s.Add("execute PID 1", unix.SYS_EXECVEAT, 0, s.String(""), s.Strings([]string{wire.InitName}), s.Strings(env), unix.AT_EMPTY_PATH)
 	program.Feed(exec, 0)
 

@@ -10,13 +10,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	_ "github.com/isolate/isolate/cmd/isolate/internal/early" // starts PID 1 during initialisation
+	"github.com/isolate/isolate/internal/headstart"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/report"
 )
 
 func main() {
 	launcher.Init()
-	os.Exit(execute(os.Args[1:]))
+	code := execute(os.Args[1:])
+	headstart.Discard()
+	os.Exit(code)
 }
 
 // subcommands are built only when named, since a run should not pay for the rest.

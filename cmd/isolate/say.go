@@ -37,4 +37,5 @@ func sayOutcome(r *report.Report) {
 	if r.Error != "" {
 		say(r.Error)
 	}
+	sayRemedies(r)
 }

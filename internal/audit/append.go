@@ -3,6 +3,7 @@ package audit
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -158,4 +159,10 @@ func (l Log) rotated() ([]int, error) {
 	}
 	slices.Sort(numbers)
 	return numbers, nil
+}
+
+// Prepare builds the JSON encoders that the end of a run needs, which takes longer
+// than the append itself. Call it while waiting for the command.
+func Prepare() {
+	_, _ = json.Marshal([]Details{Executed{}, Closed{}}) // only the side effect counts
 }

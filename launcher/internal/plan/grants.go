@@ -79,6 +79,14 @@ func (l *Plan) grant(m policy.Mount, mustBeFolder bool) error {
 	return nil
 }
 
+// Share mounts a resolved folder as if the policy had granted it.
+func (l *Plan) Share(path string, writable bool) error {
+	if writable {
+		l.hostile = append(l.hostile, path)
+	}
+	return l.grant(policy.Mount{Path: path, Writable: writable}, true)
+}
+
 // Granted reports whether the policy named a resolved path for a mount of its
 // own, and whether as writable. A child policy's choice of a part of its parent's
 // mount is not the caller's word, and does not count as writable.

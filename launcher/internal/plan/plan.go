@@ -94,6 +94,11 @@ func (l *Plan) Add(m nsinit.Mount) {
 	}
 }
 
+// Remove takes the mount at target out of the tree.
+func (l *Plan) Remove(target string) {
+	l.tree = slices.DeleteFunc(l.tree, func(m nsinit.Mount) bool { return m.Target == target })
+}
+
 // Mounts returns the steps that build the tree, parents first.
 func (l *Plan) Mounts() []nsinit.Mount {
 	mounts := slices.Concat(l.tree, l.covers)

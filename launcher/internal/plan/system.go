@@ -3,6 +3,8 @@ package plan
 import (
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
@@ -45,14 +47,14 @@ func (l *Plan) addDefaults(*policy.Policy) error {
 
 	l.Add(nsinit.Mount{Kind: nsinit.Proc, Target: "/proc"})
 	for _, name := range procReadOnly {
-		l.covers = append(l.covers, nsinit.Mount{Kind: nsinit.Pin, Target: "/proc/" + name, Optional: true})
+		l.covers = append(l.covers, nsinit.Mount{Kind: nsinit.Pin, Target: "/proc/" + name, Optional: true, System: true})
 	}
 	for _, name := range procMasked {
-		l.covers = append(l.covers, nsinit.Mount{Kind: nsinit.Mask, Target: "/proc/" + name, Optional: true})
+		l.covers = append(l.covers, nsinit.Mount{Kind: nsinit.Mask, Target: "/proc/" + name, Optional: true, System: true})
 	}
 
 	for _, path := range devices {
-		l.addDefault(nsinit.Mount{Kind: nsinit.Device, Source: path, Target: path, Optional: path != "/dev/null"})
+		l.addDefault(nsinit.Mount{Kind: nsinit.Device, Source: path, Target: path, Optional: path != "/dev/null", System: true})
 	}
 	for _, link := range devLinks {
 		l.addDefault(nsinit.Mount{Kind: nsinit.Symlink, Target: link.Path, Source: link.Target})
@@ -85,18 +87,19 @@ func (l *Plan) addScratch(path string, mode uint32) {
 
 // addSystemPath shows a path of the system's, if the host has it.
 func (l *Plan) addSystemPath(path string) {
-	r, err := hostpath.Resolve(path)
-	switch {
-	case err != nil || r.Missing != "":
-	case len(r.Links) > 0:
-		l.addSystemLink(path, r)
+	var st unix.Stat_t
+	switch err := unix.Lstat(path, &st); {
+	case err != nil:
+	case st.Mode&unix.S_IFMT == unix.S_IFLNK:
+		l.addSystemLink(path)
 	default:
-		l.addDefault(nsinit.Mount{Kind: nsinit.Bind, Source: path, Target: path, Optional: true})
+		l.addDefault(nsinit.Mount{Kind: nsinit.Bind, Source: path, Target: path, Mode: st.Mode & unix.S_IFMT, Optional: true, System: true})
 	}
 }
 
-func (l *Plan) addSystemLink(path string, r hostpath.Resolved) {
-	if _, escapes := r.Escape(l.hostile...); escapes {
+func (l *Plan) addSystemLink(path string) {
+	r, err := l.Resolve(path)
+	if err != nil || r.Missing != "" {
 		return
 	}
 	if !l.Visible(r.Path) {

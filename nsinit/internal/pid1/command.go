@@ -4,6 +4,7 @@ import (
 	"errors"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -157,14 +158,22 @@ func (s *server) control(c *command, m *wire.Message) {
 
 // reap collects every process that dies in the sandbox.
 func (s *server) reap() {
-	for {
-		var status unix.WaitStatus
-		var usage unix.Rusage
-		pid, err := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WALL, &usage)
-		if errors.Is(err, unix.ECHILD) {
+	var status unix.WaitStatus
+	var usage unix.Rusage
+	for idle := true; ; {
+		if idle {
 			<-s.spawned
 		}
-		if err != nil {
+		const options = unix.WUNTRACED | unix.WALL
+		pid, err := unix.Wait4(-1, &status, options|unix.WNOHANG, &usage)
+		if err == nil && pid == 0 {
+			const anyChild = ^uintptr(0)
+			result, errno := blockingCall(unix.SYS_WAIT4, anyChild, uintptr(unsafe.Pointer(&status)), options, uintptr(unsafe.Pointer(&usage)))
+			if pid = int(result); errno != 0 {
+				err = errno
+			}
+		}
+		if idle = errors.Is(err, unix.ECHILD); err != nil {
 			continue
 		}
 		switch c := s.commandOf(pid); {

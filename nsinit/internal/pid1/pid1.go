@@ -22,11 +22,15 @@ func init() {
 	if len(os.Args) != 1 || os.Args[0] != wire.InitName || os.Getpid() != 1 {
 		return
 	}
-	if err := serve(); err != nil && !errors.Is(err, io.EOF) {
-		fmt.Fprintln(os.Stderr, "isolate: PID 1:", err)
-		unix.Exit(1)
-	}
-	unix.Exit(0)
+	// This goroutine is locked to its thread, so each wait would switch threads.
+	go func() {
+		if err := serve(); err != nil && !errors.Is(err, io.EOF) {
+			fmt.Fprintln(os.Stderr, "isolate: PID 1:", err)
+			unix.Exit(1)
+		}
+		unix.Exit(0)
+	}()
+	select {}
 }
 
 type server struct {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -80,6 +81,7 @@ func (s *server) script(c *command, program string, joinCgroupDir bool) *vfork.S
 		script.Add(fmt.Sprint("set resource limit ", r.Resource), unix.SYS_PRLIMIT64, 0, uintptr(r.Resource),
 			vfork.Pointer(script, &unix.Rlimit{Cur: r.Soft, Max: r.Hard}))
 	}
+	script.Add("restore the timer slack", unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(50*time.Microsecond)) // the kernel's default
 	script.ResetSignals(spec.IgnoredSignals)
 	for _, filter := range s.filters {
 		addFilter(script, filter, 0)

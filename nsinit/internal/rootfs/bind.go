@@ -3,6 +3,7 @@ package rootfs
 import (
 	"errors"
 	"fmt"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -36,15 +37,14 @@ func (t *tree) bind(m *wire.Mount) error {
 		return err
 	}
 	defer unix.Close(source)
-	attributes := attributesOf(m)
-	if m.Kind == wire.Device {
-		// A device can be written on a read-only mount; its owner and mode cannot.
-		attributes = unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID
-	}
-	return t.bindFrom(source, m, attributes)
+	return t.bindFrom(source, m, attributesOf(m))
 }
 
 func attributesOf(m *wire.Mount) uint64 {
+	if m.Kind == wire.Device {
+		// A device can be written on a read-only mount; its owner and mode cannot.
+		return unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID
+	}
 	if m.Writable {
 		return unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
 	}
@@ -94,6 +94,13 @@ func (t *tree) pin(m *wire.Mount) error {
 
 // scratch makes a folder of the root's tmpfs stay writable.
 func (t *tree) scratch(m *wire.Mount) error {
+	const attributes = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
+	if name := m.Target[1:]; t.isOwn(m.Target) {
+		if err := errors.Join(t.makeOwn(m.Target, true), unix.Fchmodat(t.root, name, m.Mode, 0)); err != nil {
+			return err
+		}
+		return bindByName(name, name, attributes)
+	}
 	target, err := t.target(m.Target, true)
 	if err != nil {
 		return err
@@ -111,27 +118,20 @@ func (t *tree) scratch(m *wire.Mount) error {
 	if err := unix.Fchmodat(target, ".", m.Mode, 0); err != nil {
 		return err
 	}
-	return t.bindFrom(target, m, unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV)
+	return t.bindFrom(target, m, attributes)
 }
 
 // ownFolder holds what backs masks and scratch layers. Commands cannot enter it,
 // as its mode is 0.
 const ownFolder = "/.isolate"
 
-func (t *tree) ownTarget(name string, folder bool) (int, error) {
-	if err := unix.Mkdirat(t.root, "."+ownFolder, 0); err != nil && !errors.Is(err, unix.EEXIST) {
-		return -1, err
-	}
-	return t.target(ownFolder+"/"+name, folder)
-}
-
 // newLayer returns a new empty folder on the root's tmpfs.
 func (t *tree) newLayer() (int, error) {
 	t.layers++
-	return t.ownTarget(fmt.Sprint(t.layers), true)
+	return t.target(ownFolder+"/"+strconv.Itoa(t.layers), true)
 }
 
-// mask covers a folder with an empty one, and anything else with an empty file.
+// mask covers a folder with an empty one, and anything else with a file.
 func (t *tree) mask(m *wire.Mount) error {
 	target, err := t.open(m.Target)
 	if err != nil {
@@ -142,14 +142,23 @@ func (t *tree) mask(m *wire.Mount) error {
 	if err != nil {
 		return err
 	}
-	name := "file"
-	if isFolder(&st) {
-		name = "folder"
-	}
-	empty, err := t.ownTarget(name, isFolder(&st))
+	cover, err := t.cover(m.Source, isFolder(&st))
 	if err != nil {
 		return err
 	}
-	defer unix.Close(empty)
-	return t.bindFrom(empty, m, attributesOf(m))
+	defer unix.Close(cover)
+	return t.bindFrom(cover, m, attributesOf(m))
+}
+
+// cover opens an empty folder, or a file that holds text.
+func (t *tree) cover(text string, folder bool) (int, error) {
+	layer, err := t.newLayer()
+	if err != nil || folder {
+		return layer, err
+	}
+	defer unix.Close(layer)
+	if err := writeNew(layer, "file", []byte(text)); err != nil {
+		return -1, err
+	}
+	return openPath(layer, "file")
 }

@@ -20,6 +20,10 @@ type tree struct {
 	// private lists the filesystem and the mounts in which targets may be created.
 	rootDev uint64
 	private []uint64
+	// foreign lists the targets of symlinks, and of mounts of anything else.
+	foreign []string
+	// folders are those that makeOwn made.
+	folders map[string]bool
 	// layers counts the scratch layers made for overlays.
 	layers int
 }
@@ -37,6 +41,9 @@ func Enter(spec *wire.Spec) error {
 		m := &spec.Mounts[i]
 		if err := t.add(m); err != nil && (!m.Optional || !isAbsent(err)) {
 			return fmt.Errorf("mount %s: %w", m.Target, err)
+		}
+		if m.Kind != wire.Scratch && m.Kind != wire.Folder && m.Kind != wire.File && m.Kind != wire.Pin {
+			t.foreign = append(t.foreign, m.Target)
 		}
 	}
 	return t.pivot()
@@ -67,14 +74,17 @@ func newTree(spec *wire.Spec) (*tree, error) {
 	if err := unix.Fstat(root, &st); err != nil {
 		return nil, err
 	}
-	return &tree{root: root, rootDev: st.Dev}, nil
+	if err := errors.Join(unix.Fchdir(root), unix.Mkdirat(root, ownFolder[1:], 0)); err != nil {
+		return nil, fmt.Errorf("enter the new root: %w", err)
+	}
+	return &tree{root: root, rootDev: st.Dev, folders: map[string]bool{}}, nil
 }
 
 // ownSize is the space that the spec's own files take.
 func ownSize(spec *wire.Spec) int64 {
 	page, size := unix.Getpagesize(), 0
 	for _, m := range spec.Mounts {
-		if m.Kind == wire.File {
+		if m.Kind == wire.File || m.Kind == wire.Mask {
 			size += (len(m.Source) + page - 1) / page * page
 		}
 	}
@@ -82,6 +92,9 @@ func ownSize(spec *wire.Spec) int64 {
 }
 
 func (t *tree) add(m *wire.Mount) error {
+	if m.System && (m.Kind == wire.Pin || m.Kind == wire.Mask || t.isOwn(m.Target)) {
+		return t.addSystem(m)
+	}
 	switch m.Kind {
 	case wire.Bind, wire.Device:
 		return t.bind(m)
@@ -114,9 +127,6 @@ func (t *tree) add(m *wire.Mount) error {
 func (t *tree) pivot() error {
 	if err := unix.MountSetattr(t.root, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
 		return fmt.Errorf("make the root read-only: %w", err)
-	}
-	if err := unix.Fchdir(t.root); err != nil {
-		return fmt.Errorf("enter the new root: %w", err)
 	}
 	// This stacks the old root on the new one, from where it is detached.
 	if err := unix.PivotRoot(".", "."); err != nil {

@@ -29,6 +29,12 @@ func (t *tree) open(name string) (int, error) { return openPath(t.root, "."+name
 
 // target opens a path of the new tree, and creates it first if need be.
 func (t *tree) target(name string, folder bool) (int, error) {
+	if t.isOwn(name) {
+		if err := t.makeOwn(name, folder); err != nil {
+			return -1, err
+		}
+		return t.open(name)
+	}
 	fd, err := t.open(name)
 	if !errors.Is(err, unix.ENOENT) {
 		return fd, err
@@ -79,18 +85,22 @@ func isFolder(st *unix.Statx_t) bool { return st.Mode&unix.S_IFMT == unix.S_IFDI
 // create makes a File or a Symlink. One that is there already, as in a folder
 // that is kept between runs, is left alone.
 func (t *tree) create(m *wire.Mount) error {
-	if closed(t.open(m.Target)) == nil {
+	parent, name, err := t.root, m.Target[1:], error(nil)
+	if t.isOwn(m.Target) {
+		err = t.makeOwn(path.Dir(m.Target), true)
+	} else if closed(t.open(m.Target)) == nil {
 		return nil
+	} else if parent, err = t.privateParent(m.Target); err == nil {
+		defer unix.Close(parent)
+		name = path.Base(name)
 	}
-	parent, err := t.privateParent(m.Target)
 	if err != nil {
 		return err
 	}
-	defer unix.Close(parent)
 	if m.Kind == wire.Symlink {
-		err = unix.Symlinkat(m.Source, parent, path.Base(m.Target))
+		err = unix.Symlinkat(m.Source, parent, name)
 	} else {
-		err = writeNew(parent, path.Base(m.Target), []byte(m.Source))
+		err = writeNew(parent, name, []byte(m.Source))
 	}
 	if errors.Is(err, unix.EEXIST) {
 		return nil

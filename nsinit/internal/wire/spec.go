@@ -43,7 +43,7 @@ const (
 	Proc                     // the sandbox's own /proc
 	Ptys                     // the sandbox's own /dev/pts
 	Pin                      // what is there, made impossible to rename or remove
-	Mask                     // something empty, over what is there
+	Mask                     // something empty, or a file that holds Source, over what is there
 	Overlay                  // the host folders Lower, with writes going to Upper
 	Fuse                     // a FUSE filesystem, whose device is sent over Channel to be served
 	Reopen                   // what is there, writable although the mount around it is not
@@ -63,6 +63,10 @@ type Mount struct {
 	// Private allows later steps to create their targets in this Bind or Overlay.
 	// In any other host folder, nothing is ever created.
 	Private bool
+	// System says that only the host's root controls the paths of a Bind, Device,
+	// Pin or Mask, so that they may be mounted by name, following symlinks. Mode
+	// must then be S_IFDIR if Source is a folder.
+	System bool
 	// Dev and Ino, unless both are 0, are what Source must turn out to be.
 	Dev, Ino uint64
 	// Lower, topmost first, Upper and Work are the layers of an Overlay. With no
@@ -81,6 +85,7 @@ func codeMount(c *codec, m *Mount) {
 	flag(c, &m.Writable)
 	flag(c, &m.Optional)
 	flag(c, &m.Private)
+	flag(c, &m.System)
 	number(c, &m.Dev)
 	number(c, &m.Ino)
 	list(c, &m.Lower, text)
