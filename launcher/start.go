@@ -42,7 +42,7 @@ func (s *Sandbox) start(ctx context.Context) error {
 	}()
 	err := s.layOut(s.keepHome, s.showToolchains, s.overlayCaches, s.protectGit,
 		s.chooseFilters, s.guardOwnFiles, s.guardLog, s.applyFileRules, s.planNetwork, s.clearKeptHome)
-	if startErr := <-started; err == nil && startErr != nil {
+	if startErr := <-started; startErr != nil {
 		err = explain(startErr)
 	}
 	if s.init = pid1; err != nil {

@@ -51,7 +51,7 @@ func Start(sealedCopy func() (*os.File, error)) (*Init, error) {
 		return nil, fmt.Errorf("copy the running program: %w", err)
 	}
 	return start(func(s *vfork.Script) *vfork.Call {
-		return s.Add("copy a descriptor", unix.SYS_FCNTL, program.Fd(), unix.F_DUPFD_CLOEXEC, wire.InitSocket+1)
+		return s.Add("copy a descriptor", unix.SYS_FCNTL, program.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	})
 }
 
@@ -85,12 +85,14 @@ func start(openProgram func(*vfork.Script) *vfork.Call) (*Init, error) {
 	limitPrivilege(s)
 	// The runtime's monitor thread would wake every 20 µs while PID 1 starts.
 	s.Add("set the timer slack", unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(2*time.Millisecond))
-	s.Descriptors(2, 2, 2, sockets[1]) // stderr is for the Go runtime, should it crash
+	// PID 1 has stderr for the Go runtime, should it crash.
+	const programFD = wire.InitSocket + 1
+	program.Feed(s.Descriptors(2, 2, 2, sockets[1], -1)[programFD], 0)
+	s.Add("close the program at execve", unix.SYS_FCNTL, programFD, unix.F_SETFD, unix.FD_CLOEXEC)
 	s.ResetSignals(0)
 	// One P needs the fewest threads, and no look at the host's cgroups.
 	env := []string{"GOMAXPROCS=1", "GODEBUG=containermaxprocs=0,updatemaxprocs=0"}
-	exec := s.Add("execute PID 1", unix.SYS_EXECVEAT, 0, s.String(""), s.Strings([]string{wire.InitName}), s.Strings(env), unix.AT_EMPTY_PATH)
-	program.Feed(exec, 0)
+	s.Add("execute PID 1", unix.SYS_EXECVEAT, programFD, s.String(""), s.Strings([]string{wire.InitName}), s.Strings(env), unix.AT_EMPTY_PATH)
 
 	pid := new(int32)
 	if err := s.Run(namespaces, pid); err != nil {

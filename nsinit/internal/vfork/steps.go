@@ -44,8 +44,10 @@ func (s *Script) ResetSignals(ignored uint64) {
 }
 
 // Descriptors makes fds the child's descriptors 0, 1, 2 and so on, and closes
-// every other at execve. Steps that use other descriptors must come before it.
-func (s *Script) Descriptors(fds ...int) {
+// every other. Closing them only at execve would be too late: until then a path
+// through /proc/self/fd, as the current folder or the program, would reach them.
+// It returns the calls that take each descriptor as their first argument.
+func (s *Script) Descriptors(fds ...int) []*Call {
 	// Copy them out of the way first: one may sit where another has to go.
 	copies := make([]*Call, len(fds))
 	for i, fd := range fds {
@@ -54,7 +56,8 @@ func (s *Script) Descriptors(fds ...int) {
 	for i, copied := range copies {
 		copied.Feed(s.Add("place a descriptor", unix.SYS_DUP3, 0, uintptr(i)), 0)
 	}
-	s.Add("close descriptors", unix.SYS_CLOSE_RANGE, uintptr(len(fds)), uintptr(^uint32(0)), unix.CLOSE_RANGE_CLOEXEC)
+	s.Add("close descriptors", unix.SYS_CLOSE_RANGE, uintptr(len(fds)), uintptr(^uint32(0)))
+	return copies
 }
 
 // Feed makes the call's result the argument at index of a later call.
