@@ -14,7 +14,7 @@ import (
 )
 
 func policyCommand() *cobra.Command {
-	return group("policy", "Write, show and check policy files", policyInitCommand(), policyShowCommand(), policyCheckCommand())
+	return group("policy", "Write, show and check policy files", policyInitCommand(), policyShowCommand(), policyCheckCommand(), policySuggestCommand())
 }
 
 const policyTemplate = `# A policy for isolate. Use it with: isolate run --policy FILE -- COMMAND
