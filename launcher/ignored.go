@@ -1,7 +1,14 @@
 package launcher
 
-import "github.com/isolate/isolate/nsinit"
+import (
+	"strings"
 
-func (s *Sandbox) ignored(string) bool { return false }
+	"github.com/isolate/isolate/internal/gitmeta"
+)
 
-func (e *execution) resolveShim(path string, _ *nsinit.Command) (string, bool) { return path, false }
+// ignored reports whether git ignores a path in the workspace, and tracks nothing in
+// it. It reads afresh, since earlier commands may have changed the answer.
+func (s *Sandbox) ignored(path string) bool {
+	rel, ok := strings.CutPrefix(path, s.plan.Root+"/")
+	return ok && s.plan.Root != "" && gitmeta.NewIgnore(s.plan.Root, s.plan.Host.Environ).Ignored(rel)
+}

@@ -1,5 +1,71 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"errors"
+	"fmt"
 
-func gcCommand() *cobra.Command { return group("gc", "") }
+	"github.com/spf13/cobra"
+
+	"github.com/isolate/isolate/cgroups"
+	"github.com/isolate/isolate/internal/gitmeta"
+	"github.com/isolate/isolate/internal/hostview"
+	"github.com/isolate/isolate/report"
+)
+
+// sweepers each free one kind of thing that is not in use and can be made again.
+// None may touch a kept home or an unmerged delta.
+var sweepers = []struct {
+	what  string
+	sweep func() (freedBytes int64, err error)
+}{
+	{"cache layers", sweepCacheLayers},
+	{"git checks of killed runs", finishGitChecks},
+}
+
+func gcCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "gc",
+		Short: "Free the space of caches, and clear up after killed runs",
+		Long: `Remove what runs have added to caches, and what killed runs left behind. Running
+sandboxes, kept homes and unmerged deltas are left alone.`,
+		Args: cobra.NoArgs,
+	}
+	parent := cmd.Flags().String("cgroup-parent", "", "look for stale cgroups in `PATH` too")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (failures error) {
+		// First, so that no stray process is left to write to what goes next.
+		if cgroups.Sweep(""); *parent != "" {
+			cgroups.Sweep(*parent)
+		}
+		for _, s := range sweepers {
+			freed, err := s.sweep()
+			if freed > 0 {
+				fmt.Fprintf(cmd.OutOrStdout(), "%s: freed %.1f MiB\n", s.what, float64(freed)/(1<<20))
+			}
+			if err != nil {
+				failures = errors.Join(failures, fmt.Errorf("%s: %w", s.what, err))
+			}
+		}
+		return failures
+	}
+	return cmd
+}
+
+func sweepCacheLayers() (int64, error) {
+	store, err := hostview.LayerStore()
+	if err != nil {
+		return 0, err
+	}
+	return hostview.SweepLayers(store)
+}
+
+func finishGitChecks() (int64, error) {
+	dir, err := gitmeta.RecordFolder()
+	if err != nil {
+		return 0, err
+	}
+	findings, err := gitmeta.Recover(dir, gitmeta.AnyRoot)
+	for _, f := range findings {
+		say(report.Printable(f.Detail) + "\n" + f.Hint)
+	}
+	return 0, err
+}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/xdg"
 )
 
 // A record is a survey on disk, locked for as long as its sandbox lives. One that
@@ -51,8 +53,11 @@ func (g *Guard) Record(dir string) (remove func(), err error) {
 	return remove, nil
 }
 
+// AnyRoot stands for every workspace.
+const AnyRoot = "*"
+
 // Recover does the checks that killed launchers owe, for the workspace root or,
-// if that is "*", for all.
+// if that is [AnyRoot], for all.
 func Recover(dir, root string) (findings []Finding, err error) {
 	for _, path := range records(dir, root) {
 		found, recordErr := recoverRecord(path)
@@ -88,7 +93,7 @@ func recoverRecord(path string) ([]Finding, error) {
 func records(dir, root string) (paths []string) {
 	prefix := digest(root)
 	for _, e := range list(dir) {
-		if root == "*" || strings.HasPrefix(e.Name(), prefix) {
+		if root == AnyRoot || strings.HasPrefix(e.Name(), prefix) {
 			paths = append(paths, dir+"/"+e.Name())
 		}
 	}
@@ -101,4 +106,10 @@ func readRecord(path string) (facts, error) {
 		return nil, err
 	}
 	return decodeFacts(text)
+}
+
+// RecordFolder returns the folder of all records.
+func RecordFolder() (string, error) {
+	dir, err := xdg.State()
+	return dir + "/git", err
 }

@@ -90,8 +90,10 @@ func Survey(scope Scope) *Guard {
 // IsProtected reports whether a path relative to the root, which need not exist,
 // is one that commands may not create, change or remove. It is false for the
 // folders above such a path, though removing one would remove that too.
-func (g *Guard) IsProtected(rel string) bool {
-	path := filepath.Join(g.root(), rel)
+func (g *Guard) IsProtected(rel string) bool { return g.Covers(filepath.Join(g.root(), rel)) }
+
+// Covers is [Guard.IsProtected] for an absolute path without symlinks.
+func (g *Guard) Covers(path string) bool {
 	return !g.lifted(path) && withinAny(path, g.resolved) || slices.Contains(g.passed, path)
 }
 

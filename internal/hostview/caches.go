@@ -1,0 +1,110 @@
+package hostview
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/isolate/isolate/internal/hostpath"
+)
+
+// cacheRow is one folder of downloads or build results. None holds a tool's login.
+type cacheRow struct {
+	// name is that of its layer on disk, and is for good.
+	name   string
+	places []string
+	// marks are files of a project that would fill it.
+	marks []string
+}
+
+func cacheRows() []cacheRow {
+	goMarks, python, gradle := words("go.mod go.work"), words("pyproject.toml requirements.txt"), words("settings.gradle settings.gradle.kts build.gradle")
+	return []cacheRow{
+		{"go-build", words("$GOCACHE $XDG_CACHE_HOME/go-build ~/.cache/go-build"), goMarks},
+		{"go-mod", words("$GOMODCACHE $GOPATH/pkg/mod ~/go/pkg/mod"), goMarks},
+		{"cargo-registry", words("$CARGO_HOME/registry ~/.cargo/registry"), words("Cargo.toml")},
+		{"cargo-git", words("$CARGO_HOME/git ~/.cargo/git"), words("Cargo.toml")},
+		{"npm", words("$npm_config_cache/_cacache $NPM_CONFIG_CACHE/_cacache ~/.npm/_cacache"), words("package.json")},
+		{"pip", words("$PIP_CACHE_DIR $XDG_CACHE_HOME/pip ~/.cache/pip"), python},
+		{"uv", words("$UV_CACHE_DIR $XDG_CACHE_HOME/uv ~/.cache/uv"), python},
+		{"maven", words("$maven.repo.local ~/.m2/repository"), words("pom.xml")},
+		{"maven-wrapper", words("~/.m2/wrapper"), words("mvnw")},
+		{"gradle", words("$GRADLE_USER_HOME/caches ~/.gradle/caches"), gradle},
+		{"gradle-wrapper", words("$GRADLE_USER_HOME/wrapper ~/.gradle/wrapper"), words("gradlew")},
+	}
+}
+
+// Cache is a folder that tools look for packages or build results in.
+type Cache struct {
+	Name string
+	// Path holds no symlinks, and Links lead to it.
+	Path  string
+	Links []hostpath.Link
+	// OnHost is false for a cache that the project will fill from nothing.
+	OnHost bool
+	// Scratch are folders above or within it that must be private and writable.
+	Scratch []string
+}
+
+// Caches returns those that the host has, and those that the projects in the
+// given folders would make. A project has no say in which host folder is shown.
+func (h Host) Caches(projects ...string) []Cache {
+	h.Environ = h.withConfiguredCaches()
+	var caches []Cache
+	for _, row := range cacheRows() {
+		place := h.locate(row.places...)
+		c := Cache{Name: row.name, OnHost: isFolder(place)}
+		if !c.OnHost && !hasMark(projects, row.marks) {
+			continue
+		}
+		r, err := hostpath.Resolve(place)
+		if err != nil || h.tainted(r) || !h.fit(r.Path) || !c.OnHost && (r.Missing == "" || h.Visible(r.Path)) {
+			continue
+		}
+		c.Path, c.Links = r.Path, r.Links
+		// Tools keep locks, logs and checksums beside their caches.
+		if parent := filepath.Dir(r.Path); row.name != "go-build" && !hostpath.Within(parent, h.Home) && !hostpath.Within(h.Home, parent) && !h.Visible(parent) && fitForScratch(parent) {
+			c.Scratch = append(c.Scratch, parent)
+		}
+		// Its clones remember URLs, with any login in them.
+		if vcs := r.Path + "/cache/vcs"; row.name == "go-mod" && c.OnHost && isFolder(vcs) {
+			c.Scratch = append(c.Scratch, vcs)
+		}
+		if !slices.ContainsFunc(caches, func(old Cache) bool { return old.Path == c.Path }) {
+			caches = append(caches, c)
+		}
+	}
+	return caches
+}
+
+// fitForScratch leaves alone the folders that the sandbox makes for itself.
+func fitForScratch(dir string) bool {
+	return !slices.Contains([]string{"/", "/tmp", "/var", "/var/tmp", "/dev/shm", "/run"}, dir)
+}
+
+func hasMark(projects, marks []string) bool {
+	return slices.ContainsFunc(projects, func(dir string) bool {
+		return slices.ContainsFunc(marks, func(mark string) bool { return exists(dir + "/" + mark) })
+	})
+}
+
+// withConfiguredCaches adds to the environment what tools' own files say. The
+// first of two values wins.
+func (h Host) withConfiguredCaches() []string {
+	environ := slices.DeleteFunc(slices.Clone(h.Environ), func(pair string) bool { return strings.HasSuffix(pair, "=") })
+	h.Environ = append(environ, strings.Split(h.goEnvFile(), "\n")...)
+	if first, _, many := strings.Cut(h.getenv("GOPATH"), ":"); many {
+		h.Environ = slices.Insert(h.Environ, 0, "GOPATH="+first)
+	}
+	for line := range strings.Lines(publicNpmrc(h.Read(h.Home + "/.npmrc"))) {
+		if dir, ok := strings.CutPrefix(strings.TrimSpace(line), "cache="); ok && h.getenv("NPM_CONFIG_CACHE") == "" {
+			h.Environ = append(h.Environ, "npm_config_cache="+strings.Replace(dir, "~/", h.Home+"/", 1))
+		}
+	}
+	if text := h.Read(h.Home + "/.m2/settings.xml"); strings.Contains(text, "<localRepository>") {
+		dir := cmp.Or(readMavenSettings(text).LocalRepository, h.Home+"/.m2/repository")
+		h.Environ = append(h.Environ, "maven.repo.local="+strings.Replace(strings.TrimSpace(dir), "${user.home}", h.Home, 1))
+	}
+	return h.Environ
+}
