@@ -3,6 +3,7 @@ package launcher
 import (
 	"cmp"
 	"path/filepath"
+	"strings"
 
 	"github.com/isolate/isolate/internal/danger"
 	"github.com/isolate/isolate/nsinit"
@@ -42,10 +43,20 @@ func (s *Sandbox) scanner(c Command) danger.Scanner {
 }
 
 func (s *Sandbox) scan(c Command) danger.Result {
-	if text := cmp.Or(c.Script, c.Source); text != "" {
-		return s.scanner(c).Script(text)
+	text := cmp.Or(c.Script, c.Source)
+	if text == "" {
+		return s.scanner(c).Argv(c.Args)
 	}
-	return s.scanner(c).Argv(c.Args)
+	result := s.scanner(c).Script(text)
+	for _, list := range [][]report.Violation{result.Blocking, result.Reported} {
+		for i, v := range list {
+			// The narrowest hint repeats the whole text, which must stay out of reports.
+			if c.Source != "" && strings.Contains(v.Hint, "--allow-command") {
+				list[i].Hint = "allow it with: --allow-category " + v.Category
+			}
+		}
+	}
+	return result
 }
 
 // judgeProgram applies the ring and the ShellExec grants to the first program.
