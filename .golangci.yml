@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [libseccomp]
+  build-tags: [libseccomp, manpages]
 
 linters:
   default: standard

@@ -23,11 +23,13 @@ func main() {
 	os.Exit(code)
 }
 
-// subcommands are built only when named, since a run should not pay for the rest.
-var subcommands = [...]struct {
+type subcommand struct {
 	name  string
 	build func() *cobra.Command
-}{
+}
+
+// subcommands are built only when named, since a run should not pay for the rest.
+var subcommands = []subcommand{
 	{"run", runCommand},
 	{"check", checkCommand},
 	{"why", whyCommand},

@@ -8,6 +8,9 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// release is set by the linker in packages. Other builds know their module's version.
+var release string
+
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "version",
@@ -22,8 +25,8 @@ func versionCommand() *cobra.Command {
 }
 
 func version() string {
-	module := "(devel)"
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+	module := release
+	if info, ok := debug.ReadBuildInfo(); ok && module == "" {
 		module = info.Main.Version
 	}
 	return fmt.Sprintf("%s %s linux/%s", module, runtime.Version(), runtime.GOARCH)
