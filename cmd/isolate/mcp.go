@@ -1,5 +1,42 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"strings"
 
-func mcpCommand() *cobra.Command { return group("mcp", "") }
+	"github.com/spf13/cobra"
+
+	"github.com/isolate/isolate/internal/mcp"
+	"github.com/isolate/isolate/report"
+)
+
+func mcpCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "mcp [flags]",
+		Short: "Serve one sandbox to an agent, as MCP tools on stdio",
+		Long: `Serve one warm sandbox as Model Context Protocol tools, on stdin and stdout:
+run, read_file, write_file, list_dir and run_code.
+
+The agent cannot change the policy that these flags give. ToolInvoke grants and
+the ring decide which tools are offered.`,
+		Example: `  isolate mcp --root ~/src/app --preset development
+  isolate mcp --grant 'ToolInvoke(read_file)' --grant 'ToolInvoke(list_dir)'`,
+		Args:                  cobra.NoArgs,
+		DisableFlagsInUseLine: true,
+	}
+	flags := addPolicyFlags(cmd, runFlags()...)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		p, err := flags.load()
+		if err != nil {
+			return err
+		}
+		stopping, _ := stopSignals()
+		release, _, _ := strings.Cut(version(), " ")
+		summary, err := mcp.Serve(stopping, p, release, say)
+		sayOutcome(&report.Report{Violations: summary.Violations})
+		if err == nil && summary.Unmerged {
+			return exitCode(report.ExitUnmerged)
+		}
+		return err
+	}
+	return cmd
+}

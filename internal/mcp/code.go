@@ -1,0 +1,106 @@
+package mcp
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/isolate/isolate/internal/server/warm"
+	"github.com/isolate/isolate/launcher"
+	"github.com/isolate/isolate/policy"
+)
+
+type codeInput struct {
+	Language string  `json:"language" jsonschema:"python, node or shell"`
+	Code     string  `json:"code" jsonschema:"the source to run"`
+	Stdin    string  `json:"stdin,omitempty" jsonschema:"the program's input"`
+	Timeout  float64 `json:"timeout,omitempty" jsonschema:"seconds until it is killed; 60 by default and at most"`
+}
+
+func (s *session) runCode(ctx context.Context, in codeInput) (*sdk.CallToolResult, error) {
+	timeout, err := seconds(in.Timeout)
+	if err != nil {
+		return nil, err
+	}
+	if in.Code == "" {
+		return nil, warm.Invalid(`"code" is empty`)
+	}
+	call := warm.Call{Stdin: in.Stdin, Timeout: timeout}
+	switch strings.ToLower(in.Language) {
+	case "python", "python3":
+		call.Argv = []string{"python3", "-c", in.Code}
+	case "node", "javascript", "js":
+		if strings.HasPrefix(in.Code, "-") {
+			in.Code = " " + in.Code // or node takes it for an option
+		}
+		call.Argv = []string{"node", "-e", in.Code}
+	case "shell", "bash", "sh":
+		call.Command = in.Code
+	default:
+		return nil, warm.Invalidf("the language %.40q is not python, node or shell", in.Language)
+	}
+	command, err := call.Launchable()
+	if err != nil {
+		return nil, err
+	}
+	p, err := strictWithin(s.Policy)
+	if err != nil {
+		return nil, err
+	}
+	return s.inTurn(ctx, func() (*launcher.Output, error) { return launcher.Capture(ctx, p, command) })
+}
+
+// strictWithin returns what both the strict preset and the parent allow. It is made as
+// a child of the parent, so that a mistake here fails instead of widening anything.
+func strictWithin(parent *policy.Policy) (*policy.Policy, error) {
+	strict, err := policy.Preset("strict")
+	if err != nil {
+		return nil, err
+	}
+	// Dropping the parent's own PATH or LANG would pass the host's.
+	set := map[string]string{}
+	for _, pair := range parent.Environ(nil) {
+		if name, value, _ := strings.Cut(pair, "="); strict.Check(policy.Capability{Kind: policy.EnvRead, Value: name}).Allowed {
+			set[name] = value
+		}
+	}
+	grants := []string{}
+	for _, program := range programs(parent) {
+		grants = append(grants, policy.Capability{Kind: policy.ShellExec, Value: program}.String())
+	}
+	ours, theirs, none := strict.Limits(), parent.Limits(), []string{}
+	type table = map[string]any // a policy document
+	sandbox := table{
+		"root": policy.RootNone, "home": "", "writes": policy.WritesDiscard, "toolchains": false, "caches": false,
+		"read_only": none, "read_write": none, "devices": none, "workdir": "/tmp",
+	}
+	if slices.Contains([]string{"debug", "nested"}, parent.Sandbox().Seccomp) {
+		sandbox["seccomp"] = "default"
+	}
+	document, err := json.Marshal(table{
+		"capabilities": grants,
+		"sandbox":      sandbox,
+		"env":          table{"pass": none, "secrets": none, "set": set},
+		"network":      table{"allow": none, "publish": none, "host_ports": none, "allow_private": false, "resolve": table{}},
+		"limits": table{
+			"memory": strconv.FormatInt(tighter(ours.Memory, theirs.Memory), 10), "cpus": tighter(ours.CPUs, theirs.CPUs),
+			"pids": tighter(ours.Pids, theirs.Pids), "timeout": tighter(ours.Timeout, theirs.Timeout).String(),
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return parent.NarrowJSON(document)
+}
+
+// tighter returns the lower limit, where the parent's may be 0 for none.
+func tighter[T ~int64 | ~float64](strict, parent T) T {
+	if parent == 0 {
+		return strict
+	}
+	return min(strict, parent)
+}

@@ -1,0 +1,118 @@
+package server
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+
+	"github.com/isolate/isolate/internal/server/warm"
+	"github.com/isolate/isolate/report"
+)
+
+// Describe asks the server at this endpoint about a sandbox.
+func (at Endpoint) Describe(ctx context.Context, id string) (d Description, err error) {
+	err = at.request(ctx, http.MethodGet, "/api/sandboxes/"+url.PathEscape(id), nil, func(answers *json.Decoder) error {
+		return answers.Decode(&d)
+	})
+	return d, err
+}
+
+// Run runs a call in a sandbox of the server at this endpoint, and relays its streams.
+// A denial is a report, not an error.
+func (at Endpoint) Run(ctx context.Context, id string, call warm.Call, stdin io.Reader, stdout, stderr io.Writer) (r *report.Report, err error) {
+	line, err := encode(execRequest{Call: call, Stream: true, Encoding: asBase64})
+	if err != nil {
+		return nil, err
+	}
+	body := io.MultiReader(bytes.NewReader(line), endsAtError{stdin})
+	err = at.request(ctx, http.MethodPost, "/api/sandboxes/"+url.PathEscape(id)+"/exec?stdin=body", body, func(answers *json.Decoder) error {
+		for r == nil {
+			var ev event
+			if err := answers.Decode(&ev); err != nil {
+				return fmt.Errorf("the server's answer was cut short: %w", err)
+			}
+			if err := errors.Join(relay(stdout, ev.Stdout), relay(stderr, ev.Stderr)); err != nil {
+				return err
+			}
+			r = ev.Report
+		}
+		return nil
+	})
+	if p := new(problem); errors.As(err, &p) && p.Report != nil {
+		return p.Report, nil
+	}
+	return r, err
+}
+
+// endsAtError ends where its reader fails, as a stdin that is closed or write-only
+// does. The server would otherwise wait for more.
+type endsAtError struct{ io.Reader }
+
+func (r endsAtError) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if err != nil {
+		err = io.EOF
+	}
+	return n, err
+}
+
+func relay(w io.Writer, encoded string) error {
+	data, err := base64.StdEncoding.DecodeString(encoded)
+	if err == nil && len(data) > 0 {
+		_, err = w.Write(data)
+	}
+	return err
+}
+
+// request does without http.Client, which drops the answer when the body cannot all
+// be sent, as when a command exits without reading its input.
+func (at Endpoint) request(ctx context.Context, method, path string, body io.Reader, read func(*json.Decoder) error) error {
+	request, err := http.NewRequestWithContext(ctx, method, "http://localhost"+path, body)
+	if err != nil {
+		return err
+	}
+	if at.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+at.Token)
+	}
+	conn, err := at.dial(ctx)
+	if err != nil {
+		return at.unreachable(err)
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	go request.Write(conn) //nolint:errcheck // the answer, or the lack of one, tells more
+	response, err := http.ReadResponse(bufio.NewReader(conn), request)
+	if err != nil {
+		return fmt.Errorf("the server did not answer: %w", err)
+	}
+	// Closing the connection first keeps this from waiting for the rest of the answer.
+	defer func() { conn.Close(); response.Body.Close() }()
+	answers := json.NewDecoder(response.Body)
+	if response.StatusCode == http.StatusOK {
+		return read(answers)
+	}
+	p := &problem{status: response.StatusCode}
+	if answers.Decode(p) != nil || p.Text == "" {
+		p.Text = "the server answered " + response.Status
+	}
+	return p
+}
+
+func (at Endpoint) unreachable(err error) error {
+	where := at.Socket
+	if where == "" {
+		where = at.Address.String()
+	}
+	if failure := new(net.OpError); errors.As(err, &failure) {
+		err = failure.Err
+	}
+	return fmt.Errorf("no server at %s: %w\n  start one with: isolate serve", where, err)
+}

@@ -1,0 +1,100 @@
+package server
+
+import (
+	"cmp"
+	"encoding/base64"
+	"net/http"
+	"strings"
+
+	"github.com/isolate/isolate/internal/server/warm"
+	"github.com/isolate/isolate/launcher"
+	"github.com/isolate/isolate/report"
+)
+
+// blockedText is the error of a command that the scanner refused. Clients match it.
+const blockedText = "Dangerous command blocked"
+
+type execRequest struct {
+	warm.Call
+	Stream bool `json:"stream,omitempty"`
+	// Encoding applies to stdin and to the output.
+	Encoding encoding `json:"encoding,omitempty"`
+}
+
+func (s *server) exec(w http.ResponseWriter, r *http.Request, e *entry) error {
+	if r.URL.Query().Has("stdin") {
+		return s.execWithInput(w, r, e)
+	}
+	request, err := readJSON[execRequest](w, r, largeBody)
+	if err != nil {
+		return err
+	}
+	command, leave, err := s.admitCall(r, e, request)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	if request.Stream {
+		return stream(r.Context(), w, e, request, command)
+	}
+	command.Timeout = cmp.Or(command.Timeout, warm.DefaultTimeout)
+	output, err := e.Capture(r.Context(), command)
+	if err := cmp.Or(err, blocked(e.Mask(request.Command), output.Report)); err != nil {
+		return err
+	}
+	output.Stdout, output.Stderr = request.Encoding.encode(output.Stdout), request.Encoding.encode(output.Stderr)
+	return answer(w, http.StatusOK, output)
+}
+
+// admitCall checks a request and waits for its turn.
+func (s *server) admitCall(r *http.Request, e *entry, request execRequest) (command launcher.Command, leave func(), err error) {
+	if err := request.Encoding.check(); err != nil {
+		return command, nil, err
+	}
+	if request.Encoding == asBase64 {
+		stdin, err := base64.StdEncoding.DecodeString(request.Stdin)
+		if err != nil {
+			return command, nil, warm.Invalidf("stdin: %v", err)
+		}
+		request.Stdin = string(stdin)
+	}
+	if command, err = e.Prepare(request.Call); err != nil {
+		return command, nil, err
+	}
+	leave, err = s.queue.Enter(r.Context())
+	command.Allow = append(s.allowed.list(), e.allowed.list()...)
+	return command, leave, err
+}
+
+func (e encoding) encode(data string) string {
+	if e == asBase64 {
+		return base64.StdEncoding.EncodeToString([]byte(data))
+	}
+	return data
+}
+
+// blocked returns the answer to a command that the policy kept from starting.
+func blocked(script string, r *report.Report) error {
+	if r.Status != report.Denied || len(r.Violations) == 0 {
+		return nil
+	}
+	v := r.Violations[0]
+	p := denied("Denied: "+v.Detail, v)
+	if v.Kind == report.KindDangerousCommand {
+		p.Text = blockedText
+	}
+	p.Command, p.Report = cmp.Or(script, quoted(r.Command)), r
+	return p
+}
+
+// quoted returns argv as the shell text that the allowlist would take for it.
+func quoted(argv []string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:=@,+%"
+	words := make([]string, len(argv))
+	for i, arg := range argv {
+		if words[i] = arg; arg == "" || strings.Trim(arg, plain) != "" || i == 0 && strings.Contains(arg, "=") {
+			words[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(words, " ")
+}

@@ -1,0 +1,218 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/isolate/isolate/internal/server/warm"
+	"github.com/isolate/isolate/launcher"
+	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
+)
+
+type createRequest struct {
+	Policy json.RawMessage `json:"policy"`
+}
+
+// Description is what the server tells of a sandbox.
+type Description struct {
+	ID    string `json:"id"`
+	Label string `json:"label"`
+	Ring  int    `json:"ring"`
+	// Root is empty if there is no workspace.
+	Root    string    `json:"root"`
+	Workdir string    `json:"workdir"`
+	Created time.Time `json:"created"`
+	// Idle is set when no process is in it.
+	Idle bool `json:"idle"`
+	// Notices come only with a new sandbox, and Policy only with a single one.
+	Notices []string        `json:"notices,omitempty"`
+	Policy  json.RawMessage `json:"policy,omitempty"`
+}
+
+type sandboxList struct {
+	Sandboxes []Description `json:"sandboxes"`
+}
+
+// closed is what happened between a sandbox's commands and as it closed.
+type closed struct {
+	ID          string              `json:"id"`
+	Delta       *string             `json:"delta"`
+	Unmerged    bool                `json:"unmerged"`
+	Violations  []report.Violation  `json:"violations"`
+	Connections []report.Connection `json:"connections"`
+}
+
+func (e *entry) describe() Description {
+	return Description{
+		ID: e.ID(), Label: e.Mask(e.Policy.Label()), Ring: e.Policy.Ring(), Root: e.Root(), Workdir: e.Workdir(),
+		Created: e.created.UTC(), Idle: e.Idle(),
+	}
+}
+
+// narrow returns the child of parent that a request describes.
+func narrow(parent *policy.Policy, request json.RawMessage) (*policy.Policy, error) {
+	if len(request) == 0 || string(request) == "null" {
+		return parent, nil
+	}
+	child, err := parent.NarrowJSON(request)
+	if errors.Is(err, policy.ErrEscalation) {
+		return nil, err
+	} else if err != nil {
+		return nil, warm.Invalid(err.Error())
+	}
+	inherited := parent.Environ(nil)
+	own := slices.DeleteFunc(child.Environ(nil), func(pair string) bool { return slices.Contains(inherited, pair) })
+	if v, found := warm.Smuggled(parent, own); found {
+		return nil, &warm.Denial{Violation: v}
+	}
+	return child, nil
+}
+
+func (s *server) create(w http.ResponseWriter, r *http.Request) error {
+	request, err := readJSON[createRequest](w, r, smallBody)
+	if err != nil {
+		return err
+	}
+	p, err := narrow(s.Policy, request.Policy)
+	if err != nil {
+		return err
+	}
+	var notices noticeBox
+	e, err := s.sandboxes.add(func() (*warm.Sandbox, error) {
+		return warm.Start(r.Context(), p, notices.put, launcher.WithHidden(s.Hidden...))
+	})
+	if errors.As(err, new(*problem)) || errors.Is(err, policy.ErrEscalation) || errors.Is(err, errStopping) {
+		return err
+	} else if err != nil {
+		return refuse(http.StatusUnprocessableEntity, "%v", err)
+	}
+	description := e.describe()
+	description.Notices = notices.forward(s.notifyAbout(e.ID()))
+	w.Header().Set("Location", "/api/sandboxes/"+e.ID())
+	return answer(w, http.StatusCreated, description)
+}
+
+// noticeBox keeps the notices of a start for the client. Later ones have no request
+// to go with, and are for the operator.
+type noticeBox struct {
+	mu    sync.Mutex
+	kept  []string
+	later func(string)
+}
+
+func (b *noticeBox) put(text string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.later != nil {
+		b.later(text)
+	} else {
+		b.kept = append(b.kept, text)
+	}
+}
+
+func (b *noticeBox) forward(to func(string)) []string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.later = to
+	return b.kept
+}
+
+func (s *server) list(w http.ResponseWriter, _ *http.Request) error {
+	list := sandboxList{[]Description{}}
+	for _, e := range s.sandboxes.all() {
+		list.Sandboxes = append(list.Sandboxes, e.describe())
+	}
+	return answer(w, http.StatusOK, list)
+}
+
+func (s *server) show(w http.ResponseWriter, _ *http.Request, e *entry) (err error) {
+	description := e.describe()
+	if description.Policy, err = e.Policy.MarshalJSON(); err != nil {
+		return err
+	}
+	return answer(w, http.StatusOK, description)
+}
+
+// inSandbox gives a handler the sandbox that the path names. The request's context
+// then also ends when the sandbox is closed.
+func (s *server) inSandbox(handle func(http.ResponseWriter, *http.Request, *entry) error) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		e, done, err := s.sandboxes.use(r.PathValue("id"))
+		if err != nil {
+			return err
+		}
+		defer done()
+		ctx, cancel := context.WithCancelCause(r.Context())
+		defer cancel(nil)
+		defer context.AfterFunc(e.open, func() { cancel(launcher.ErrClosed) })()
+		err = handle(w, r.WithContext(ctx), e)
+		if errors.Is(err, context.Canceled) {
+			return context.Cause(ctx)
+		}
+		if errors.Is(err, launcher.ErrClosed) && s.sandboxes.take(e) {
+			err = errors.Join(err, s.closeUnasked(e, "died"))
+		}
+		return err
+	}
+}
+
+func (s *server) delete(w http.ResponseWriter, r *http.Request) error {
+	e, err := s.sandboxes.find(r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	return s.closeAsked(w, e, e.Close)
+}
+
+func (s *server) closeAsked(w http.ResponseWriter, e *entry, closeIt func() error) error {
+	if !s.sandboxes.take(e) {
+		return noSandbox(e.ID())
+	}
+	if err := closeIt(); err != nil {
+		return refuse(http.StatusInternalServerError, "%v", err)
+	}
+	summary := e.Summary()
+	result := closed{
+		ID: e.ID(), Unmerged: summary.Unmerged,
+		Violations:  append([]report.Violation{}, summary.Violations...),
+		Connections: append([]report.Connection{}, summary.Connections...),
+	}
+	if summary.Delta != "" {
+		result.Delta = &summary.Delta
+	}
+	return answer(w, http.StatusOK, result)
+}
+
+// closeUnasked tells the operator what no client is there to hear.
+func (s *server) closeUnasked(e *entry, reason string) error {
+	err := e.Close()
+	notify := s.notifyAbout(e.ID())
+	if reason != "" {
+		notify(reason)
+	}
+	for _, v := range e.Summary().Violations {
+		notify(report.Printable(v.Detail))
+	}
+	if err != nil {
+		return fmt.Errorf("sandbox %s: %w", e.ID(), err)
+	}
+	return nil
+}
+
+func (s *server) closeAll() error {
+	entries := s.sandboxes.takeAll()
+	errs := make([]error, len(entries))
+	var closing sync.WaitGroup
+	for i, e := range entries {
+		closing.Go(func() { errs[i] = s.closeUnasked(e, "") })
+	}
+	closing.Wait()
+	return errors.Join(errs...)
+}

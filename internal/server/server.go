@@ -1,0 +1,197 @@
+// Package server is `isolate serve`: warm sandboxes behind HTTP and JSON, under a
+// policy that requests can only narrow. openapi.json describes the routes.
+package server
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/isolate/isolate/internal/server/warm"
+	"github.com/isolate/isolate/launcher"
+	"github.com/isolate/isolate/policy"
+)
+
+// Config says how to serve. No field but Hidden may be left out.
+type Config struct {
+	// Policy is the ceiling for every request.
+	Policy *policy.Policy
+	// Hidden are host paths that no sandbox may see, such as the token's file.
+	Hidden []string
+	// Running calls run at once, and Waiting more wait their turn.
+	Running, Waiting int
+	MaxSandboxes     int
+	// IdleTimeout is how long an unused sandbox with no process lasts; 0 is for ever.
+	IdleTimeout time.Duration
+	// DrainTimeout is how long calls may go on once the server is told to stop.
+	DrainTimeout time.Duration
+	// Notify is told what the operator should know.
+	Notify func(text string)
+}
+
+type server struct {
+	Config
+	endpoint  Endpoint
+	queue     warm.Queue
+	sandboxes registry
+	// allowed holds the commands that were approved for every sandbox.
+	allowed allowlist
+}
+
+// A handler answers a request, or returns an error before it has written anything.
+type handler func(http.ResponseWriter, *http.Request) error
+
+type route struct {
+	method, path string
+	// query lists the parameters that it takes.
+	query  string
+	handle handler
+}
+
+func (s *server) routes() []route {
+	return []route{
+		{"POST", "/api/sandboxes", "", s.create},
+		{"GET", "/api/sandboxes", "", s.list},
+		{"GET", "/api/sandboxes/{id}", "", s.inSandbox(s.show)},
+		{"DELETE", "/api/sandboxes/{id}", "", s.delete},
+		{"POST", "/api/sandboxes/{id}/exec", "stdin", s.inSandbox(s.exec)},
+		{"GET", "/api/sandboxes/{id}/file", "path encoding", s.inSandbox(readFile)},
+		{"PUT", "/api/sandboxes/{id}/file", "path", s.inSandbox(writeFile)},
+		{"GET", "/api/sandboxes/{id}/dir", "path", s.inSandbox(listDir)},
+		{"POST", "/api/shell/allowlist", "", s.allow},
+		{"GET", "/api/shell/allowlist", "sandbox_id", s.listAllowed},
+		{"DELETE", "/api/shell/allowlist", "", s.disallow},
+		{"GET", "/api/audit", "event_type agent_id sandbox_id after offset limit", s.audit},
+		{"GET", "/api/skills/usage", "agent_id", s.usage},
+		{"POST", "/api/check", "", s.check},
+		{"GET", "/api/openapi.json", "", describe},
+	}
+}
+
+//go:embed openapi.json
+var openAPI []byte
+
+func describe(w http.ResponseWriter, _ *http.Request) error {
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(openAPI) // the client has gone
+	return nil
+}
+
+// Serve answers requests until ctx ends. It then lets calls finish, for at most the
+// drain timeout or until hurry ends, and closes every sandbox.
+func Serve(ctx, hurry context.Context, at Endpoint, c Config) (err error) {
+	if at.Token != "" && slices.ContainsFunc(c.Policy.Environ(os.Environ()), func(pair string) bool { return strings.Contains(pair, at.Token) }) {
+		return errors.New("the policy would put the token in every sandbox's environment\n  stop passing the variable that holds it")
+	}
+	listener, err := at.listen(c.Policy)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	s := &server{Config: c, endpoint: at, queue: warm.NewQueue(c.Running, c.Waiting)}
+	s.sandboxes.limit = c.MaxSandboxes
+	if at.Socket != "" {
+		s.Hidden = append(s.Hidden, at.Socket)
+	}
+	// A policy that cannot be laid out should fail now, not at the first request.
+	if _, err := launcher.NewPreview(c.Policy); err != nil {
+		return err
+	}
+
+	calls, abort := context.WithCancelCause(context.Background())
+	defer abort(nil)
+	web := &http.Server{
+		Handler: s.mux(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		BaseContext: func(net.Listener) context.Context { return calls }, ConnContext: markSandboxed,
+		ErrorLog: log.New(noticeWriter(c.Notify), "", 0),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- web.Serve(listener) }()
+	c.Notify("listening on " + at.name(listener))
+	err = s.expireUntil(ctx, failed)
+
+	drain, cancel := context.WithTimeout(hurry, c.DrainTimeout)
+	defer cancel()
+	if web.Shutdown(drain) != nil {
+		abort(errStopping)
+		// Long enough for the aborted calls to say so.
+		farewell, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		defer cancel()
+		_ = web.Shutdown(farewell)
+		_ = web.Close()
+	}
+	return errors.Join(err, s.closeAll())
+}
+
+// expireUntil closes idle sandboxes until ctx ends or serving fails.
+func (s *server) expireUntil(ctx context.Context, failed <-chan error) error {
+	var tick <-chan time.Time
+	if s.IdleTimeout > 0 {
+		tick = time.Tick(min(max(s.IdleTimeout/4, 10*time.Millisecond), 15*time.Second))
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case err := <-failed:
+			return err
+		case <-tick:
+			for _, e := range s.sandboxes.takeIdle(s.IdleTimeout) {
+				if err := s.closeUnasked(e, "expired"); err != nil {
+					s.Notify(err.Error())
+				}
+			}
+		}
+	}
+}
+
+type noticeWriter func(string)
+
+func (notify noticeWriter) Write(p []byte) (int, error) {
+	notify(string(p))
+	return len(p), nil
+}
+
+func (s *server) mux() http.Handler {
+	mux := http.NewServeMux()
+	methods := map[string][]string{}
+	for _, row := range s.routes() {
+		methods[row.path] = append(methods[row.path], row.method)
+		mux.Handle(row.method+" "+row.path, handler(func(w http.ResponseWriter, r *http.Request) error {
+			if err := checkQuery(r, strings.Fields(row.query)); err != nil {
+				return err
+			}
+			return row.handle(w, r)
+		}))
+	}
+	for path, allowed := range methods {
+		mux.Handle(path, handler(func(w http.ResponseWriter, _ *http.Request) error {
+			w.Header().Set("Allow", strings.Join(allowed, ", "))
+			return refuse(http.StatusMethodNotAllowed, "this route takes %s", strings.Join(allowed, ", "))
+		}))
+	}
+	mux.Handle("/", handler(func(http.ResponseWriter, *http.Request) error {
+		return refuse(http.StatusNotFound, "no such route: /api/openapi.json lists them")
+	}))
+	return handler(func(w http.ResponseWriter, r *http.Request) error {
+		if err := s.endpoint.admit(w, r); err != nil {
+			w.Header().Set("Connection", "close")
+			return err
+		}
+		mux.ServeHTTP(w, r)
+		return nil
+	})
+}
+
+// notifyAbout returns a function that tells the operator about one sandbox.
+func (s *server) notifyAbout(id string) func(string) {
+	return func(text string) { s.Notify(fmt.Sprintf("sandbox %s: %s", id, text)) }
+}
