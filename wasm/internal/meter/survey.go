@@ -1,0 +1,86 @@
+package meter
+
+// survey is what must be known of a function before it is rewritten.
+type survey struct {
+	// tabled says for each block, in the order in which they open and starting with
+	// the function's own, whether a br_table leads to it.
+	tabled []bool
+	// locals counts the distinct locals that are read.
+	locals int
+	// edges counts the branches, and calls the calls.
+	edges, calls int
+	// values counts the operands that calls and branches pass.
+	values int
+}
+
+// work estimates the compiler's steps beyond one for each instruction. It follows
+// each variable that is read through each block, and loads every global anew after
+// each call.
+func (s *survey) work(globals int) int {
+	return s.locals*(len(s.tabled)+s.edges) + (s.calls+1)*globals + s.values
+}
+
+// take reads a function's instructions, and checks that its blocks nest.
+func (s *survey) take(d *decoder, results int) {
+	type open struct {
+		ordinal, values int
+		op              byte
+	}
+	*s = survey{tabled: append(s.tabled[:0], false)}
+	m, stack, read := d.module, []open{{values: results}}, make([]bool, d.locals)
+	branch := func(label uint32) int {
+		target := stack[len(stack)-1-int(label)]
+		s.edges, s.values = s.edges+1, s.values+target.values
+		return target.ordinal
+	}
+	for len(stack) > 0 {
+		if d.next(len(stack)); !d.ok() {
+			return
+		}
+		switch index := d.instruction.index; d.op {
+		case opBlock, opLoop, opIf:
+			values := 1
+			if d.blockType >= 0 {
+				values = m.types[d.blockType].values()
+			}
+			stack = append(stack, open{len(s.tabled), values, d.op})
+			s.tabled, s.values = append(s.tabled, false), s.values+values
+		case opElse:
+			top := &stack[len(stack)-1]
+			if top.op != opIf {
+				d.failf("else without if")
+			}
+			top.op = opElse
+		case opEnd:
+			stack = stack[:len(stack)-1]
+		case opBr, opBrIf:
+			branch(index)
+		case opBrTable:
+			for _, label := range d.targets {
+				s.tabled[branch(label)] = true
+			}
+		case opReturn:
+			s.values += results
+		case opCall:
+			s.calls, s.values = s.calls+1, s.values+m.typeOf(index).values()
+		case opCallIndirect:
+			s.calls, s.values = s.calls+1, s.values+m.types[index].values()
+		case opMemoryGrow, prefixMisc:
+			s.calls++
+		case opLocalGet:
+			if !read[index] {
+				read[index] = true
+				s.locals++
+			}
+		case opRefFunc:
+			if !m.declared[index] {
+				d.failf("undeclared reference to function %d", index)
+			}
+		}
+	}
+	if d.finish(); len(s.tabled)+s.edges > maxBlocks {
+		d.failf("a function has %d blocks and branches: the limit is %d", len(s.tabled)+s.edges, maxBlocks)
+	}
+}
+
+func (s signature) values() int { return len(s.params) + len(s.results) }
