@@ -1,3 +1,238 @@
 package launcher
 
-func (s *Sandbox) applyFileRules() error { return nil }
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/gitmeta"
+	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/workspace"
+	"github.com/isolate/isolate/internal/workspace/beneath"
+	"github.com/isolate/isolate/nsinit"
+	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
+)
+
+// ruledWorkspace is a workspace that needs more than its plain bind mount.
+type ruledWorkspace struct {
+	*Sandbox
+	guard *workspace.Guard
+	root  beneath.Dir
+	// bind is the workspace's mount, at first the plain one.
+	bind nsinit.Mount
+	// inner stand for the mounts that showed a part of the workspace again.
+	inner []policy.Bind
+}
+
+// applyFileRules enforces the file rules and sends writes where the policy says.
+func (s *Sandbox) applyFileRules() error {
+	s.sweepDeltas()
+	mode := s.policy.Sandbox().Writes
+	deferred := mode != policy.WritesAuto && mode != policy.WritesDirect
+	if s.plan.Root == "" || !deferred && !s.policy.HasFileRules() {
+		return nil
+	}
+	w := &ruledWorkspace{Sandbox: s, bind: s.plan.MountAt(s.plan.Root)}
+	if err := w.open(); err != nil {
+		return err
+	}
+	defer w.root.Close()
+	w.takeOverMounts()
+	if !deferred {
+		if binds, ok := w.plainBinds(); ok {
+			w.mountBinds(binds)
+			return nil
+		}
+	}
+	if w.guard.Hides() {
+		if workspace.IgnoresCase(w.root) {
+			return fmt.Errorf("cannot hide files in %s: its filesystem ignores case, so another spelling would find them", s.plan.Root)
+		}
+		defer w.warnOfTracked()()
+	}
+	if mode != policy.WritesDiscard {
+		w.capGitFiles()
+	}
+	if mode == policy.WritesDirect {
+		return w.mountFuse()
+	}
+	return w.mountOverlay(mode)
+}
+
+func (w *ruledWorkspace) open() (err error) {
+	if w.bind.Kind != nsinit.Bind || w.bind.Target != w.plan.Root {
+		return fmt.Errorf("cannot apply file rules to %s: the sandbox has something else there", w.plan.Root)
+	}
+	if w.guard, err = workspace.NewGuard(w.policy, w.plan.Root, w.policy.RootAliases()...); err != nil {
+		return err
+	}
+	if w.root, err = beneath.Open(w.plan.Root); err != nil {
+		return err
+	}
+	if st, err := w.root.Lstat("."); err != nil || st.Dev != w.bind.Dev || st.Ino != w.bind.Ino {
+		w.root.Close()
+		return fmt.Errorf("%s was replaced while the sandbox was starting", w.plan.Root)
+	}
+	return nil
+}
+
+// relative returns a host path relative to the workspace, if it lies beneath that.
+func (w *ruledWorkspace) relative(hostPath string) (rel string, ok bool) {
+	return strings.CutPrefix(hostPath, w.plan.Root+"/")
+}
+
+// takeOverMounts copies what the plan protects into the guard, and removes the
+// mounts through which a command would reach the host's files past the rules.
+func (w *ruledWorkspace) takeOverMounts() {
+	if !w.plan.Writable(w.plan.Root) {
+		w.bind.Writable = false
+		w.guard.Cap(".", policy.LevelRead)
+	}
+	var again []string
+	for _, m := range w.plan.Mounts() {
+		rel, inside := w.relative(m.Target)
+		switch {
+		case m.Kind == nsinit.Bind && m.Source != m.Target && hostpath.Within(w.plan.Root, m.Source):
+			// Such as /opt where it is a symlink, with the workspace in its target.
+			w.plan.Add(nsinit.Mount{Kind: nsinit.Mask, Target: m.Target + w.plan.Root[len(m.Source):], Optional: true})
+		case m.Kind == nsinit.Bind && m.Source != m.Target && !inside && hostpath.Within(m.Source, w.plan.Root):
+			again = append(again, m.Target)
+		case !inside || m.Kind == nsinit.Pin && m.Writable:
+		case m.Kind == nsinit.Pin:
+			w.guard.Cap(rel, policy.LevelRead)
+		case m.Kind == nsinit.Overlay && m.Lower[len(m.Lower)-1] == m.Target:
+			again = append(again, m.Target)
+		case (m.Kind == nsinit.Bind || m.Kind == nsinit.Device) && m.Source == m.Target:
+			if w.takeOverBind(m, rel) {
+				again = append(again, m.Target)
+			}
+		default: // something of the sandbox's own covers the host's files
+			w.guard.Cap(rel, policy.LevelView)
+		}
+	}
+	for _, target := range again {
+		w.plan.Remove(target)
+	}
+}
+
+// takeOverBind reports whether a mount of a path in the workspace has to go.
+func (w *ruledWorkspace) takeOverBind(m nsinit.Mount, rel string) bool {
+	st, err := w.root.Lstat(rel)
+	kind := st.Mode & unix.S_IFMT
+	level := w.guard.Rules().Level(rel, kind == unix.S_IFDIR)
+	// Sockets, FIFOs and devices work only through a mount of their own.
+	if err == nil && kind != unix.S_IFDIR && kind != unix.S_IFREG && level == policy.LevelWrite {
+		w.guard.Cap(rel, policy.LevelRead)
+		return false
+	}
+	writable := w.plan.Writable(m.Target)
+	if granted, _ := w.plan.Granted(m.Target); granted && (level < policy.LevelRead || writable && level < policy.LevelWrite) {
+		w.plan.Noticef("%s is granted, but the %s still applies", report.Printable(m.Target), report.Printable(w.guard.Rules().Winner(rel, kind == unix.S_IFDIR).String()))
+	}
+	if writable {
+		w.guard.Cap(rel, policy.LevelWrite)
+	} else {
+		w.guard.Cap(rel, policy.LevelRead)
+	}
+	w.inner = append(w.inner, policy.Bind{Path: rel, Writable: writable})
+	return true
+}
+
+// lifted returns the paths that the caller made writable by name.
+func (w *ruledWorkspace) lifted() (paths []string) {
+	mounts, _ := w.policy.Mounts() // the plan has been made from them
+	for _, m := range mounts {
+		if r, err := hostpath.Resolve(m.Path); err == nil && m.Writable && m.Beneath == "" {
+			paths = append(paths, r.Path)
+		}
+	}
+	return paths
+}
+
+// capGitFiles protects those of git's files that no mount can: the missing ones.
+func (w *ruledWorkspace) capGitFiles() {
+	if w.openGit {
+		return
+	}
+	scope := gitmeta.Scope{Root: w.plan.Root, Lifted: w.lifted(), Environ: w.plan.Host.Environ}
+	for _, protected := range gitmeta.Survey(scope).Protected {
+		if r, err := hostpath.Resolve(protected); err == nil {
+			if rel, ok := w.relative(r.Path); ok {
+				w.guard.Cap(rel, policy.LevelRead)
+			}
+		}
+	}
+}
+
+// warnOfTracked looks for hidden files in git's index beside the other work. The
+// function that it returns gives the warning.
+func (w *ruledWorkspace) warnOfTracked() (finish func()) {
+	rules, root := w.guard.Rules(), w.plan.Root
+	found := make(chan []string, 1)
+	go func() { found <- workspace.TrackedUnreadable(rules, root) }()
+	return func() {
+		names := <-found
+		if len(names) == 0 {
+			return
+		}
+		list := report.Printable(strings.Join(names[:min(len(names), 3)], ", "))
+		if len(names) > 3 {
+			list += fmt.Sprintf(" and %d more", len(names)-3)
+		}
+		w.plan.Noticef("git tracks what the file rules hide: %s\n  the history gives the content away, and git inside sees a deletion\n  hide the history too with: --hide .git", list)
+	}
+}
+
+// plainBinds returns the mounts that enforce the rules on the host's own folder.
+// A path that is missing cannot be mounted, and must not be created.
+func (w *ruledWorkspace) plainBinds() ([]policy.Bind, bool) {
+	binds, ok := w.guard.Rules().Binds()
+	for _, b := range binds {
+		st, err := w.root.Lstat(b.Path)
+		switch kind := st.Mode & unix.S_IFMT; {
+		case w.guard.Ceiling(b.Path) < policy.LevelWrite:
+		case err != nil, kind != unix.S_IFDIR && (b.FolderOnly || b.Writable && kind != unix.S_IFREG):
+			return nil, false
+		}
+	}
+	return binds, ok
+}
+
+func (w *ruledWorkspace) mountBinds(binds []policy.Bind) {
+	if len(binds) > 0 && binds[0].Path == "." {
+		w.bind.Writable, binds = false, binds[1:]
+	}
+	w.plan.Add(w.bind)
+	for _, b := range append(binds, w.inner...) {
+		if !w.mountPart(b) {
+			continue
+		}
+		// Renaming a folder would take the mount along, and free its path.
+		for dir := path.Dir(b.Path); dir != "."; dir = path.Dir(dir) {
+			w.plan.Add(nsinit.Mount{Kind: nsinit.Pin, Target: w.plan.Root + "/" + dir, Writable: true})
+		}
+	}
+}
+
+// mountPart makes a path read-only, or writable where both the rules and the
+// ceilings allow that. It reports whether it added a mount.
+func (w *ruledWorkspace) mountPart(b policy.Bind) bool {
+	target := w.plan.Root + "/" + b.Path
+	if !b.Writable {
+		w.plan.Add(nsinit.Mount{Kind: nsinit.Pin, Target: target})
+		return true
+	}
+	st, err := w.root.Lstat(b.Path)
+	if w.guard.Level(b.Path, err != nil || beneath.IsDir(st.Mode)) < policy.LevelWrite {
+		return false
+	}
+	m := nsinit.Mount{Kind: nsinit.Bind, Source: target, Target: target, Writable: true}
+	if w.bind.Kind == nsinit.Overlay {
+		m.Kind = nsinit.Reopen
+	}
+	w.plan.Add(m)
+	return true
+}

@@ -84,6 +84,12 @@ func (p *Policy) FileRules(root string, aliases ...string) (*FileRules, error) {
 // HasFileRules reports whether p has any [[files]] rule.
 func (p *Policy) HasFileRules() bool { return len(p.rules) > 0 }
 
+// RootAliases returns the other names that [Policy.Rooted] was given for the
+// workspace, by which a file rule may name a path in it.
+func (p *Policy) RootAliases() []string {
+	return slices.DeleteFunc(p.rootNames(), func(name string) bool { return name == p.sandbox.Root })
+}
+
 // inWorkspace rewrites a pattern that starts with the workspace's host path.
 func (p *Policy) inWorkspace(pattern string) (string, bool) {
 	for _, root := range p.rootNames() {

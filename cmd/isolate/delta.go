@@ -1,5 +1,175 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
 
-func deltaCommand() *cobra.Command { return group("delta", "") }
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/gitmeta"
+	"github.com/isolate/isolate/internal/workspace/delta"
+	"github.com/isolate/isolate/report"
+)
+
+func deltaCommand() *cobra.Command {
+	return group("delta", "Review, merge or drop the writes that a run kept",
+		deltaListCommand(), deltaDiffCommand(), deltaCommitCommand(), deltaDiscardCommand())
+}
+
+// deltaSubcommand returns a command that takes a delta's id, or the start of one.
+func deltaSubcommand(use, short string, run func(store delta.Store, id string) error) *cobra.Command {
+	return &cobra.Command{
+		Use: use + " ID", Short: short,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New("give one delta's id\n  see: isolate delta list")
+			}
+			return nil
+		},
+		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+			store, _ := delta.UserStore()
+			ids, _ := store.IDs() // there is nowhere to show an error
+			return ids, cobra.ShellCompDirectiveNoFileComp
+		},
+		RunE: func(_ *cobra.Command, args []string) error {
+			store, err := delta.UserStore()
+			if err != nil {
+				return err
+			}
+			id, err := store.Find(args[0])
+			if err != nil {
+				return err
+			}
+			return run(store, id)
+		},
+	}
+}
+
+func deltaDiffCommand() *cobra.Command {
+	var summary bool
+	cmd := deltaSubcommand("diff", "Print a delta as a patch that git apply takes", func(store delta.Store, id string) error {
+		d, err := store.Open(id)
+		if err != nil {
+			return err
+		}
+		if summary {
+			changes, err := d.Changes()
+			out := bufio.NewWriter(os.Stdout)
+			for _, c := range changes {
+				fmt.Fprintln(out, c)
+			}
+			return errors.Join(err, out.Flush())
+		}
+		var out io.Writer = os.Stdout
+		if _, err := unix.IoctlGetTermios(1, unix.TCGETS); err == nil {
+			out = &inertLines{to: out}
+		}
+		omitted, err := d.Patch(out)
+		if len(omitted) > 0 {
+			say(fmt.Sprintf("the patch leaves out %d changes that are refused, unreadable or in .git, such as: %s\nsee them with: isolate delta diff --summary %s", len(omitted), omitted[0], id))
+		}
+		return err
+	})
+	cmd.Flags().BoolVar(&summary, "summary", false, "print a line for each path instead")
+	return cmd
+}
+
+// inertLines keeps a file's content from rewriting the screen that it is reviewed on.
+type inertLines struct {
+	to   io.Writer
+	rest string
+}
+
+func (w *inertLines) Write(data []byte) (int, error) {
+	text := w.rest + string(data)
+	end := strings.LastIndexByte(text, '\n') + 1
+	w.rest = text[end:]
+	var out strings.Builder
+	for text = text[:end]; text != ""; {
+		stop := strings.IndexAny(text, "\t\n")
+		out.WriteString(report.Printable(text[:stop]) + text[stop:stop+1])
+		text = text[stop+1:]
+	}
+	_, err := io.WriteString(w.to, out.String())
+	return len(data), err
+}
+
+func deltaCommitCommand() *cobra.Command {
+	var force bool
+	cmd := deltaSubcommand("commit", "Merge a delta into its workspace", func(store delta.Store, id string) error {
+		d, err := store.Acquire(id)
+		if err != nil {
+			return err
+		}
+		// Stopping halfway loses nothing, but leaves a tree that nobody wrote.
+		signal.Ignore(unix.SIGINT, unix.SIGHUP, unix.SIGPIPE)
+		checkGit := watchGit(d)
+		outcome, err := d.Commit(force)
+		if err != nil && outcome.Merged == 0 && !d.Merging || !outcome.Kept && err != nil {
+			checkGit()
+			return err
+		}
+		r := new(report.Report)
+		var notice string
+		if r.Violations, notice = d.Explain(outcome, err); notice != "" {
+			say(report.Printable(notice))
+		}
+		r.Violations = append(r.Violations, checkGit()...)
+		if sayOutcome(r); outcome.Kept {
+			return exitCode(report.ExitUnmerged)
+		}
+		return nil
+	})
+	cmd.Long = `Merge a delta into its workspace, and remove it. Every path is checked against the
+rules of the run that wrote it. If a file that it changes has changed on the host
+since that run began, nothing is merged.
+
+The exit code is 123 if anything is left in the delta.`
+	cmd.Flags().BoolVar(&force, "force", false, "overwrite what has changed on the host meanwhile")
+	return cmd
+}
+
+// watchGit returns the check that moves aside whatever a merge brought in that git
+// on the host would run, as after a run with direct writes.
+func watchGit(d *delta.Delta) (check func() []report.Violation) {
+	if d.OpenGit {
+		return func() []report.Violation { return nil }
+	}
+	var findings []gitmeta.Finding
+	records, err := gitmeta.RecordFolder()
+	if err == nil {
+		findings, _ = gitmeta.Recover(records, d.Root()) // gc reports what cannot be finished
+	}
+	guard := gitmeta.Survey(gitmeta.Scope{Root: d.Root(), Lifted: d.Granted(), Environ: os.Environ()})
+	forget := func() {}
+	if err == nil {
+		if remove, err := guard.Record(records); err == nil {
+			forget = remove
+		}
+	}
+	return func() (violations []report.Violation) {
+		defer forget()
+		for _, f := range append(findings, guard.Check()...) {
+			violations = append(violations, f.Violation())
+		}
+		return violations
+	}
+}
+
+func deltaDiscardCommand() *cobra.Command {
+	return deltaSubcommand("discard", "Drop a delta", delta.Store.Discard)
+}
+
+func sweepDeltas() (int64, error) {
+	store, err := delta.UserStore()
+	if err == nil {
+		err = store.Sweep()
+	}
+	return 0, err
+}

@@ -20,6 +20,7 @@ var sweepers = []struct {
 }{
 	{"cache layers", sweepCacheLayers},
 	{"git checks of killed runs", finishGitChecks},
+	{"masks of killed runs", sweepDeltas},
 }
 
 func gcCommand() *cobra.Command {

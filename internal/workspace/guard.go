@@ -208,6 +208,15 @@ func (g *Guard) writableFolders() (folders []string, rest *policy.FileRules, err
 	return folders, rest, err
 }
 
+// LeadsToWritable reports whether the folder rel is above one that a rule makes
+// writable by name, and so may be created on the way there.
+func (g *Guard) LeadsToWritable(rel string) bool {
+	return slices.ContainsFunc(g.terms.Rules, func(r Rule) bool {
+		folder, ok := g.folderOf(r.Pattern)
+		return ok && strings.HasPrefix(folder, rel+"/") && g.Level(folder, true) == policy.LevelWrite
+	})
+}
+
 func (g *Guard) folderOf(pattern string) (rel string, ok bool) {
 	for _, root := range g.terms.names() {
 		if inside, cut := strings.CutPrefix(pattern, root+"/"); cut {

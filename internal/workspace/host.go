@@ -2,11 +2,14 @@ package workspace
 
 import (
 	"os"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/workspace/beneath"
+	"github.com/isolate/isolate/policy"
 )
 
 // IgnoresCase reports whether the folder finds a name in any case, so that .ENV
@@ -40,4 +43,27 @@ func MountInside(root string) string {
 		}
 	}
 	return ""
+}
+
+// TrackedUnreadable returns the files in git's index that the rules keep from being
+// read. It returns none if the history cannot be read either.
+func TrackedUnreadable(rules *policy.FileRules, root string) (names []string) {
+	if rules.Level(".git/objects", true) < policy.LevelRead {
+		return nil
+	}
+	tracked, _ := gitmeta.Tracked(root) // this is advice, and git will complain of a bad index
+	dir, at := "", rules.Root()
+	for _, rel := range tracked {
+		parent, name := path.Split(rel)
+		if parent != dir {
+			dir, at = parent, rules.Root()
+			for folder := range strings.FieldsFuncSeq(parent, func(r rune) bool { return r == '/' }) {
+				at = at.Enter(folder)
+			}
+		}
+		if at.File(name) < policy.LevelRead {
+			names = append(names, rel)
+		}
+	}
+	return names
 }

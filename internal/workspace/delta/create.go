@@ -27,6 +27,9 @@ type Config struct {
 	Root beneath.Dir
 	// Disposable says that the writes will never be merged.
 	Disposable bool
+	// OpenGit and Granted say how far git's files are to be protected in a commit.
+	OpenGit bool
+	Granted []string
 	// Spare lists folders to try for the layers, if the store cannot hold them.
 	Spare []string
 }
@@ -42,6 +45,10 @@ type Overlay struct {
 // Create walks the workspace and makes a locked delta with its layers.
 func (s Store) Create(c Config) (*Delta, *Overlay, error) {
 	d := &Delta{id: c.ID, guard: c.Guard, manifest: manifest{Version: Version, Label: c.Label, Started: time.Now().UTC(), Disposable: c.Disposable}}
+	d.OpenGit = c.OpenGit
+	for _, path := range c.Granted {
+		d.Lifted = append(d.Lifted, workspace.Name(path))
+	}
 	if err := os.MkdirAll(filepath.Join(string(s), c.ID), 0o700); err != nil {
 		return nil, nil, fmt.Errorf("make a folder for the sandbox's writes: %w\n  choose another with: XDG_STATE_HOME=DIR", err)
 	}

@@ -53,6 +53,10 @@ type manifest struct {
 	Workspace workspace.Terms `json:"workspace"`
 	// Disposable is set if the writes are never to be merged.
 	Disposable bool `json:"disposable,omitempty"`
+	// OpenGit is set if git's files were not protected, and Lifted lists the paths
+	// that were made writable by name, which lifts that protection.
+	OpenGit bool             `json:"open_git,omitempty"`
+	Lifted  []workspace.Name `json:"lifted,omitempty"`
 	// Layers holds upper, mask and work, if the delta's own folder cannot.
 	Layers workspace.Name `json:"layers,omitempty"`
 	// Indexes are the paths of index.0, index.1 and so on.
@@ -83,6 +87,14 @@ func (d *Delta) ID() string { return d.id }
 
 // Root returns the workspace's path.
 func (d *Delta) Root() string { return string(d.Workspace.Root) }
+
+// Granted returns the host paths that the run's policy made writable by name.
+func (d *Delta) Granted() (paths []string) {
+	for _, name := range d.Lifted {
+		paths = append(paths, string(name))
+	}
+	return paths
+}
 
 // Upper returns the folder that has the files which were written.
 func (d *Delta) Upper() string { return filepath.Join(d.layers(), "upper") }
@@ -272,9 +284,8 @@ func removeAll(name string) error {
 }
 
 // Sweep tidies up after launchers that crashed. It removes their masks, and their
-// deltas only if those hold nothing or were to be discarded. It returns the ids
-// that it tidied.
-func (s Store) Sweep() (swept []string, err error) {
+// deltas only if those hold nothing or were to be discarded.
+func (s Store) Sweep() error {
 	ids, err := s.IDs()
 	for _, id := range ids {
 		d := &Delta{id: id, dir: filepath.Join(string(s), id)}
@@ -284,15 +295,15 @@ func (s Store) Sweep() (swept []string, err error) {
 		loadErr := d.load()
 		switch info, statErr := d.lock.Stat(); {
 		case loadErr == nil && d.Disposable:
-			err, swept = errors.Join(err, d.Discard()), append(swept, id)
+			err = errors.Join(err, d.Discard())
 		case loadErr == nil:
 			_, keepErr := d.Keep()
-			err, swept = errors.Join(err, keepErr), append(swept, id)
+			err = errors.Join(err, keepErr)
 		// A new folder is without its lock and manifest for a moment.
 		case errors.Is(loadErr, fs.ErrNotExist) && statErr == nil && time.Since(info.ModTime()) > time.Minute:
-			err, swept = errors.Join(err, d.Discard()), append(swept, id)
+			err = errors.Join(err, d.Discard())
 		}
 		d.Close()
 	}
-	return swept, err
+	return err
 }
