@@ -26,13 +26,18 @@ type suite struct {
 
 var suites = []suite{
 	{"start", "time to run /bin/true, back to back and after a pause", startSuite},
+	{"build", "go test and make beside their bare time, and the start in a real project", buildSuite},
 	{"memory", "resident memory of the sandbox's own processes", memorySuite},
 	{"syscall", "cost of a system call under the seccomp filters", syscallSuite},
+	{"network", "speed, delay and memory of the relay, beside direct loopback", networkSuite},
 }
 
 func main() {
 	if os.Getenv(syscallWorkerEnv) != "" {
 		exit(syscallWorker(os.Args[1:]))
+	}
+	if os.Getenv(networkWorkerEnv) != "" {
+		exit(networkWorker(os.Args[1:]))
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, os.Args[1:], os.Stdout)

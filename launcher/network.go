@@ -118,19 +118,22 @@ func (s *Sandbox) pointAtGateway() {
 	address := gateway.Address().String()
 	s.plan.Add(nsinit.Mount{Kind: nsinit.File, Target: "/etc/resolv.conf", Source: "nameserver " + address + "\n"})
 	proxy := "http://" + egress.HostPort(address, gateway.ProxyPort)
+	// The caller's own setting may hold a password, and could not be reached anyway.
+	chosen := func(name string) bool {
+		return s.policy.NamesVariable(name) && s.plan.Env.Get(name) != plan.Environ(s.plan.Host.Environ).Get(name)
+	}
 	for _, variable := range [...]struct{ name, value string }{
 		{"http_proxy", proxy},
 		{"https_proxy", proxy},
 		{"no_proxy", "localhost,.localhost,127.0.0.1,127.0.0.0/8,0.0.0.0,::1," + plan.Hostname + "," + gateway.SandboxAddress().String()},
 	} {
-		if upper := strings.ToUpper(variable.name); !s.policy.NamesVariable(variable.name) && !s.policy.NamesVariable(upper) {
+		if upper := strings.ToUpper(variable.name); !chosen(variable.name) && !chosen(upper) {
 			s.plan.Env.Set(variable.name, variable.value)
 			s.plan.Env.Set(upper, variable.value)
 		}
 	}
-	// A pattern such as --env '*' would bring in the caller's, with its password.
 	for _, name := range [...]string{"all_proxy", "ALL_PROXY"} {
-		if s.plan.Env.Get(name) != "" && !s.policy.NamesVariable(name) {
+		if s.plan.Env.Get(name) != "" && !chosen(name) {
 			s.plan.Env.Set(name, proxy)
 		}
 	}

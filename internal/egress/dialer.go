@@ -101,11 +101,14 @@ func (d *Dialer) CheckName(name string) (string, *Denial) {
 	if err != nil {
 		return "", malformed(name, 443)
 	}
-	if d.network.AllowsName(normal) {
+	if c, _ := classifyName(normal); !c.never && d.network.AllowsName(normal) {
 		return normal, nil
 	}
 	// The port is not known yet, so the hint is for the web's.
 	_, denial := d.Check(normal, 443)
+	if denial == nil {
+		return normal, nil // a listed IPv4 address, which some clients look up
+	}
 	denial.Target, denial.Detail = normal, "denied: look up "+normal+denial.Detail[len("denied: connect to "+denial.Target):]
 	return "", denial
 }
@@ -137,6 +140,15 @@ func (d *Dialer) Check(host string, port int) (string, *Denial) {
 		}
 	}
 	return "", denial
+}
+
+// Foresee is [Dialer.Check], and also judges the address of a pinned name.
+func (d *Dialer) Foresee(host string, port int) *Denial {
+	host, denial := d.Check(host, port)
+	if pin, pinned := d.network.Pinned(host); denial == nil && pinned {
+		errors.As(d.guard(host, port, []netip.Addr{pin}), &denial)
+	}
+	return denial
 }
 
 // A route is a way to a host that passed every check.
