@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -20,7 +21,10 @@ var (
 	bare       = sandbox{"bare", false, prepareBare}
 	isolate    = sandbox{"isolate", false, prepareIsolate}
 	bubblewrap = sandbox{"bubblewrap", true, prepareBubblewrap}
-	runc       = sandbox{"runc, rootless", true, prepareRunc}
+	srt        = sandbox{"sandbox-runtime", true, prepareSandboxRuntime}
+	// fullBubblewrap is no target: it shows what the rest of the mounts would cost it.
+	fullBubblewrap = sandbox{"bubblewrap, every mount", true, prepareFullBubblewrap}
+	runc           = sandbox{"runc, rootless", true, prepareRunc}
 )
 
 // contenders measures argv in each of the sandboxes.
@@ -93,4 +97,48 @@ func prepareBubblewrap(l *lab, argv []string) (func() *exec.Cmd, error) {
 	args = append(args, "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp", "--tmpfs", l.home,
 		"--bind", l.workspace, l.workspace, "--chdir", l.workspace, "--")
 	return prepareBare(l, append(args, argv...))
+}
+
+// prepareFullBubblewrap also gives it each of isolate's mounts in /etc and /proc.
+func prepareFullBubblewrap(l *lab, argv []string) (func() *exec.Cmd, error) {
+	return l.bubblewrapWith(argv, []string{"--tmpfs", "/etc"}, "/etc", "/proc", "/sys")
+}
+
+// bubblewrapWith adds options, and then a read-only bind for each mount that
+// isolate has beneath one of the folders.
+func (l *lab) bubblewrapWith(argv, options []string, folders ...string) (func() *exec.Cmd, error) {
+	list, err := prepareIsolate(l, []string{"cut", "-d", " ", "-f", "5", "/proc/self/mountinfo"})
+	if err != nil {
+		return nil, err
+	}
+	targets, err := list().Output()
+	if err != nil {
+		return nil, err
+	}
+	plain, err := prepareBubblewrap(l, nil)
+	if err != nil {
+		return nil, err
+	}
+	args := plain().Args
+	args = append(args[:len(args)-1], options...) // in the place of "--"
+	for target := range strings.FieldsSeq(string(targets)) {
+		if slices.ContainsFunc(folders, func(dir string) bool { return strings.HasPrefix(target, dir+"/") }) {
+			args = append(args, "--ro-bind-try", target, target)
+		}
+	}
+	return prepareBare(l, slices.Concat(args, []string{"--"}, argv))
+}
+
+// prepareSandboxRuntime runs Anthropic's, from the npm package
+// @anthropic-ai/sandbox-runtime. It needs Node, socat and ripgrep.
+func prepareSandboxRuntime(l *lab, argv []string) (func() *exec.Cmd, error) {
+	path, err := findPeer("srt")
+	if err != nil {
+		return nil, err
+	}
+	node, err := findPeer("node")
+	if err != nil {
+		return nil, err
+	}
+	return prepareBare(l, append([]string{node, path}, argv...))
 }

@@ -47,6 +47,10 @@ func TestScripts(t *testing.T) {
 			switch name {
 			case "root":
 				return os.Geteuid() == 0, nil
+			case "fuse":
+				device, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
+				device.Close()
+				return err == nil, nil
 			case "cgroup":
 				return hasCgroup(), nil
 			}

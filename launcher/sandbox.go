@@ -43,6 +43,7 @@ type Sandbox struct {
 	secrets  secrets
 	log      *audit.Log // nil if none is kept
 	programs func() (*programs, error)
+	writes   *deferredWrites // nil unless writes go to a delta
 	// offlineTries counts attempts to use a network that is not there.
 	offlineTries atomic.Int64
 	// gates are the goroutines that judge execve calls.
