@@ -1,0 +1,135 @@
+package github
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/ci"
+	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
+)
+
+// commandFiles are the variables that name the files which the runner reads after
+// a step. Nothing is taken from GITHUB_STATE, which is for an action's post step.
+var commandFiles = [...]string{"GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY", "GITHUB_STATE"}
+
+const (
+	maxFile    = 16 << 20
+	maxEntries = 1000 // in GITHUB_ENV, and in GITHUB_PATH
+)
+
+func (s *step) standIn(name string) string { return s.files + "/" + strings.ToLower(name) }
+
+// handOver gives the runner what it may have of the step's files, and adds what
+// was held back to r. No process of the step's is left by now.
+func (s *step) handOver(r *report.Report) error {
+	err := errors.Join(
+		s.take("GITHUB_OUTPUT", maxFile, filterOutputs),
+		s.take("GITHUB_ENV", maxFile, func(text string) (string, error) { return s.filterEnv(text, r) }),
+		s.take("GITHUB_PATH", maxFile, func(text string) (string, error) { return s.filterPath(text, r) }),
+		s.carried.save(s.job))
+	// Ours comes first, where an unclosed comment or code fence cannot hide it.
+	table := summaryTable(r.Violations)
+	return errors.Join(err,
+		appendTo("GITHUB_STEP_SUMMARY", table),
+		s.take("GITHUB_STEP_SUMMARY", int64(maxSummary-len(table)), func(text string) (string, error) { return text, nil }))
+}
+
+// take passes a stand-in through filter to the runner's file: all of it or none.
+func (s *step) take(name string, limit int64, filter func(string) (string, error)) error {
+	text, err := ci.ReadFile(s.standIn(name), unix.O_NOFOLLOW, limit)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err == nil {
+		text, err = filter(text)
+	}
+	if err != nil {
+		return fmt.Errorf("$%s was not passed on: %w", name, err)
+	}
+	return appendTo(name, text)
+}
+
+func appendTo(name, text string) error {
+	path := os.Getenv(name)
+	if path == "" || text == "" {
+		return nil
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err == nil {
+		_, err = f.WriteString(text)
+		err = errors.Join(err, f.Close())
+	}
+	if err != nil {
+		return fmt.Errorf("the runner's $%s: %w", name, err)
+	}
+	return nil
+}
+
+func filterOutputs(text string) (string, error) {
+	list, err := parseVariables(text)
+	return formatVariables(list), err
+}
+
+func (s *step) filterEnv(text string, r *report.Report) (string, error) {
+	list, err := parseVariables(text)
+	if err != nil {
+		return "", err
+	}
+	if len(list) > maxEntries {
+		return "", fmt.Errorf("it has over %d entries", maxEntries)
+	}
+	var named []variable
+	var held []string
+	for _, v := range list {
+		if s.carried.forget(v.Name); s.given.NamesVariable(v.Name) {
+			named = append(named, v)
+		} else if !slices.Contains(held, v.Name) {
+			held = append(held, v.Name)
+		}
+		// A later step that does not name it would not get it from the runner.
+		s.carried.Variables = append(s.carried.Variables, v)
+	}
+	for _, name := range held {
+		r.Violations = append(r.Violations, heldBack(heldEnv, name, "GITHUB_ENV: "+name))
+	}
+	return formatVariables(named), nil
+}
+
+func (s *step) filterPath(text string, r *report.Report) (string, error) {
+	folders := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
+	switch {
+	case len(folders) == 0:
+		return "", nil
+	case strings.ContainsRune(text, 0):
+		return "", errors.New("it has a NUL byte")
+	case len(folders) > maxEntries:
+		return "", fmt.Errorf("it has over %d entries", maxEntries)
+	case s.given.NamesVariable("PATH"):
+		return strings.Join(folders, "\n") + "\n", nil
+	}
+	for _, folder := range folders {
+		s.carried.prepend(folder)
+	}
+	r.Violations = append(r.Violations, heldBack(heldPath, "PATH", "GITHUB_PATH: "+excerpt(strings.Join(folders, ", "))))
+	return "", nil
+}
+
+func heldBack(category, name, what string) report.Violation {
+	v := report.Violation{
+		Kind: report.KindCapability, Category: category, Target: excerpt(name),
+		Detail: excerpt(what) + " reaches only later sandboxed steps",
+	}
+	// The hint gets pasted, so it holds only what the flag takes as one name.
+	_, err := policy.Default().With(policy.Setting{Key: "env.secrets", Value: name})
+	if err == nil && !strings.Contains(name, " ") {
+		v.Hint = "let it reach every step with: --env " + excerpt(name)
+	}
+	return v
+}

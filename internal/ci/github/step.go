@@ -1,0 +1,174 @@
+// Package github runs one step of a GitHub Actions job in a sandbox.
+//
+// The runner takes orders from a step through files and through its output. The
+// step gets files of its own, and both channels are filtered on the way out.
+package github
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/isolate/isolate/internal/ci"
+	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/launcher"
+	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
+)
+
+// step is one run of a script.
+type step struct {
+	// given is the user's policy, and policy that with the step's own mounts.
+	given, policy *policy.Policy
+	script, text  string
+	// job holds what lasts from step to step. Only its subfolders are mounted.
+	job string
+	// files holds the step's stand-ins for the runner's command files.
+	files   string
+	carried carried
+	log     *log
+}
+
+// Step runs the script at path under p, and writes a report to reportPath unless
+// that is empty. It returns the exit code, or an error if it has printed nothing.
+func Step(p *policy.Policy, path, reportPath string) (code int, err error) {
+	s := &step{given: p, log: newLog(os.Stdout, os.Stderr)}
+	if s.script, s.text, err = ci.ReadScript(path); err != nil {
+		return 0, err
+	}
+	if err := s.makeFolders(); err != nil {
+		return 0, err
+	}
+	defer ci.RemoveFolder(s.files) //nolint:errcheck // the runner empties RUNNER_TEMP after the job
+	if err := s.grant(); err != nil {
+		return 0, err
+	}
+	var file *launcher.ReportFile
+	if reportPath != "" {
+		if file, err = launcher.CreateReport(s.policy, reportPath); err != nil {
+			return 0, err
+		}
+	}
+	r, err := s.run()
+	if err != nil {
+		return 0, err
+	}
+	if file != nil {
+		if err := file.Write(r); err != nil {
+			fail(r, err)
+		}
+	}
+	s.log.annotate(r)
+	return r.ExitCode, nil
+}
+
+func (s *step) home() string { return s.job + "/home" }
+func (s *step) temp() string { return s.job + "/temp" }
+
+// makeFolders works in RUNNER_TEMP, which the runner empties before and after each
+// job. The name is the job's own, should that have failed.
+func (s *step) makeFolders() (err error) {
+	temp := os.Getenv("RUNNER_TEMP")
+	if !filepath.IsAbs(temp) {
+		return errors.New("RUNNER_TEMP is not set, so this is not a step of GitHub Actions\n  elsewhere, use: isolate run --preset ci")
+	}
+	id := sha256.New()
+	for _, name := range [...]string{"GITHUB_REPOSITORY", "GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT", "GITHUB_JOB"} {
+		_, _ = io.WriteString(id, os.Getenv(name)+"\x00") // a hash takes all
+	}
+	s.job = fmt.Sprintf("%s/isolate-%x", ci.Real(temp), id.Sum(nil)[:6])
+	for _, dir := range [...]string{s.job, s.home(), s.temp()} {
+		if err := ci.MakeFolder(dir); err != nil {
+			return err
+		}
+	}
+	if s.carried, err = loadCarried(s.job); err != nil {
+		return err
+	}
+	if s.files, err = os.MkdirTemp(s.job, "step-"); err != nil {
+		return err
+	}
+	for _, name := range commandFiles {
+		err = errors.Join(err, os.WriteFile(s.standIn(name), nil, 0o600))
+	}
+	return err
+}
+
+// grant adds what every step sees to the user's policy.
+func (s *step) grant() (err error) {
+	var add ci.Settings
+	if workspace := os.Getenv("GITHUB_WORKSPACE"); workspace != "" && s.given.Sandbox().Root == "" {
+		add.Add("sandbox.root", workspace)
+	}
+	if s.policy, err = s.given.With(add...); err != nil {
+		return err
+	}
+	root := launcher.Workspace(s.policy)
+	if err := guardRunnerFiles(s.policy, root); err != nil {
+		return err
+	}
+	// A step that cannot start in its working-directory must not run in another.
+	if dir, err := os.Getwd(); err == nil && root != "" && s.given.Sandbox().Root == "" && s.given.Sandbox().Workdir == "" {
+		add.Add("sandbox.workdir", dir)
+	}
+	add.Add("sandbox.read_write", s.temp(), s.files)
+	for _, path := range [...]string{s.script, os.Getenv("RUNNER_TOOL_CACHE"), os.Getenv("GITHUB_EVENT_PATH"), os.Getenv("GITHUB_ACTION_PATH")} {
+		if _, err := os.Stat(path); err == nil && filepath.IsAbs(path) && !hostpath.Within(ci.Real(path), root) {
+			add.Add("sandbox.read_only", path)
+		}
+	}
+	s.policy, err = s.given.With(add...)
+	return err
+}
+
+// guardRunnerFiles refuses a policy that would let the step write to the runner's
+// own command files, or to the scripts of later steps.
+func guardRunnerFiles(p *policy.Policy, root string) error {
+	mounts, err := ci.Mounts(p)
+	if err != nil {
+		return err
+	}
+	mounts = append(mounts, policy.Mount{Path: root, Writable: true})
+	for _, name := range append([]string{"RUNNER_TEMP"}, commandFiles[:]...) {
+		path := os.Getenv(name)
+		for _, m := range mounts {
+			if filepath.IsAbs(path) && m.Writable && hostpath.Within(ci.Real(path), m.Path) {
+				return fmt.Errorf("%s cannot be writable: it holds the runner's own %s, through which a step could take over later ones\n"+
+					"  the step has a $%[2]s of its own", m.Path, name)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *step) run() (*report.Report, error) {
+	argv, err := ci.Bash("-eo", "pipefail", s.script)
+	if err != nil {
+		return nil, err
+	}
+	c := launcher.Command{Args: argv, Source: s.text, Env: s.environ(), Stdout: s.log.stdout, Stderr: s.log.stderr}
+	home := launcher.WithHomeDir(s.home())
+	r := ci.Run(s.policy, c, home, launcher.WithNotices(s.log.say))
+	r.Violations = append(r.Violations, s.log.finish()...)
+	if r.ExitCode != 0 && r.Status == report.Exited {
+		if view, err := launcher.NewPreview(s.policy); err == nil {
+			s.nameDropped(func(name string) bool { return view.Sets(name) || lookUp(c.Env, name) != "" })
+		}
+	}
+	if err := s.handOver(r); err != nil {
+		fail(r, err)
+	}
+	return r, nil
+}
+
+// fail adds a failure of ours to r, and keeps the script's own exit code.
+func fail(r *report.Report, err error) {
+	if r.ExitCode == 0 {
+		r.Status, r.ExitCode = report.Error, report.ExitFailure
+	}
+	r.Error = strings.TrimPrefix(r.Error+"\n"+err.Error(), "\n")
+}
