@@ -1,0 +1,36 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// TestReadme runs the README's console blocks, in order and in one new project,
+// and wants the output that they show. An ellipsis stands for any text.
+func TestReadme(t *testing.T) {
+	readme, err := os.ReadFile("../README.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	model := isolate(t)
+	steps := 0
+	for _, block := range regexp.MustCompile("(?s)```console(\n.*?)\n```").FindAllSubmatch(readme, -1) {
+		for _, step := range strings.Split(string(block[1]), "\n$ ")[1:] {
+			script, want, _ := strings.Cut(step, "\n")
+			cmd := exec.Command("bash", "-c", script)
+			cmd.Dir, cmd.Env = model.Dir, append(model.Env, "ISOLATE_POLICY=")
+			out, _ := cmd.CombinedOutput() // some examples show a failure
+			pattern := `\A(?s:` + strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSpace(want)), "…", ".*") + `)\z`
+			if got := strings.TrimSpace(string(out)); !regexp.MustCompile(pattern).MatchString(got) {
+				t.Errorf("$ %s\ngot:\n%s\nwant:\n%s", script, got, want)
+			}
+			steps++
+		}
+	}
+	if steps == 0 {
+		t.Error("the README has no examples")
+	}
+}
