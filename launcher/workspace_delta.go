@@ -62,8 +62,8 @@ func (w *ruledWorkspace) mountOverlay(mode policy.WriteMode) error {
 	if err != nil {
 		return err
 	}
-	writes := &deferredWrites{delta: d, mode: mode}
-	w.onClose(func() error { return w.settle(writes) })
+	w.writes = &deferredWrites{delta: d, mode: mode}
+	w.onClose(w.settle)
 
 	binds := append(mask.Binds(overlay.Top), w.inner...)
 	if len(binds) > maxBinds {
@@ -102,7 +102,8 @@ func (w *ruledWorkspace) announce(mode policy.WriteMode) {
 }
 
 // settle merges, keeps or drops the delta, once no process is left.
-func (s *Sandbox) settle(w *deferredWrites) error {
+func (s *Sandbox) settle() error {
+	w := s.writes
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	d, apply := w.delta, w.mode == policy.WritesApply

@@ -18,14 +18,16 @@ import (
 )
 
 func deltaCommand() *cobra.Command {
-	return group("delta", "Review, merge or drop the writes that a run kept",
+	cmd := group("delta", "Review, merge or drop the writes that a run kept",
 		deltaListCommand(), deltaDiffCommand(), deltaCommitCommand(), deltaDiscardCommand())
+	cmd.Example = "  isolate run --writes keep -- ./migrate.sh\n  isolate delta diff 5ccd7bf8\n  isolate delta commit 5ccd7bf8"
+	return cmd
 }
 
 // deltaSubcommand returns a command that takes a delta's id, or the start of one.
 func deltaSubcommand(use, short string, run func(store delta.Store, id string) error) *cobra.Command {
 	return &cobra.Command{
-		Use: use + " ID", Short: short,
+		Use: use + " ID", Short: short, Example: "  isolate delta " + use + " 5ccd7bf8",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return errors.New("give one delta's id\n  see: isolate delta list")

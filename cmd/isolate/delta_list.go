@@ -28,7 +28,7 @@ type deltaRow struct {
 }
 
 func deltaListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List the deltas, oldest first", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "list", Short: "List the deltas, oldest first", Example: "  isolate delta list --json", Args: cobra.NoArgs}
 	asJSON := cmd.Flags().Bool("json", false, "print a JSON array")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		rows, err := deltaRows()

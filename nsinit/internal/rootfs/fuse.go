@@ -17,12 +17,12 @@ func (t *tree) fuse(m *wire.Mount) error {
 	if err != nil {
 		return fmt.Errorf("open /dev/fuse: %w", err)
 	}
-	// The kernel checks modes, as the server may be root. With allow_other, the
-	// mount serves this user namespace and those beneath it.
+	// The kernel checks modes, as the server may be root. allow_other would shut
+	// the launcher, which is in another user namespace, out of files that it opens here.
 	mount, err := newFilesystem("fuse", attributesOf(m),
 		option{"fd", strconv.Itoa(device)}, option{"rootmode", "40000"},
 		option{"user_id", strconv.Itoa(unix.Geteuid())}, option{"group_id", strconv.Itoa(unix.Getegid())},
-		option{key: "default_permissions"}, option{key: "allow_other"})
+		option{key: "default_permissions"})
 	if err != nil {
 		unix.Close(device)
 		return err

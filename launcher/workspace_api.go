@@ -1,0 +1,78 @@
+package launcher
+
+import (
+	"errors"
+	"io"
+
+	"github.com/isolate/isolate/internal/workspace/delta"
+	"github.com/isolate/isolate/policy"
+)
+
+// ErrNoDelta is returned for a sandbox that holds back no writes for merging.
+var ErrNoDelta = errors.New("the sandbox has no delta: its writes are direct or discarded")
+
+// Diff writes what commands have changed in the workspace so far, as a patch that
+// `git apply` takes. It leaves out .git, and what a merge would refuse.
+func (s *Sandbox) Diff(w io.Writer) error {
+	return s.withDelta(func(d *delta.Delta) error {
+		_, err := d.Patch(w)
+		return err
+	})
+}
+
+// Changes returns a line for each path that commands have changed so far, as
+// `isolate delta diff --summary` prints it.
+func (s *Sandbox) Changes() (lines []string, err error) {
+	err = s.withDelta(func(d *delta.Delta) error {
+		changes, err := d.Changes()
+		for _, c := range changes {
+			lines = append(lines, c.String())
+		}
+		return err
+	})
+	return lines, err
+}
+
+// Commit closes the sandbox and merges its delta, even if the policy would keep it
+// or a limit ended a command. With force, the delta wins its conflicts.
+// [Sandbox.Summary] then tells of anything that was not merged. After
+// [ErrNoDelta], the sandbox is still open.
+func (s *Sandbox) Commit(force bool) error {
+	err := s.withDelta(func(*delta.Delta) error {
+		s.writes.mode, s.writes.chosen, s.writes.force = policy.WritesApply, true, force
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return s.Close()
+}
+
+// Discard closes the sandbox and drops its delta. Where writes are direct it
+// returns [ErrNoDelta], and the sandbox is still open.
+func (s *Sandbox) Discard() error {
+	err := s.withDelta(func(*delta.Delta) error {
+		s.writes.mode = policy.WritesDiscard
+		return nil
+	})
+	if err != nil && (s.writes == nil || !errors.Is(err, ErrNoDelta)) {
+		return err
+	}
+	return s.Close()
+}
+
+func (s *Sandbox) withDelta(use func(*delta.Delta) error) error {
+	if s.writes == nil {
+		return ErrNoDelta
+	}
+	s.writes.mu.Lock()
+	defer s.writes.mu.Unlock()
+	switch d := s.writes.delta; {
+	case d == nil:
+		return ErrClosed
+	case d.Disposable:
+		return ErrNoDelta
+	default:
+		return use(d)
+	}
+}
