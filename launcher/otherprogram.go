@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -53,8 +54,20 @@ func (e *execution) noticeOtherVersion(shim string, inside, outside hostview.Loo
 	if !isShim {
 		return
 	}
+	unseen := ""
+	inside.Sees = func(path string) bool {
+		if _, err := os.Stat(path); err != nil || e.reaches(path) {
+			return err == nil
+		}
+		unseen = cmp.Or(unseen, path)
+		return false
+	}
 	if here, ok := inside.ResolveShim(shim); ok && !sameProgram(here, there) {
-		e.notify(fmt.Sprintf("%s is %s inside, but %s on the host\n  show the file that chooses the version with: --ro FILE", filepath.Base(shim), here, there))
+		text := fmt.Sprintf("%s is %s inside, but %s on the host", filepath.Base(shim), here, there)
+		if unseen != "" {
+			text += "\n  for the same version, add: --ro " + unseen
+		}
+		e.notify(text)
 	}
 }
 

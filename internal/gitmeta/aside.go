@@ -16,6 +16,8 @@ import (
 // These are the only writes to the user's tree. They follow no symlink, since a
 // command may still be running.
 
+const asideMark = ".isolate-"
+
 func chmodFolder(dir string, mode uint32) error {
 	f, err := hostpath.Open(dir, unix.O_PATH|unix.O_DIRECTORY)
 	if err != nil {
@@ -33,7 +35,7 @@ func setAside(path, replacement string) (string, error) {
 		return "", err
 	}
 	defer parent.Close()
-	at, aside := int(parent.Fd()), name[:min(len(name), 200)]+".isolate-"+strings.ToLower(rand.Text()[:8])
+	at, aside := int(parent.Fd()), name[:min(len(name), 200)]+asideMark+strings.ToLower(rand.Text()[:8])
 	err = unix.Renameat(at, name, at, aside)
 	if st, ok := lstat(dir); errors.Is(err, unix.EACCES) && ok && chmodFolder(dir, st.Mode|0o700) == nil {
 		err = unix.Renameat(at, name, at, aside)

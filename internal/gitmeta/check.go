@@ -31,7 +31,8 @@ func (f Finding) Violation() report.Violation {
 // check is one pass over what commands have left.
 type check struct {
 	facts
-	start    int64
+	start int64
+	// visited says of each folder whether its check was strict.
 	visited  map[string]bool
 	findings []Finding
 }
@@ -70,7 +71,7 @@ func (c *check) changed(path string) bool {
 }
 
 func (c *check) stillAbsent(path, missing string) {
-	// ENOTDIR: what was in the way is a file, which may have become a symlink.
+	// What was in the way is a file, which may have become a symlink.
 	if st, ok := lstat(filepath.Dir(missing)); ok && st.Mode&unix.S_IFMT == unix.S_IFLNK {
 		c.moveAside(filepath.Dir(missing), "git would follow it", "")
 		return
@@ -111,17 +112,18 @@ func (c *check) stillInPlace(path string) {
 // tree checks the repository in a work tree. Unless strict, files from before
 // the run are taken for the user's.
 func (c *check) tree(tree string, strict bool) {
-	if c.visited[tree+"/"] {
+	if !c.visit(tree+"/", strict) {
 		return
 	}
-	c.visited[tree+"/"] = strict
 	c.unlock(tree)
 	c.unlock(tree + "/.git")
 	r, ok := openRepo(tree)
 	if !ok {
 		return
 	}
-	c.gitFolder(r.dir, strict)
+	if c.gitFolder(r.dir, strict); !c.has(factTree, tree) {
+		c.newTree(r, strict)
+	}
 	if !c.writable(tree) && !c.writable(r.dir) && !hostpath.Within(c.root(), tree) {
 		return
 	}
@@ -139,6 +141,53 @@ func (c *check) tree(tree string, strict bool) {
 	}
 }
 
+// visit reports whether a folder still needs a check as strict as this.
+func (c *check) visit(dir string, strict bool) bool {
+	was, seen := c.visited[dir]
+	c.visited[dir] = was || strict
+	return !seen || strict && !was
+}
+
+// newTree covers a work tree that borrows a trusted config. Git starts a relative
+// core.hooksPath at that tree, where no mount protected it.
+func (c *check) newTree(r repo, strict bool) {
+	suspect := func(path string) bool { return c.changed(path) || strict && exists(path) }
+	if !c.writable(r.common) && !c.has(factGitFolder, r.common) {
+		if suspect(r.tree+"/.git") || c.changed(r.dir+"/commondir") {
+			c.moveAside(r.tree+"/.git", "it would have git use the settings of "+r.common+" there", "")
+		}
+		return
+	}
+	for _, rel := range c.paths(factRelative) {
+		if c.get(factRelative, rel) == "" && !c.has(factGitFolder, r.common) {
+			continue
+		}
+		// A checkout of the same hooks is as good as the protected ones.
+		differs := func(path string) bool {
+			text, err := readText(path)
+			original, _ := readText(c.root() + strings.TrimPrefix(path, r.tree))
+			st, _ := lstat(path)
+			return suspect(path) && (err != nil || text != original || st.Mode&unix.S_IFMT != unix.S_IFREG)
+		}
+		path := filepath.Join(r.tree, rel)
+		c.unlock(path)
+		switch way, _ := hostpath.Resolve(path); {
+		case len(way.Links) > 0:
+			if suspect(way.Links[0].Path) {
+				c.moveAside(way.Links[0].Path, "git would run what it leads to", "")
+			}
+		case isFolder(path):
+			for _, e := range list(path) {
+				if hook := path + "/" + e.Name(); !e.IsDir() && !strings.Contains(e.Name(), asideMark) && differs(hook) {
+					c.moveAside(hook, "git would run it", "")
+				}
+			}
+		case differs(path):
+			c.moveAside(path, "git would run it", "")
+		}
+	}
+}
+
 func (c *check) changedSharedIndex(dir string) bool {
 	return slices.ContainsFunc(c.list(dir), func(e fs.DirEntry) bool {
 		return strings.HasPrefix(e.Name(), "sharedindex.") && c.changed(dir+"/"+e.Name())
@@ -146,15 +195,14 @@ func (c *check) changedSharedIndex(dir string) bool {
 }
 
 func (c *check) gitFolder(dir string, strict bool) {
-	if c.visited[dir] || !c.writable(dir) {
+	if !c.writable(dir) || !c.visit(dir, strict) {
 		return
 	}
-	c.visited[dir] = strict
 	c.unlock(dir)
 	suspect := func(path string) bool { return c.changed(path) || strict && exists(path) }
 	if !c.has(factGitFolder, dir) {
 		if r := repoAt(dir, ""); r.isLinked() {
-			c.gitFolder(r.common, strict && c.changed(dir+"/commondir") && c.changed(r.common+"/config"))
+			c.gitFolder(r.common, strict)
 		} else if suspect(dir + "/commondir") {
 			c.moveAside(dir+"/commondir", "git would take its config and hooks from there", "")
 		}
@@ -209,116 +257,16 @@ func (c *check) config(path string) {
 	}
 }
 
-// sequence looks at what `git rebase --continue` and its kin would run.
-func (c *check) sequence(dir string) {
-	const todo, strategy, options = "/rebase-merge/git-rebase-todo", "/rebase-merge/strategy", "/sequencer/opts"
-	for _, name := range [...]string{todo, strategy, options} {
-		path, folder := dir+name, filepath.Dir(dir+name)
-		st, ok := lstat(folder)
-		if ok && st.Mode&unix.S_IFMT == unix.S_IFLNK {
-			c.moveAside(folder, "git would take the steps of a rebase from there", "")
-		}
-		if c.unlock(folder); !ok || !exists(path) || !c.changed(path) && !c.changed(folder) {
-			continue
-		}
-		text, err := readText(path)
-		if file, _ := lstat(path); err != nil || file.Mode&unix.S_IFMT != unix.S_IFREG {
-			c.moveAside(path, "it is not a plain file", "")
-			continue
-		}
-		switch name {
-		case todo:
-			if rest := withoutExec(text); rest != text {
-				c.moveAside(path, "`git rebase --continue` would run its exec lines", rest+"\n")
-			}
-		case strategy:
-			if !builtInStrategy(strings.TrimSpace(text)) {
-				c.moveAside(path, "git would run the merge strategy that it names", "")
-			}
-		case options:
-			if entries, err := parseConfig(text); err != nil || !builtInStrategy(lastValue(entries, "options", "strategy")) {
-				c.moveAside(path, "git would run the merge strategy that it names", "")
-			}
-		}
-	}
-}
-
-func builtInStrategy(name string) bool {
-	return slices.Contains([]string{"", "ort", "recursive", "resolve", "octopus", "ours", "subtree"}, name)
-}
-
-func withoutExec(todo string) string {
-	var kept strings.Builder
-	for line := range strings.Lines(todo) {
-		if step := strings.TrimSpace(line); !strings.HasPrefix(step, "x") && !strings.HasPrefix(step, "exec") {
-			kept.WriteString(line)
-		}
-	}
-	return kept.String()
-}
-
-// walk looks for repositories that no index names. It enters each changed folder
-// that it sees, and the others, nearest first, until the deadline.
-func (c *check) walk(root string, deadline time.Time) {
-	for changed, unchanged := []string{root}, []string(nil); ; {
-		var dir string
-		switch {
-		case len(changed) > 0:
-			dir, changed = changed[len(changed)-1], changed[:len(changed)-1]
-		case len(unchanged) > 0 && time.Now().Before(deadline):
-			dir, unchanged = unchanged[0], unchanged[1:]
-		default:
-			return
-		}
-		entries := c.list(dir)
-		if c.folder(dir, entries) {
-			continue
-		}
-		for _, e := range entries {
-			switch path := dir + "/" + e.Name(); {
-			case !e.IsDir() || e.Name() == ".git":
-			case c.changed(path):
-				changed = append(changed, path)
-			default:
-				unchanged = append(unchanged, path)
-			}
-		}
-	}
-}
-
-// folder checks one folder of the walk, and reports whether it is a bare repository.
-func (c *check) folder(dir string, entries []fs.DirEntry) (bare bool) {
-	for _, e := range entries {
-		switch path := dir + "/" + e.Name(); e.Name() {
-		case ".git":
-			c.tree(dir, false)
-		case ".envrc":
-			if stamp := stampOf(path); dir != c.root() && c.changed(path) && c.get(factAutorun, path) != stamp {
-				c.set(factAutorun, path, stamp)
-				c.warn(path)
-			}
-		case "HEAD":
-			switch {
-			case !looksLikeGitFolder(dir):
-			case exists(dir + "/.git"):
-				// Git falls back on this layout as soon as the .git beside it is damaged.
-				if c.changed(dir) || c.changed(dir+"/.git") {
-					c.moveAside(path, "it makes git take "+dir+" itself for a git folder", "")
-				}
-			default:
-				c.gitFolder(dir, c.changed(path) && c.changed(dir+"/config"))
-				bare = dir != c.root()
-			}
-		}
-	}
-	return bare
-}
-
 // unlock gives the owner back the access to a folder that a command took away to
 // hide something: git needs less of it than a check does.
 func (c *check) unlock(dir string) {
-	st, ok := lstat(dir)
-	if ok && st.Mode&unix.S_IFMT == unix.S_IFDIR && st.Mode&0o500 != 0o500 && st.Ctim.Nano() >= c.start && c.writable(dir) {
+	var st unix.Stat_t
+	err := unix.Lstat(dir, &st)
+	if errors.Is(err, unix.EACCES) && c.writable(dir) {
+		c.unlock(filepath.Dir(dir))
+		err = unix.Lstat(dir, &st)
+	}
+	if err == nil && st.Mode&unix.S_IFMT == unix.S_IFDIR && st.Mode&0o500 != 0o500 && st.Ctim.Nano() >= c.start && c.writable(dir) {
 		_ = chmodFolder(dir, st.Mode|0o500) // then it is another user's, and no command's doing
 	}
 }

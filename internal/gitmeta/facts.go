@@ -24,6 +24,7 @@ const (
 	factAbsent     factKind = "absent"      // a protected path; its first missing component
 	factInode      factKind = "inode"       // a protected path; its inode
 	factConfig     factKind = "config"      // a config file; digests of the settings that are not inert
+	factRelative   factKind = "relative"    // a hooks folder or program in any work tree; "user" if the user's config names it
 	factAutorun    factKind = "autorun"     // a file that other programs run; its digest
 )
 

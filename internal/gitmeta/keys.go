@@ -29,8 +29,7 @@ var personalKeys = [...]string{
 	"safe.directory",
 }
 
-// addressKeys are inert unless they name a transport helper, or a local repository
-// whose own hooks a push would run.
+// addressKeys are inert unless they name a transport helper.
 var addressKeys = [...]string{"remote.*.url", "remote.*.pushurl", "submodule.*.url", "branch.*.remote", "branch.*.pushremote", "remote.pushdefault"}
 
 func (e entry) inert() bool {

@@ -111,7 +111,9 @@ func FindOutside(root string, hostile []string) (Outside, error) {
 	way, _ := hostpath.Resolve(readPath(root+"/.git", "gitdir: "))
 	var back string
 	switch {
-	case way.Path != r.dir || withinAny(r.dir, hostile) || withinAny(r.common, hostile):
+	case withinAny(r.dir, hostile) || withinAny(r.common, hostile):
+		return Outside{Path: r.common}, fmt.Errorf("%s/.git leads to %s, where a sandboxed command could have written", root, r.dir)
+	case way.Path != r.dir:
 	case !looksLikeGitFolder(r.common) || exists(r.common+"/.git"):
 	case r.isLinked():
 		if pointer := readPath(r.dir+"/gitdir", ""); filepath.Base(pointer) == ".git" {

@@ -1,6 +1,7 @@
 package gitmeta
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -66,7 +67,11 @@ func Survey(scope Scope) *Guard {
 	}
 
 	for _, file := range g.user.configFiles() {
-		g.guardConfig(file, 0)
+		for _, e := range g.guardConfig(file, 0) {
+			for _, path := range namedPaths(e) {
+				g.noteRelative(path, "user")
+			}
+		}
 	}
 	if scope.Root != "" {
 		if r, ok := enclosingRepo(scope.Root); ok {
@@ -138,32 +143,44 @@ func (g *Guard) surveyRepo(r repo) {
 	g.surveyTwins(r.dir)
 }
 
-// protectNamed protects what a setting has git run.
-func (g *Guard) protectNamed(e entry, r repo) {
-	base := r.tree
-	if base == "" {
-		base = r.dir
-	}
+// namedPaths returns what a setting has git run: a folder of hooks, or a program
+// or the script after its interpreter.
+func namedPaths(e entry) (paths []string) {
 	switch {
 	case e.value == "":
 	case e.name() == "core.hookspath":
-		dir := g.user.expand(base, strings.TrimRight(e.value, "/"))
+		dir := strings.TrimRight(e.value, "/")
 		// Husky's hooks in .husky/_ only call those in .husky.
 		if parent := filepath.Dir(dir); filepath.Base(parent) == ".husky" {
-			g.protectHooks(parent)
+			return []string{parent, dir}
 		}
-		if r.tree != "" || filepath.IsAbs(e.value) || exists(dir) {
-			g.protectHooks(dir)
-		}
+		return []string{dir}
 	case runsProgram(e):
-		// The program, or the script after its interpreter.
 		words := strings.Fields(strings.TrimPrefix(e.value, "!"))
 		for _, word := range words[:min(2, len(words))] {
-			path := g.user.expand(base, strings.Trim(word, `"'`))
-			if strings.Contains(word, "/") && exists(path) && !isFolder(path) {
-				g.protect(path)
+			if strings.Contains(word, "/") {
+				paths = append(paths, strings.Trim(word, `"'`))
 			}
 		}
+	}
+	return paths
+}
+
+func (g *Guard) protectNamed(e entry, r repo) {
+	for _, named := range namedPaths(e) {
+		g.noteRelative(named, "")
+		switch path := g.user.expand(cmp.Or(r.tree, r.dir), named); {
+		case e.name() == "core.hookspath":
+			g.protectHooks(path)
+		case exists(path) && !isFolder(path):
+			g.protect(path)
+		}
+	}
+}
+
+func (g *Guard) noteRelative(path, by string) {
+	if filepath.IsLocal(path) && path[0] != '~' && !g.has(factRelative, path) {
+		g.set(factRelative, path, by)
 	}
 }
 

@@ -50,6 +50,7 @@ type Cache struct {
 // Caches returns those that the host has, and those that the projects in the
 // given folders would make. A project has no say in which host folder is shown.
 func (h Host) Caches(projects ...string) []Cache {
+	h = h.withBounds()
 	h.Environ = h.withConfiguredCaches()
 	var caches []Cache
 	for _, row := range cacheRows() {

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -27,6 +28,8 @@ type Host struct {
 	Hostile []string
 	// Visible reports whether the sandbox shows a host path in any case.
 	Visible func(path string) bool
+
+	bounds func() (crowded, secret []string)
 }
 
 // File is a path and its text.
@@ -108,35 +111,38 @@ var secretTrees = [...]string{
 	"/proc", "/sys", "/dev", "/boot", "/run/secrets",
 }
 
-// fit reports whether a resolved folder is narrow enough to show for a tool's sake.
-func (h Host) fit(dir string) bool {
-	for _, place := range crowded {
-		if hostpath.Within(h.locate(place), dir) {
-			return false
-		}
-	}
-	for _, place := range secretTrees {
-		if hostpath.Within(dir, h.locate(place)) {
-			return false
-		}
-	}
-	// Above a workspace are other projects. /etc/profiles is where NixOS keeps programs.
-	return !slices.ContainsFunc(h.Hostile, func(hostile string) bool { return hostpath.Within(hostile, dir) }) &&
-		(!hostpath.Within(dir, "/etc") || hostpath.Within(dir, "/etc/profiles")) && filepath.Dir(dir) != "/home" && !h.isAlias(dir)
+// withBounds prepares h for [Host.fit].
+func (h Host) withBounds() Host {
+	h.bounds = sync.OnceValues(func() ([]string, []string) { return h.locateAll(crowded[:]), h.locateAll(secretTrees[:]) })
+	return h
 }
 
-// isAlias finds a crowded or secret folder of the home that is a symlink to dir,
-// as dotfile managers make them.
-func (h Host) isAlias(dir string) bool {
-	base := strings.TrimPrefix(filepath.Base(dir), ".")
-	for _, place := range slices.Concat(crowded[:], secretTrees[:]) {
-		if place[0] == '~' && strings.TrimPrefix(filepath.Base(place), ".") == base {
-			if r, err := hostpath.Resolve(h.locate(place)); err == nil && r.Path == dir {
-				return true
-			}
+// locateAll also returns where a place leads if it is a symlink, as dotfile
+// managers make them.
+func (h Host) locateAll(places []string) (paths []string) {
+	for _, place := range places {
+		path := h.locate(place)
+		if path == "" {
+			continue
+		}
+		paths = append(paths, path)
+		if _, err := unix.Readlink(path, make([]byte, 1)); err == nil {
+			r, _ := hostpath.Resolve(path)
+			paths = append(paths, r.Path)
 		}
 	}
-	return false
+	return paths
+}
+
+// fit reports whether a resolved folder is narrow enough to show for a tool's sake.
+func (h Host) fit(dir string) bool {
+	tooMuch, secret := h.bounds()
+	// Above a workspace are other projects.
+	if slices.ContainsFunc(slices.Concat(tooMuch, secret, h.Hostile), func(path string) bool { return hostpath.Within(path, dir) }) {
+		return false
+	}
+	// /etc/profiles is where NixOS keeps programs.
+	return !withinAny(dir, secret) && filepath.Dir(dir) != "/home" && (!hostpath.Within(dir, "/etc") || hostpath.Within(dir, "/etc/profiles"))
 }
 
 func withinAny(path string, dirs []string) bool {

@@ -85,7 +85,10 @@ func publicURLs(text string) string {
 	if end := strings.IndexAny(word, " \t\n"); end >= 0 {
 		word = word[:end]
 	}
-	if at := strings.LastIndexByte(word, '@'); at > 0 && word[at-1] != '/' && word[:at] != "git" {
+	host, _, _ := strings.Cut(word, "/")
+	_, port, _ := strings.Cut(host, ":")
+	// After a slash, "@" starts an npm scope, unless what looked like a port is none.
+	if at := strings.LastIndexByte(word, '@'); at > 0 && word[:at] != "git" && (word[at-1] != '/' || strings.Trim(port, "0123456789") != "") {
 		after = after[at+1:]
 	}
 	url, rest := after, ""

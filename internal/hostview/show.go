@@ -25,7 +25,7 @@ type builder struct {
 
 // Toolchains returns the user's toolchains and their settings.
 func (h Host) Toolchains() View {
-	b := &builder{Host: h}
+	b := &builder{Host: h.withBounds()}
 	b.addToolchains(true)
 	for _, dir := range filepath.SplitList(h.getenv("PATH")) {
 		b.addPathFolder(dir)
@@ -38,7 +38,7 @@ func (h Host) Toolchains() View {
 
 // Secrets returns only the masks for what the sandbox shows in any case.
 func (h Host) Secrets() View {
-	b := &builder{Host: h}
+	b := &builder{Host: h.withBounds()}
 	b.addToolchains(false)
 	b.coverSecrets()
 	return b.View
@@ -203,7 +203,7 @@ func (v View) Shows(path string) bool { return withinAny(path, v.Shown) }
 // Around returns what a program probably needs shown: its installation, or itself.
 func (h Host) Around(program string) string {
 	bin := filepath.Dir(program)
-	if prefix := filepath.Dir(bin); filepath.Base(bin) == "bin" && h.fit(prefix) {
+	if prefix := filepath.Dir(bin); filepath.Base(bin) == "bin" && h.withBounds().fit(prefix) {
 		return prefix
 	}
 	return program
