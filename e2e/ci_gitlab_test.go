@@ -160,6 +160,32 @@ func TestGitLabJob(t *testing.T) {
 	next.want(next.stage("build_script", "test -e out; test ! -e ~/note; test ! -e ~/locked"), 0)
 }
 
+func TestGitLabStagesReachPrivateHosts(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "reached ", r.Host) }))
+	t.Cleanup(server.Close)
+	port := server.URL[strings.LastIndexByte(server.URL, ':'):]
+	r := newGitLabRunner(t, "--stage-host", "cache.test"+port, "--allow-host", "listed.test"+port)
+	for _, name := range []string{"gitlab", "cache", "listed", "forged"} {
+		r.flags = append(r.flags, "--resolve", name+".test=127.0.0.1")
+	}
+	r.server = "http://gitlab.test" + port
+	j := r.job(1, 7, "", "CI_SERVER_URL=http://forged.test"+port, "CI_SERVER_HOST=forged.test").configure()
+	try := "for name in gitlab cache listed forged; do curl -fs http://$name.test" + port + " || true; done"
+	if out := j.want(j.stage("get_sources", try), 0, "reached gitlab.test", "reached cache.test"); strings.Count(out, "reached ") != 2 {
+		t.Errorf("a stage reached more:\n%s", out)
+	}
+	if out := j.want(j.stage("build_script", try), 0, "denied: connect to gitlab.test"); strings.Contains(out, "reached ") {
+		t.Errorf("the script reached a private host:\n%s", out)
+	}
+}
+
+func TestGitLabHiddenFiles(t *testing.T) {
+	j := newGitLabRunner(t, "--preset", "ci", "--hide", "/deploy.key").job(1, 7, "").configure()
+	j.want(j.stage("get_sources", "echo made-up >deploy.key"), 0)
+	j.want(j.stage("build_script", `test -z "$(find ../.. -name deploy.key)"; echo built >out`), 0)
+	j.want(j.stage("upload_artifacts_on_success", "cat deploy.key out"), 0, "made-up\nbuilt")
+}
+
 func TestGitLabScriptCannotSteerStages(t *testing.T) {
 	r := newGitLabRunner(t)
 	r.write(r.home+"/bin/gitlab-runner", "#!/bin/bash\ngit ls-files -o >/dev/null; echo helper has $PLAIN\n")

@@ -64,6 +64,12 @@ func Mounts(p *policy.Policy) ([]policy.Mount, error) {
 	return mounts, err
 }
 
+// SystemFolders returns the real paths of those folders that every sandbox sees
+// and in which a runner might be installed.
+func SystemFolders() []string {
+	return []string{Real("/usr"), Real("/opt"), Real("/nix"), Real("/snap")}
+}
+
 // Settings are what an integration adds to a policy.
 type Settings []policy.Setting
 

@@ -125,34 +125,17 @@ func (s *step) grant() (err error) {
 	return err
 }
 
-// guardRunnerFiles refuses a policy that would let the step write to the runner's
-// own command files, or to the scripts of later steps.
-func guardRunnerFiles(p *policy.Policy, root string) error {
-	mounts, err := ci.Mounts(p)
-	if err != nil {
-		return err
-	}
-	mounts = append(mounts, policy.Mount{Path: root, Writable: true})
-	for _, name := range append([]string{"RUNNER_TEMP"}, commandFiles[:]...) {
-		path := os.Getenv(name)
-		for _, m := range mounts {
-			if filepath.IsAbs(path) && m.Writable && hostpath.Within(ci.Real(path), m.Path) {
-				return fmt.Errorf("%s cannot be writable: it holds the runner's own %s, through which a step could take over later ones\n"+
-					"  the step has a $%[2]s of its own", m.Path, name)
-			}
-		}
-	}
-	return nil
-}
-
 func (s *step) run() (*report.Report, error) {
 	argv, err := ci.Bash("-eo", "pipefail", s.script)
 	if err != nil {
 		return nil, err
 	}
 	c := launcher.Command{Args: argv, Source: s.text, Env: s.environ(), Stdout: s.log.stdout, Stderr: s.log.stderr}
-	home := launcher.WithHomeDir(s.home())
-	r := ci.Run(s.policy, c, home, launcher.WithNotices(s.log.say))
+	hidden, err := exposedRunnerFiles(s.policy, ci.SystemFolders())
+	if err != nil {
+		return nil, err
+	}
+	r := ci.Run(s.policy, c, launcher.WithHomeDir(s.home()), launcher.WithHidden(hidden...), launcher.WithNotices(s.log.say))
 	r.Violations = append(r.Violations, s.log.finish()...)
 	if r.ExitCode != 0 && r.Status == report.Exited {
 		if view, err := launcher.NewPreview(s.policy); err == nil {

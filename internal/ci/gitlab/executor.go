@@ -230,8 +230,8 @@ func (c *call) guardOtherProjects() error {
 	if err != nil {
 		return err
 	}
-	for _, system := range [...]string{"/usr", "/opt", "/nix", "/snap"} {
-		mounts = append(mounts, policy.Mount{Path: ci.Real(system)})
+	for _, system := range ci.SystemFolders() {
+		mounts = append(mounts, policy.Mount{Path: system})
 	}
 	for _, m := range mounts {
 		if hostpath.Within(c.Dir, m.Path) || hostpath.Within(m.Path, c.Dir) {

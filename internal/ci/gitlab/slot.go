@@ -70,7 +70,7 @@ func (p project) find(j *job) (slot, bool) {
 	return "", false
 }
 
-// lock keeps other jobs from taking or freeing a slot, until the file is closed.
+// lock keeps other jobs from taking a slot, until the file is closed.
 func (p project) lock() (*os.File, error) {
 	if err := os.MkdirAll(string(p), 0o700); err != nil {
 		return nil, err
