@@ -126,14 +126,15 @@ func (p *Policy) passes(name string) bool {
 // Environ returns what the command gets, given the host's NAME=VALUE list: the
 // safe list, what is passed or secret, and env.set, each name once.
 func (p *Policy) Environ(host []string) []string {
-	var env, names []string
+	var env []string
+	seen := map[string]bool{}
 	grants := p.grantsOf(EnvRead)
 	for _, entry := range host {
 		name, _, ok := strings.Cut(entry, "=")
 		wanted := safeVariable(name) && !p.guest || slices.Contains(p.env.secrets, name) ||
 			slices.ContainsFunc(grants, func(c Capability) bool { return matchText(c.Value, name) })
-		if ok && name != "" && wanted && !p.env.sets(name) && !slices.Contains(names, name) {
-			env, names = append(env, entry), append(names, name)
+		if ok && name != "" && wanted && !p.env.sets(name) && !seen[name] {
+			env, seen[name] = append(env, entry), true
 		}
 	}
 	return append(env, getVariables(p)...)

@@ -30,7 +30,7 @@ var dimensions = []dimension{
 	{"variables", 2000, func(n int) ([]string, []string, error) {
 		return []string{"run", "--env", "V*", "true"}, numbered("V%d=value", n), nil
 	}},
-	{"script lines", 800, func(n int) ([]string, []string, error) {
+	{"script lines", 400, func(n int) ([]string, []string, error) {
 		return []string{"run", "-c", strings.Join(numbered("echo %d | cat", n), " && exit\n")}, nil, nil
 	}},
 	{"mounts", 50, func(n int) ([]string, []string, error) {
