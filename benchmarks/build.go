@@ -119,24 +119,5 @@ var (
 // prepareSameMounts gives bubblewrap what isolate mounts in the home and the
 // workspace. In its favour, a cache is a plain read-only bind and not an overlay.
 func prepareSameMounts(l *lab, argv []string) (func() *exec.Cmd, error) {
-	list, err := prepareIsolate(l, []string{"cut", "-d", " ", "-f", "5", "/proc/self/mountinfo"})
-	if err != nil {
-		return nil, err
-	}
-	targets, err := list().Output()
-	if err != nil {
-		return nil, err
-	}
-	plain, err := prepareBubblewrap(l, nil)
-	if err != nil {
-		return nil, err
-	}
-	args := plain().Args
-	args = args[:len(args)-1] // "--"
-	for target := range strings.FieldsSeq(string(targets)) {
-		if strings.HasPrefix(target, l.home+"/") || strings.HasPrefix(target, l.workspace+"/") {
-			args = append(args, "--ro-bind-try", target, target)
-		}
-	}
-	return prepareBare(l, slices.Concat(args, []string{"--"}, argv))
+	return l.bubblewrapWith(argv, nil, l.home, l.workspace)
 }

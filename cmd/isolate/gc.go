@@ -10,6 +10,7 @@ import (
 	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/hostview"
 	"github.com/isolate/isolate/report"
+	"github.com/isolate/isolate/wasm"
 )
 
 // sweepers each free one kind of thing that is not in use and can be made again.
@@ -19,6 +20,7 @@ var sweepers = []struct {
 	sweep func() (freedBytes int64, err error)
 }{
 	{"cache layers", sweepCacheLayers},
+	{"compiled WASM", wasm.ClearCache},
 	{"git checks of killed runs", finishGitChecks},
 	{"masks of killed runs", sweepDeltas},
 }
@@ -29,7 +31,8 @@ func gcCommand() *cobra.Command {
 		Short: "Free the space of caches, and clear up after killed runs",
 		Long: `Remove what runs have added to caches, and what killed runs left behind. Running
 sandboxes, kept homes and unmerged deltas are left alone.`,
-		Args: cobra.NoArgs,
+		Example: "  isolate gc",
+		Args:    cobra.NoArgs,
 	}
 	parent := cmd.Flags().String("cgroup-parent", "", "look for stale cgroups in `PATH` too")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (failures error) {
