@@ -31,10 +31,10 @@ type lane struct {
 }
 
 var lanes = []lane{
-	{name: "v2", about: "cgroup v2, as root and as a user with a delegated cgroup", scripts: "^(limit|contain|doctor)_", timeout: 10 * time.Minute},
+	{name: "v2", about: "cgroup v2, as root and as a user with a delegated cgroup", scripts: "^(limit|contain|doctor|fuse)_", timeout: 10 * time.Minute},
 	{name: "v1", about: "cgroup v1 with swap, co-mounted controllers and a container's mounts", scripts: "^limit_", timeout: 10 * time.Minute},
 	{name: "systemd", about: "a logged-in user and system services under systemd", systemd: true, timeout: 15 * time.Minute},
-	{name: "vagrant", about: "the test and benchmark steps of the Vagrant machine", systemd: true, benchmarks: true, scripts: ".", timeout: time.Hour},
+	{name: "vagrant", about: "the test and benchmark steps of the Vagrant machine", systemd: true, benchmarks: true, scripts: "^(limit|doctor)_", timeout: 20 * time.Minute},
 }
 
 type options struct {
@@ -109,7 +109,7 @@ func run(ctx context.Context) error {
 	start := time.Now()
 	err = m.boot(ctx)
 	if o.results != "" {
-		_, copyErr := command(ctx, "", "cp", "-rT", m.share()+"/results", o.results)
+		_, copyErr := command(context.WithoutCancel(ctx), "", "cp", "-rT", m.share()+"/results", o.results)
 		err = errors.Join(err, copyErr)
 	}
 	if err != nil {

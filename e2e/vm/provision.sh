@@ -4,12 +4,14 @@
 #   provision.sh USER RESULTS STEP...
 #
 # The steps are install, build, test and benchmark. Each leaves a log in the
-# folder RESULTS, and a line in RESULTS/summary.txt.
+# folder RESULTS, and a line in RESULTS/summary.txt. E2E_RUN, a pattern for
+# -test.run, and BENCHMARK_FLAGS narrow the last two.
 set -eu
 user=$1 results=$2
 shift 2
 source=/vagrant
 payload=/opt/isolate
+export PATH=/usr/local/go/bin:$PATH
 
 install_step() {
 	export DEBIAN_FRONTEND=noninteractive
@@ -21,35 +23,40 @@ install_step() {
 	curl -fsSL -o /var/tmp/go.tar.gz "https://go.dev/dl/go$version.linux-$(dpkg --print-architecture).tar.gz"
 	rm -rf /usr/local/go
 	tar -C /usr/local -xzf /var/tmp/go.tar.gz
+	$source/scripts/install-test-tools /usr/local/bin
 }
 
 build_step() {
-	export PATH=/usr/local/go/bin:$PATH CGO_ENABLED=0 GOFLAGS=-buildvcs=false
+	export CGO_ENABLED=0 GOFLAGS=-buildvcs=false
 	cd $source
-	mkdir -p $payload/e2e
+	mkdir -p $payload
 	go build -o $payload/isolate ./cmd/isolate
 	go build -o $payload/benchmarks ./benchmarks
 	go test -c -o $payload/e2e.test ./e2e
-	cp -r e2e/testdata $payload/e2e
 }
 
 test_step() {
 	[ "$(stat -f -c %T /sys/fs/cgroup)" = cgroup2fs ]
 	export ISOLATE_BIN=$payload/isolate ISOLATE_TEST_CGROUP=1
 	$ISOLATE_BIN doctor
-	cd $payload/e2e
+	cd $source/e2e
+	run=${E2E_RUN:-.}
 	status=0
-	$payload/e2e.test -test.v -test.timeout 1h >"$results/e2e-root.log" 2>&1 || status=1
+	# The scripts expect the default cap on processes, which root has only in a
+	# delegated cgroup.
+	systemd-run --quiet --scope --collect -p Delegate=yes sh -ec \
+		'leaf=/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/tests; mkdir $leaf; echo 0 >$leaf/cgroup.procs; exec "$@"' sh \
+		$payload/e2e.test -test.v -test.timeout 1h -test.run "$run" >"$results/e2e-root.log" 2>&1 || status=1
 	# Through PAM, for a login session. logind makes none inside another session.
 	systemd-run --quiet --wait --pipe --collect runuser -l "$user" -c \
-		"cd $PWD && ISOLATE_BIN=$ISOLATE_BIN ISOLATE_TEST_CGROUP=1 $payload/e2e.test -test.v -test.timeout 1h" 2>&1 | cat >"$results/e2e-user.log"
+		"cd $PWD && PATH=$PATH ISOLATE_BIN=$ISOLATE_BIN ISOLATE_TEST_CGROUP=1 $payload/e2e.test -test.v -test.timeout 1h -test.run '$run'" 2>&1 | cat >"$results/e2e-user.log"
 	tail -n 1 "$results/e2e-user.log" | grep -qx PASS || status=1
-	grep -e '--- FAIL' -e '--- SKIP' "$results"/e2e-*.log && status=1
+	grep -a -e '--- FAIL' -e '--- SKIP' -e 'no tests to run' "$results"/e2e-*.log && status=1
 	return $status
 }
 
 benchmark_step() {
-	cd /var/tmp
+	cd $source
 	$payload/benchmarks -isolate $payload/isolate -json "$results/benchmarks.json" ${BENCHMARK_FLAGS:-}
 }
 

@@ -44,6 +44,25 @@ containers() {
 	[ $? = 137 ] && container ro isolate run -- true && refuses 'read-only' container ro isolate run --memory 16m -- true
 }
 
+# attack CODE STATUS FLAGS SCRIPT wants a limit to end a script that would
+# otherwise strain the guest. The scanner is off, so that it is the limit.
+attack() {
+	as_user isolate run --policy /run/bare.toml --report r.json $3 -c "$4" >/dev/null 2>/run/stderr
+	status=$?
+	tail -n 3 /run/stderr
+	cat r.json && [ $status = "$1" ] && grep -q "\"status\": *\"$2\"" r.json
+}
+
+attacks() {
+	mkdir -p /home/user/ws && chown 1000 /home/user/ws && cd /home/user/ws || return
+	attack 124 timeout '--pids 32 --timeout 4' 'f() { [ $1 = 0 ] || { f $(($1 - 1)) & f $(($1 - 1)) & }; exec sleep 60; }; f 10' &&
+		grep -q '"category": *"pids"' r.json &&
+		attack 137 oom '--memory 32m' 'dd if=/dev/zero of=/dev/null bs=2G count=1' &&
+		attack 1 exited '--tmp-size 8m' 'head -c 2G /dev/zero >/tmp/full' && grep 'No space left' /run/stderr &&
+		attack 124 output_limit '--max-output 1m' 'yes | head -c 2G' &&
+		[ "$(cat $cg/user/pids.current)" -lt 8 ] && no_cgroups
+}
+
 all() {
 	step "cgroups package, root" inside root go_test cgroups.test
 	step "cgroups package, user" inside user/shell go_test as_user cgroups.test -test.skip Placement
@@ -51,6 +70,7 @@ all() {
 	step "e2e scripts, user" inside user/shell e2e as_user
 	step "a user without delegation" inside undelegated undelegated
 	step "user namespaces turned off" inside user/shell clone_off
+	step "forks, memory, disk and output in excess" inside user/shell attacks
 	step "in a container" containers
 	step "no cgroup is left" no_cgroups
 }
