@@ -1,0 +1,91 @@
+package wasm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/isolate/isolate/internal/egress"
+	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
+	"github.com/isolate/isolate/wasm/internal/engine"
+)
+
+const (
+	maxBody = 10 << 20
+	maxURL  = 64 << 10
+
+	ssrfPrefix = "SSRF blocked: "
+)
+
+type response struct {
+	Status int    `json:"status"`
+	Body   string `json:"body"`
+}
+
+func (b *broker) fetch(ctx context.Context, params *engine.Params) (*response, error) {
+	address := params.Text("url")
+	var method, body string
+	params.Optional("method", &method)
+	params.Optional("body", &body)
+	if params.Err != nil {
+		return nil, params.Err
+	} else if len(address) > maxURL {
+		return nil, errors.New("the URL is longer than 64 KiB")
+	}
+	request, err := http.NewRequestWithContext(ctx, strings.ToUpper(cmp.Or(method, http.MethodGet)), address, strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	// Each redirect comes through RoundTrip too.
+	answer, err := (&http.Client{Transport: b}).Do(request)
+	if wrapped := (*url.Error)(nil); errors.As(err, &wrapped) {
+		return nil, wrapped.Err
+	} else if err != nil {
+		return nil, err
+	}
+	defer answer.Body.Close()
+	content, err := io.ReadAll(io.LimitReader(answer.Body, maxBody+1))
+	if len(content) > maxBody {
+		return nil, fmt.Errorf("the body is larger than %d MiB", maxBody>>20)
+	}
+	return &response{answer.StatusCode, string(content)}, err
+}
+
+// RoundTrip sends one request through the egress guard, and records what became of it.
+func (b *broker) RoundTrip(request *http.Request) (*http.Response, error) {
+	host, port := request.URL.Hostname(), egress.URLPort(request.URL)
+	if scheme := request.URL.Scheme; scheme != "http" && scheme != "https" {
+		why := "only http and https URLs can be fetched"
+		b.violated(report.Violation{Kind: report.KindSSRF, Category: "scheme", Target: fmt.Sprintf("%.100s:", scheme), Detail: fmt.Sprintf("denied: a URL of the scheme %.100q: %s", scheme, why)})
+		return nil, engine.Refusal(ssrfPrefix + why)
+	}
+	if len(host) > maxTarget {
+		return nil, errors.New("the host's name is too long")
+	}
+	// With no host allowed there is nothing for the guard to refine.
+	network, wanted := b.policy.Network(), policy.Capability{Kind: policy.NetConnect, Value: egress.HostPort(host, port)}
+	if v := b.policy.Check(wanted); !v.Allowed && len(network.Hosts()) == 0 {
+		return nil, b.refuse(v)
+	}
+	answer, err := egress.NewDialer(network, egress.Host{}).RoundTrip(request)
+	var denial *egress.Denial
+	switch {
+	case err == nil:
+		normal, _ := policy.NormalizeHost(host) // the dialer has accepted it
+		b.connected(report.Connection{Host: normal, Port: port})
+	case errors.As(err, &denial):
+		b.violated(denial.Violation)
+		why := strings.TrimPrefix(denial.Detail, "denied: ")
+		if denial.Kind == report.KindSSRF {
+			return nil, engine.Refusal(ssrfPrefix + why)
+		}
+		return nil, engine.Refuse(policy.Verdict{Request: wanted, Rule: why})
+	}
+	return answer, err
+}

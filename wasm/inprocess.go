@@ -1,0 +1,197 @@
+package wasm
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/isolate/isolate/internal/gitmeta"
+	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/xdg"
+	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
+	"github.com/isolate/isolate/wasm/internal/engine"
+	"github.com/isolate/isolate/wasm/internal/files"
+	"github.com/isolate/isolate/wasm/internal/store"
+)
+
+// needsSandbox names something that was asked for, and that only a sandbox enforces.
+func (r *run) needsSandbox() string {
+	limits, sandbox := r.base.Limits(), r.base.Sandbox()
+	for _, row := range [...]struct {
+		key   string
+		asked bool
+	}{
+		{"limits.memory", limits.Memory > 0}, {"limits.cpus", limits.CPUs > 0}, {"limits.cpu_time", limits.CPUTime > 0},
+		{"limits.output", limits.Output > 0}, {"limits.rlimits", len(limits.Rlimits) > 0},
+		{"limits.cgroup_parent", limits.CgroupParent != ""}, {"sandbox.seccomp", strings.HasPrefix(sandbox.Seccomp, "/")},
+		{"sandbox.writes", sandbox.Writes != policy.WritesAuto && sandbox.Writes != policy.WritesDirect},
+		{"shell.scan_output", r.base.Shell().ScanOutput == policy.ScanAlways},
+		{"Guest.Screen", r.guest.Screen}, {"Guest.Foreground", r.guest.Foreground},
+	} {
+		if row.asked {
+			return row.key
+		}
+	}
+	return ""
+}
+
+// bareView is the view for opening files in this process, where the guard must also
+// do what a sandbox's mounts would.
+func (r *run) bareView() files.View {
+	view := r.view
+	view.Bare = true
+	view.Hidden, view.Protected = slices.Concat(xdg.All(), r.hidden), r.base.Files()
+	if path := r.base.Audit().Path; path != "" {
+		view.Hidden = append(view.Hidden, path, path+".head")
+	}
+	if program, err := os.Executable(); err == nil {
+		view.Protected = append(view.Protected, program)
+	}
+	if len(r.writable()) > 0 {
+		view.Protected = append(view.Protected, gitmeta.Survey(gitmeta.Scope{Root: view.Root, Environ: os.Environ()}).Protected...)
+	}
+	for _, paths := range [...]*[]string{&view.Hidden, &view.Protected} {
+		for _, path := range *paths {
+			resolved, err := hostpath.Resolve(path)
+			if err != nil {
+				continue // what this process cannot reach, its guest cannot either
+			}
+			*paths = append(*paths, resolved.Path)
+			for _, link := range resolved.Links {
+				view.Links = append(view.Links, link.Path)
+			}
+		}
+	}
+	return view
+}
+
+func (r *run) runHere(ctx context.Context) (*report.Report, error) {
+	if key := r.needsSandbox(); key != "" {
+		return r.notStarted(fmt.Errorf("%s cannot be enforced for a guest in this process", key))
+	}
+	r.limits.Timeout = shortest(r.limits.Timeout, r.base.Limits().Timeout)
+	job, rep := r.job(), r.newReport()
+	job.View = r.bareView()
+	log, err := r.openLog(rep.ID)
+	if err != nil {
+		return r.notStarted(err)
+	}
+	defer log(rep)
+
+	store.Taint()
+	b := &broker{run: r}
+	began := time.Now()
+	program, failure := r.compileHere(ctx, job)
+	outcome := engine.Outcome{Error: failure, Duration: time.Since(began)}
+	if failure == nil {
+		defer program.Close()
+		outcome = r.runProgram(ctx, program, b)
+	}
+	b.addTo(rep)
+	if outcome.Error != nil && ctx.Err() != nil {
+		rep.FuelConsumed = &outcome.Fuel
+		failed(rep, ctx.Err())
+		return rep, ctx.Err()
+	}
+	return rep, r.record(rep, outcome)
+}
+
+func (r *run) compileHere(ctx context.Context, job engine.Job) (*engine.Program, *engine.Error) {
+	program, failure := engine.Prepare(r.guest.Module, job)
+	if failure != nil {
+		return nil, failure
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.compileTime())
+	defer cancel()
+	done := make(chan *engine.Error, 1)
+	go func() { done <- program.CompileShared(ctx) }()
+	select {
+	case failure := <-done:
+		if failure != nil {
+			program.Close()
+		}
+		return program, failure
+	case <-ctx.Done():
+		go func() { <-done; program.Close() }()
+		return nil, errSlowCompiler
+	}
+}
+
+func (r *run) runProgram(ctx context.Context, program *engine.Program, b *broker) engine.Outcome {
+	// The streams need the deadline too.
+	if r.limits.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, r.limits.Timeout)
+		defer cancel()
+	}
+	g := r.guest
+	return program.Run(ctx, engine.Host{
+		Policy: r.policy, Broker: b,
+		Stdin:  readerUntil{ctx, cmp.Or[io.Reader](g.Stdin, strings.NewReader(""))},
+		Stdout: writerUntil{ctx, g.Stdout}, Stderr: writerUntil{ctx, g.Stderr},
+	})
+}
+
+// mostAtOnce bounds the copy that a stream is given. It never gets the guest's memory
+// itself, which is unmapped while a blocked call may still be running.
+const mostAtOnce = 256 << 10
+
+// until returns what call does, unless ctx ends first.
+func until(ctx context.Context, call func([]byte) (int, error), buffer []byte) (int, error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	var n int
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		n, err = call(buffer)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return n, err
+	case <-ctx.Done():
+	}
+	// A call that is not blocked ends now, and then leaves the stream to its owner.
+	select {
+	case <-done:
+	case <-time.After(5 * time.Millisecond):
+	}
+	return 0, ctx.Err()
+}
+
+type readerUntil struct {
+	ctx context.Context
+	io.Reader
+}
+
+func (r readerUntil) Read(b []byte) (int, error) {
+	buffer := make([]byte, min(len(b), mostAtOnce))
+	n, err := until(r.ctx, r.Reader.Read, buffer)
+	return copy(b, buffer[:n]), err
+}
+
+type writerUntil struct {
+	ctx context.Context
+	io.Writer
+}
+
+func (w writerUntil) Write(b []byte) (written int, err error) {
+	if w.Writer == nil {
+		return len(b), nil
+	}
+	for piece := range slices.Chunk(b, mostAtOnce) {
+		n, err := until(w.ctx, w.Writer.Write, slices.Clone(piece))
+		if written += n; err != nil {
+			return written, err
+		}
+	}
+	return written, nil
+}

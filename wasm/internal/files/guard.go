@@ -1,0 +1,295 @@
+package files
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
+)
+
+// Reason says why a request was denied.
+type Reason int
+
+// The reasons.
+const (
+	ByPolicy  Reason = iota // the ring, the grants or a file rule
+	Traversal               // the path holds ".."
+	Escape                  // a symlink leads out of the grants
+	OffLimits               // no grant reaches it
+)
+
+// Denial is the error of a request that a guest may not make.
+type Denial struct {
+	Request policy.Capability
+	Reason  Reason
+	// Hidden is set if the guest must be told that the path does not exist.
+	Hidden bool
+}
+
+func (d *Denial) Error() string { return "denied: " + d.Request.String() }
+
+// Verdict puts the denial into words. They all come from p and this package, so a
+// denial that a worker sends can add none but the path.
+func (d *Denial) Verdict(p *policy.Policy) policy.Verdict {
+	v := policy.Verdict{Request: d.Request, Kind: report.KindPath, Rule: "a file rule forbids it"}
+	switch d.Reason {
+	case Traversal:
+		v.Rule = `the path holds ".."`
+	case Escape:
+		v.Rule = "a symlink leads out of what is granted"
+	case OffLimits:
+		v.Rule = "it is protected, or outside the sandbox"
+	default:
+		if own := p.Check(d.Request); !own.Allowed {
+			return own
+		}
+	}
+	return v
+}
+
+// Guard judges and opens one guest's paths.
+type Guard struct {
+	View
+	policy *policy.Policy
+	rules  *policy.FileRules // nil if there are none
+	bases  []string
+}
+
+// NewGuard returns the guard for a guest's policy, which must be rooted at view.Root.
+func NewGuard(p *policy.Policy, view View) (g *Guard, err error) {
+	g = &Guard{View: view, policy: p}
+	for _, base := range Bases(p) {
+		if base.Path == "/" && view.Bare {
+			base.Path = view.Root
+		}
+		if base.Path != "" {
+			g.bases = append(g.bases, view.Real(base.Path), base.Path)
+		}
+	}
+	if p.HasFileRules() && view.Root != "" {
+		g.rules, err = p.FileRules(view.Root)
+	}
+	return g, err
+}
+
+// Widened returns a guard that also grants all beneath the folders.
+func (g *Guard) Widened(kind policy.Kind, folders ...string) (*Guard, error) {
+	var grants []policy.Setting
+	for _, folder := range folders {
+		if folder != "" {
+			grant := policy.Capability{Kind: kind, Value: filepath.Join(Quote(folder), "**")}
+			grants = append(grants, policy.Setting{Key: "capabilities", Value: grant.String()})
+		}
+	}
+	p, err := g.policy.With(grants...)
+	if err != nil {
+		return nil, err
+	}
+	return NewGuard(p, g.View)
+}
+
+// Granted reports whether the ring and the grants allow a path under any of its names.
+func (g *Guard) Granted(kind policy.Kind, path string) bool {
+	return slices.ContainsFunc(g.names(path), func(name string) bool {
+		// A denial of the path kind comes from the rules, which are judged apart.
+		v := g.policy.CheckFile(policy.Capability{Kind: kind, Value: name}, false)
+		return v.Allowed || v.Kind == report.KindPath
+	})
+}
+
+// GrantsTree reports whether all that is or could be beneath a folder is granted.
+func (g *Guard) GrantsTree(kind policy.Kind, folder string) bool {
+	return g.Granted(kind, folder) && slices.ContainsFunc(Bases(g.policy), func(base Base) bool {
+		return base.Whole && hostpath.Within(folder, g.Real(base.Path)) && g.Granted(kind, base.Path)
+	})
+}
+
+// Level returns what the file rules allow at a resolved path. A hidden folder that
+// holds something visible has the level view.
+func (g *Guard) Level(path string, isDir bool) policy.Level {
+	rel, ok := g.Relative(path)
+	if !ok || g.rules == nil {
+		return policy.LevelWrite
+	}
+	level := g.rules.Level(rel, isDir)
+	if level == policy.LevelNone && isDir && g.cursor(rel).Reachable() {
+		return policy.LevelView
+	}
+	return level
+}
+
+// Least returns a level that a resolved folder and all beneath it have at least.
+func (g *Guard) Least(folder string) policy.Level {
+	if g.rules == nil {
+		return policy.LevelWrite
+	}
+	rel, ok := g.Relative(folder)
+	if !ok && !hostpath.Within(g.Root, folder) {
+		return policy.LevelWrite
+	}
+	least, _ := g.cursor(rel).Bounds()
+	return least
+}
+
+func (g *Guard) cursor(rel string) policy.Dir {
+	dir := g.rules.Root()
+	for name := range strings.FieldsFuncSeq(rel, func(r rune) bool { return r == '/' }) {
+		dir = dir.Enter(name)
+	}
+	return dir
+}
+
+// leadsToGrant reports whether a folder is on the way to something granted.
+func (g *Guard) leadsToGrant(path string) bool {
+	return slices.ContainsFunc(g.bases, func(base string) bool { return hostpath.Within(base, path) })
+}
+
+// access is a way of using a path.
+type access struct {
+	// level is view for a look at a name, which any grant allows.
+	level policy.Level
+	// onLink is set if a symlink at the end is itself what is meant.
+	onLink bool
+	// asFolder is set if a missing path is about to be a folder.
+	asFolder bool
+}
+
+func (a access) kind() policy.Kind {
+	if a.level == policy.LevelWrite {
+		return policy.FileWrite
+	}
+	return policy.FileRead
+}
+
+func (g *Guard) grants(a access, path string) bool {
+	return g.Granted(a.kind(), path) || a.level == policy.LevelView && (g.leadsToGrant(path) || g.Granted(policy.FileWrite, path))
+}
+
+func (g *Guard) offLimits(a access, path string) bool {
+	if OfKernel(path) || withinAny(path, g.Hidden) || !withinAny(path, g.bases) && !g.leadsToGrant(path) {
+		return true
+	}
+	if a.level > policy.LevelView && !withinAny(path, g.bases) {
+		return true
+	}
+	if a.level < policy.LevelWrite {
+		return false
+	}
+	// A folder above what is protected could be moved away, or replaced by a link.
+	above := func(kept string) bool { return hostpath.Within(kept, path) }
+	return withinAny(path, g.Protected) || g.Bare && InGit(path) ||
+		a.onLink && slices.ContainsFunc(slices.Concat(g.Hidden, g.Protected, g.Links), above)
+}
+
+// Absolute makes a guest's path absolute, and keeps any "..".
+func (g *Guard) Absolute(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return strings.TrimSuffix(g.Workdir, "/") + "/" + path
+}
+
+// locate judges an absolute path and returns it without symlinks. Until the grants
+// have allowed the path as it was given, it does not touch the file system.
+func (g *Guard) locate(given string, a access) (string, error) {
+	if len(given) >= unix.PathMax {
+		return "", unix.ENAMETOOLONG
+	} else if strings.ContainsRune(given, 0) {
+		return "", unix.EINVAL
+	}
+	deny := func(reason Reason, path string) *Denial {
+		return &Denial{Request: policy.Capability{Kind: a.kind(), Value: path}, Reason: reason}
+	}
+	parts := strings.Split(given, "/")
+	climbs := slices.Contains(parts, "..")
+	for i, part := range parts {
+		if part == ".." {
+			parts[i] = "%2e%2e" // to be matched as a name, not followed
+		}
+	}
+	path := g.Real(filepath.Clean(strings.Join(parts, "/")))
+	if !g.grants(a, path) {
+		return "", deny(ByPolicy, given)
+	} else if climbs {
+		return "", deny(Traversal, given)
+	} else if g.offLimits(a, path) {
+		return "", deny(OffLimits, given)
+	}
+
+	folder, name := path, ""
+	if a.onLink {
+		folder, name = filepath.Split(path)
+	}
+	r, err := hostpath.Resolve(folder)
+	target := filepath.Join(r.Path, name)
+	if err != nil {
+		target = path
+	}
+	if !g.grants(a, target) || g.offLimits(a, target) {
+		return "", deny(Escape, given)
+	}
+	info, missing := os.Lstat(target)
+	isDir := missing == nil && info.IsDir() || missing != nil && a.asFolder
+	for _, judged := range [...]string{path, target} {
+		level := g.Level(judged, isDir)
+		if missing != nil && a.level < policy.LevelWrite {
+			level = min(level, g.Level(judged, !isDir)) // the answer must not tell what is there
+		}
+		// Listing a folder shows only names.
+		if level < a.level && (!isDir || level != policy.LevelView || a.level != policy.LevelRead) {
+			d := deny(ByPolicy, judged)
+			d.Hidden = level == policy.LevelNone && a.level < policy.LevelWrite
+			return "", d
+		}
+	}
+	return target, bare(err)
+}
+
+// bare strips an error of its path, which may lie outside the grants.
+func bare(err error) error {
+	var errno unix.Errno
+	if errors.As(err, &errno) {
+		return errno
+	}
+	return err
+}
+
+// openResolved opens a plain file or a folder. Anything else could block, or be a
+// way to talk to the host.
+func openResolved(path string, flags int) (*os.File, fs.FileInfo, error) {
+	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC | unix.O_NONBLOCK | unix.O_NOCTTY), Resolve: unix.RESOLVE_NO_SYMLINKS}
+	if flags&unix.O_CREAT != 0 {
+		how.Mode = 0o666
+	}
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, &how)
+	if err != nil {
+		return nil, nil, err
+	}
+	f := os.NewFile(uintptr(fd), path)
+	info, err := f.Stat()
+	if err == nil && !info.IsDir() && !info.Mode().IsRegular() {
+		err = unix.ENOTSUP
+	}
+	if err != nil {
+		f.Close()
+		return nil, nil, bare(err)
+	}
+	return f, info, nil
+}
+
+// shows reports whether a listing of a resolved folder includes an entry.
+func (g *Guard) shows(folder string, entry fs.DirEntry) bool {
+	path, look := filepath.Join(folder, entry.Name()), access{level: policy.LevelView}
+	if g.Level(path, entry.IsDir()) == policy.LevelNone || OfKernel(path) || withinAny(path, g.Hidden) {
+		return false
+	}
+	return withinAny(folder, g.bases) && g.Granted(policy.FileRead, folder) || g.grants(look, path) && !g.offLimits(look, path)
+}

@@ -1,0 +1,131 @@
+// Package files opens files for a guest as its policy allows: by the grants, the
+// ring and the four levels of the file rules.
+//
+// A path is resolved first, judged by where it leads, and then opened with symlinks
+// forbidden. If a link is swapped in meanwhile, the open fails.
+package files
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/policy"
+)
+
+// View is what the host knows about a guest's files beyond its policy.
+type View struct {
+	// Root is the workspace, or empty. Relative paths start at Workdir.
+	Root, Workdir string
+	// Aliases are the granted folders that the caller named through a symlink.
+	Aliases []Alias
+	// Bare is set where no mounts stand behind the guard. A grant of everything then
+	// covers only the workspace, and no .git can be written.
+	Bare bool
+	// Nothing at or beneath Hidden can be reached, nor at or beneath Protected written.
+	Hidden, Protected []string
+	// Links are the symlinks on the way to those, which must stay as they are.
+	Links []string
+}
+
+// Alias is a path as it was granted, and where it led when the run began.
+type Alias struct{ Name, Real string }
+
+// Base is the part of a file grant that has no wildcard.
+type Base struct {
+	Path  string
+	Write bool
+	// Whole is set for a grant of Path/**, and Exact for one of Path alone.
+	Whole, Exact bool
+}
+
+// Bases returns a Base for each of p's file grants.
+func Bases(p *policy.Policy) (bases []Base) {
+	for _, grant := range p.Grants() {
+		if grant.Kind == policy.FileRead || grant.Kind == policy.FileWrite && p.Ring() < 3 {
+			base := baseOf(grant.Value)
+			base.Write = grant.Kind == policy.FileWrite
+			bases = append(bases, base)
+		}
+	}
+	return bases
+}
+
+func baseOf(pattern string) Base {
+	var literal []byte
+	for i := 0; i < len(pattern); i++ {
+		switch {
+		case pattern == "*":
+			return Base{Path: "/", Whole: true}
+		case pattern[i] == '*':
+			return Base{Path: filepath.Dir(string(literal) + "x"), Whole: pattern[i-1:] == "/**"}
+		case pattern[i] == '\\' && i+1 < len(pattern):
+			i++
+		}
+		literal = append(literal, pattern[i])
+	}
+	return Base{Path: string(literal), Exact: true}
+}
+
+// Quote returns the pattern that matches just this path.
+func Quote(path string) string { return strings.NewReplacer(`\`, `\\`, `*`, `\*`).Replace(path) }
+
+// FindAliases follows the symlinks in the caller's own grants, but for those that a
+// guest or a command could have made. Narrower policies get no aliases of their own.
+func FindAliases(p *policy.Policy, hostile ...string) (aliases []Alias) {
+	bases := Bases(p)
+	for _, base := range bases {
+		if r, err := hostpath.Resolve(base.Path); err == nil && base.Write && r.Path != "/" {
+			hostile = append(hostile, r.Path)
+		}
+	}
+	for _, base := range bases {
+		r, err := hostpath.Resolve(base.Path)
+		planted := slices.ContainsFunc(r.Links, func(link hostpath.Link) bool { return withinAny(link.Path, hostile) })
+		if alias := (Alias{base.Path, r.Path}); err == nil && len(r.Links) > 0 && !planted && !slices.Contains(aliases, alias) {
+			aliases = append(aliases, alias)
+		}
+	}
+	return aliases
+}
+
+// Real returns path with an alias at its start replaced.
+func (v *View) Real(path string) string {
+	var longest Alias
+	for _, alias := range v.Aliases {
+		if hostpath.Within(path, alias.Name) && len(alias.Name) > len(longest.Name) {
+			longest = alias
+		}
+	}
+	return filepath.Join(longest.Real, path[len(longest.Name):])
+}
+
+// names returns every name under which a resolved path may have been granted.
+func (v *View) names(path string) []string {
+	names := []string{path}
+	for _, alias := range v.Aliases {
+		if hostpath.Within(path, alias.Real) {
+			names = append(names, filepath.Join(alias.Name, path[len(alias.Real):]))
+		}
+	}
+	return names
+}
+
+// Relative returns a path as the file rules take it, if it is in the workspace.
+func (v *View) Relative(path string) (rel string, ok bool) {
+	if !hostpath.Within(path, v.Root) {
+		return "", false
+	}
+	return strings.TrimPrefix(path[len(v.Root):], "/"), true
+}
+
+// OfKernel reports whether a path lies in /proc, /sys or /dev, where no guest goes.
+func OfKernel(path string) bool { return withinAny(path, []string{"/proc", "/sys", "/dev"}) }
+
+// InGit reports whether a path is or lies in a .git.
+func InGit(path string) bool { return strings.Contains(strings.ToLower(path)+"/", "/.git/") }
+
+func withinAny(path string, folders []string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool { return hostpath.Within(path, folder) })
+}

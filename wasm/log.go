@@ -1,0 +1,96 @@
+package wasm
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"github.com/isolate/isolate/internal/audit"
+	"github.com/isolate/isolate/internal/capture"
+	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
+	"github.com/isolate/isolate/wasm/internal/files"
+)
+
+// writable returns folders that hold all that the guest may write.
+func (r *run) writable() (folders []string) {
+	workspace := r.policy.Check(policy.Capability{Kind: policy.ToolInvoke, Value: "file_write"}).Allowed
+	for _, base := range files.Bases(r.policy) {
+		if base.Write && base.Path != "/" {
+			folders = append(folders, r.view.Real(base.Path))
+		}
+		workspace = workspace || base.Write && base.Path == "/"
+	}
+	if workspace && r.view.Root != "" {
+		folders = append(folders, r.view.Root)
+	}
+	return folders
+}
+
+// openLog does for a run without a sandbox what the launcher does for the others. The
+// returned function masks the secrets in the report, and logs it.
+func (r *run) openLog(id string) (finish func(*report.Report), err error) {
+	var secrets [][]byte
+	for _, name := range r.base.Secrets() {
+		secrets = append(secrets, []byte(os.Getenv(name)))
+	}
+	settings, label := r.base.Audit(), capture.Mask(r.base.Label(), secrets...)
+	var log audit.Log
+	if !settings.Off {
+		if log, err = r.logCreation(id, label, secrets); err != nil && settings.Path != "" {
+			return nil, err
+		} else if err != nil {
+			r.notify(fmt.Sprint("this run is not logged: ", err))
+		}
+	}
+	logged := !settings.Off && err == nil
+	return func(rep *report.Report) {
+		maskReport(rep, secrets)
+		if !logged {
+			return
+		}
+		if err := log.Append(id, label, append(audit.Outcome(rep), audit.Closed{})...); err != nil {
+			r.notify(fmt.Sprint("an entry is missing from the audit log: ", err))
+		}
+	}, nil
+}
+
+func (r *run) logCreation(id, label string, secrets [][]byte) (audit.Log, error) {
+	path := r.base.Audit().Path
+	log, err := audit.Open(path)
+	if err == nil && path != "" {
+		hostile := r.writable()
+		if r.view.Root != "" {
+			hostile = append(hostile, r.view.Root)
+		}
+		err = log.CheckOutside(hostile)
+	}
+	if err != nil {
+		return log, err
+	}
+	text, err := r.policy.MarshalJSON()
+	if err != nil {
+		return log, err
+	}
+	if text = []byte(capture.Mask(string(text), secrets...)); !json.Valid(text) {
+		text = []byte("null") // a secret as short as a digit
+	}
+	return log, log.Append(id, label, audit.Created{Policy: text})
+}
+
+func maskReport(rep *report.Report, secrets [][]byte) {
+	texts := []*string{&rep.Label, &rep.Error}
+	for i := range rep.Command {
+		texts = append(texts, &rep.Command[i])
+	}
+	for i := range rep.Violations {
+		v := &rep.Violations[i]
+		texts = append(texts, &v.Target, &v.Detail, &v.Hint)
+	}
+	for i := range rep.Connections {
+		texts = append(texts, &rep.Connections[i].Host)
+	}
+	for _, text := range texts {
+		*text = capture.Mask(*text, secrets...)
+	}
+}

@@ -1,0 +1,125 @@
+package wasm
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/isolate/isolate/report"
+	"github.com/isolate/isolate/wasm/internal/engine"
+)
+
+// maxErrorText bounds what a worker can put in a report.
+const maxErrorText = 4096
+
+var failures = [...]struct {
+	err      error
+	status   report.Status
+	exitCode int
+}{
+	engine.Compilation:   {ErrCompilation, report.Error, report.ExitDenied},
+	engine.Instantiation: {ErrInstantiation, report.Error, report.ExitDenied},
+	engine.Interface:     {ErrABI, report.Error, report.ExitDenied},
+	engine.ABI:           {ErrABI, report.Trap, report.ExitTrap},
+	engine.Execution:     {ErrExecution, report.Trap, report.ExitTrap},
+	engine.Fuel:          {ErrFuelExhausted, report.FuelExhausted, report.ExitLimit},
+	engine.Timeout:       {ErrTimeout, report.Timeout, report.ExitLimit},
+}
+
+// record puts an outcome in the report, and returns the error for [Run].
+func (r *run) record(rep *report.Report, outcome engine.Outcome) error {
+	fuel := outcome.Fuel
+	if r.limits.Fuel > 0 {
+		fuel = min(fuel, uint64(r.limits.Fuel))
+	}
+	rep.Status, rep.Signal, rep.Error, rep.FuelConsumed = report.Exited, nil, "", &fuel
+	rep.DurationMS = float64(outcome.Duration.Microseconds()) / 1000
+	if rep.ExitCode = int(outcome.ExitCode & 0xff); rep.ExitCode == 0 && outcome.ExitCode != 0 {
+		rep.ExitCode = 1 // 256 is no success
+	}
+	overLimit := func(category, detail string) {
+		rep.Violations = append(rep.Violations, report.Violation{
+			Kind: report.KindResource, Category: category, Target: rep.Command[0], Detail: detail, Hint: "raise it with: --" + category,
+		})
+	}
+	if outcome.OutOfMemory {
+		overLimit("memory", fmt.Sprintf("more memory was refused: the limit is %g MiB", float64(r.limits.Memory)/(1<<20)))
+	}
+	if outcome.TooDeep {
+		overLimit("stack", fmt.Sprintf("calls were nested too deeply: the limit is %d", r.limits.Stack))
+	}
+	if outcome.Error == nil {
+		return nil
+	}
+	failure := outcome.Error.Failure
+	if failure < 1 || int(failure) >= len(failures) {
+		failure = engine.Execution
+	}
+	row := failures[failure]
+	rep.Status, rep.ExitCode = row.status, row.exitCode
+	var err error
+	switch failure {
+	case engine.Fuel:
+		err = fmt.Errorf("%w: the limit is %d", row.err, r.limits.Fuel)
+		overLimit("fuel", err.Error())
+	case engine.Timeout:
+		err = fmt.Errorf("%w after %v", row.err, r.limits.Timeout)
+		if outcome.Error == errSlowCompiler {
+			err = fmt.Errorf("compilation %w after %v", row.err, r.compileTime())
+		}
+		overLimit("timeout", err.Error())
+	default:
+		err = fmt.Errorf("%w: %.*s", row.err, maxErrorText, outcome.Error.Message)
+		rep.Error = err.Error()
+	}
+	return err
+}
+
+var errSlowCompiler = &engine.Error{Failure: engine.Timeout}
+
+// timedOut is the outcome of a guest that had to be given up on.
+func timedOut(compiled bool, after time.Duration) engine.Outcome {
+	if !compiled {
+		return engine.Outcome{Error: errSlowCompiler, Duration: after}
+	}
+	return engine.Outcome{Error: &engine.Error{Failure: engine.Timeout}, Duration: after}
+}
+
+// newReport is for a run that has no sandbox.
+func (r *run) newReport() *report.Report {
+	var id [8]byte
+	rand.Read(id[:])
+	rep := report.New(hex.EncodeToString(id[:]), r.base.Label(), r.command())
+	rep.Ring = r.base.Ring()
+	return rep
+}
+
+// deniedError keeps a guest from starting.
+type deniedError struct{ violations []report.Violation }
+
+func (e deniedError) Error() string { return e.violations[0].Detail }
+
+func (r *run) notStarted(err error) (*report.Report, error) {
+	rep := r.newReport()
+	var denied deniedError
+	if errors.As(err, &denied) {
+		rep.Status, rep.ExitCode, rep.Violations = report.Denied, report.ExitDenied, denied.violations
+		var log func(*report.Report)
+		if log, err = r.openLog(rep.ID); err == nil {
+			log(rep)
+			return rep, nil
+		}
+	}
+	failed(rep, err)
+	if errors.As(err, new(notFoundError)) {
+		rep.ExitCode = report.ExitNotFound
+	}
+	return rep, err
+}
+
+// failed records that isolate itself failed.
+func failed(rep *report.Report, err error) {
+	rep.Status, rep.ExitCode, rep.Error = report.Error, report.ExitFailure, err.Error()
+}

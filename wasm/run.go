@@ -1,0 +1,212 @@
+package wasm
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/launcher"
+	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
+	"github.com/isolate/isolate/wasm/internal/engine"
+	"github.com/isolate/isolate/wasm/internal/files"
+	"github.com/isolate/isolate/wasm/internal/meter"
+)
+
+// run is one guest on its way.
+type run struct {
+	options
+	guest Guest
+	// base is the caller's policy, and policy the guest's own. Both are rooted.
+	base, policy *policy.Policy
+	limits       policy.Wasm
+	view         files.View
+	// folder holds the module, if that came from a file.
+	folder string
+	// skill is set for a folder with a skill.toml.
+	skill *skill
+	// generation counts the guests above this one.
+	generation int
+}
+
+func (r *run) prepare() (err error) {
+	g := &r.guest
+	switch {
+	case g.Path == "" && g.Module == nil:
+		return errors.New("no module was given")
+	case g.Invoke != "" && g.Input != nil:
+		return errors.New("a guest has either a function to invoke or an input, not both")
+	case len(g.Input) > engine.MaxMessage:
+		return fmt.Errorf("the input has %d bytes: the limit is 1 MiB", len(g.Input))
+	case g.Timeout < 0:
+		return fmt.Errorf("the timeout %v is negative", g.Timeout)
+	case strings.ContainsRune(g.Path+strings.Join(g.Args, ""), 0):
+		return errors.New("an argument holds a NUL character")
+	case g.Input != nil:
+		if err := json.Unmarshal(g.Input, new(json.RawMessage)); err != nil {
+			return fmt.Errorf("the input is not JSON: %w", err)
+		}
+	}
+	if err := r.locate(); err != nil {
+		return err
+	}
+	r.limits = r.base.Wasm()
+	r.limits.Timeout = shortest(r.limits.Timeout, g.Timeout)
+	if g.Module != nil {
+		return nil
+	}
+	path := g.Path
+	if !filepath.IsAbs(path) {
+		path = r.dir + "/" + path
+	}
+	if g.Module, r.skill, err = load(path); err != nil {
+		return err
+	}
+	if r.skill == nil {
+		r.folder, err = filepath.EvalSymlinks(filepath.Dir(path))
+		return err
+	}
+	r.folder = r.skill.folder
+	narrowed, err := r.narrow(r.skill.requests(r.policy))
+	if err != nil {
+		return r.refusedSkill(err)
+	}
+	r.policy = narrowed
+	return nil
+}
+
+// shortest takes zero for no limit.
+func shortest(a, b time.Duration) time.Duration {
+	if a == 0 || b != 0 && b < a {
+		return b
+	}
+	return a
+}
+
+// locate finds the workspace as a native run would.
+func (r *run) locate() error {
+	if !filepath.IsAbs(r.dir) {
+		here, err := unix.Getwd()
+		if err != nil {
+			return errors.New("the current folder no longer exists")
+		}
+		r.dir = here + "/" + r.dir
+	}
+	var err error
+	if r.dir, err = filepath.EvalSymlinks(r.dir); err != nil {
+		return err
+	}
+	// The grants are left out, since a wildcard among them could not be mounted.
+	bare, err := r.base.Guest().Narrow([]byte(blank))
+	if err != nil {
+		return err
+	}
+	in := launcher.WithDir(r.dir)
+	root, usual := launcher.Workspace(bare, in), launcher.Workspace(policy.Default(), in)
+	if named := r.base.Sandbox().Root; filepath.IsAbs(named) {
+		resolved, err := hostpath.Resolve(named)
+		if link, escapes := resolved.Escape(usual); escapes {
+			err = fmt.Errorf("%s is a symlink that a sandboxed command could have made", link.Path)
+		} else if resolved.Missing != "" {
+			err = fmt.Errorf("%s: %w", named, unix.ENOENT)
+		}
+		if err != nil {
+			return fmt.Errorf("sandbox root: %w", err)
+		}
+	}
+	r.view = files.View{Root: root, Workdir: r.dir, Aliases: files.FindAliases(r.base, root, usual), Bare: r.inProcess}
+	if workdir := r.base.Sandbox().Workdir; workdir != "" {
+		r.view.Workdir = workdir
+	} else if root != "" && !hostpath.Within(r.dir, root) {
+		r.view.Workdir = root
+	}
+	rooted, err := r.base.Rooted(cmp.Or(root, policy.RootNone))
+	if err != nil {
+		return err
+	}
+	r.base, r.policy = rooted, rooted.Guest()
+	return nil
+}
+
+// notFoundError is a module that is not there.
+type notFoundError struct{ error }
+
+// load reads a module, or a skill with its module if it has one.
+func load(path string) (module []byte, s *skill, err error) {
+	f, err := os.Open(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, nil, notFoundError{err}
+	} else if err != nil {
+		return nil, nil, err
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err == nil && info.IsDir() {
+		return loadSkill(path)
+	}
+	module, err = readModule(f)
+	return module, nil, err
+}
+
+// readModule reads one byte more than a module may have, so that the meter refuses it.
+func readModule(f io.Reader) ([]byte, error) { return io.ReadAll(io.LimitReader(f, meter.MaxSize+1)) }
+
+func (r *run) start(ctx context.Context) (*report.Report, error) {
+	switch {
+	case r.skill != nil && r.skill.interpreter != "":
+		return r.runScript(ctx)
+	case r.inProcess:
+		return r.runHere(ctx)
+	}
+	return r.runInWorker(ctx)
+}
+
+// command names the run in its report.
+func (r *run) command() []string {
+	command := []string{cmp.Or(r.guest.Path, "module.wasm")}
+	if r.guest.Invoke != "" {
+		command = append(command, "--invoke", r.guest.Invoke)
+	}
+	return append(command, r.guest.Args...)
+}
+
+func (r *run) job() engine.Job {
+	job := engine.Job{Invoke: r.guest.Invoke, Input: r.guest.Input, Limits: r.limits, View: r.view}
+	if r.skill != nil && job.Invoke == "" && job.Input == nil && r.exportsExecute() {
+		job.Input = []byte("{}")
+	}
+	job.Args = append(job.Args, []byte(filepath.Base(r.command()[0])))
+	for _, arg := range r.guest.Args {
+		job.Args = append(job.Args, []byte(arg))
+	}
+	for _, variable := range r.environ() {
+		job.Env = append(job.Env, []byte(variable))
+	}
+	return job
+}
+
+func (r *run) exportsExecute() bool {
+	module, err := meter.Parse(r.guest.Module)
+	return err == nil && module.Export("execute") != ""
+}
+
+// environ returns the guest's variables.
+func (r *run) environ() []string { return r.policy.Environ(os.Environ()) }
+
+// compileTime is how long the compiler may take. The guest's own time starts afterwards,
+// so that a short timeout does not keep a large module from ever reaching the cache.
+func (r *run) compileTime() time.Duration {
+	if r.limits.Timeout == 0 {
+		return 10 * time.Minute
+	}
+	return max(r.limits.Timeout, 10*time.Second)
+}

@@ -1,0 +1,213 @@
+package wasm
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/isolate/isolate/internal/gitmeta"
+	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/wasm/internal/files"
+)
+
+// blank takes from a policy all that shows the host, and keeps its limits and rules.
+const blank = `
+capabilities = []
+sandbox = { read_only = [], read_write = [], devices = [], home = "", toolchains = false, caches = false }
+env = { pass = [], secrets = [], set = {} }
+network = { allow = [], publish = [], host_ports = [] }
+`
+
+// layout describes the sandbox of a worker, or of a guest's command.
+type layout struct {
+	// root is the workspace, if that is mounted.
+	root string
+	// mounts says of each path whether it is writable.
+	mounts map[string]bool
+	hidden []string
+	grants []policy.Capability
+}
+
+func (l *layout) mount(path string, writable bool) {
+	if l.mounts == nil {
+		l.mounts = map[string]bool{}
+	}
+	l.mounts[path] = l.mounts[path] || writable
+}
+
+// policyFor returns the caller's policy with nothing in it but the layout. As a guest's
+// policy, it passes no variable and runs no program of its own accord.
+func (r *run) policyFor(l layout) (*policy.Policy, error) {
+	p, err := r.base.Guest().Narrow([]byte(blank))
+	if err != nil {
+		return nil, err
+	}
+	var settings []policy.Setting
+	set := func(key, value string) { settings = append(settings, policy.Setting{Key: key, Value: value}) }
+	if l.root == "" {
+		set("sandbox.root", policy.RootNone)
+	}
+	for path, writable := range l.mounts {
+		// A read-only mount would cover the writable one around it.
+		inWritable := false
+		for other, otherWritable := range l.mounts {
+			inWritable = inWritable || otherWritable && other != path && hostpath.Within(path, other)
+		}
+		switch {
+		case path == l.root && writable, inWritable:
+		case writable:
+			set("sandbox.read_write", path)
+		default:
+			set("sandbox.read_only", path)
+		}
+	}
+	for _, name := range r.policy.Secrets() {
+		set("env.secrets", name)
+	}
+	for _, grant := range l.grants {
+		set("capabilities", grant.String())
+	}
+	return p.With(settings...)
+}
+
+// source returns where a grant's folder is on the host, or the nearest one that
+// exists. It reports false for what is never mounted.
+func (r *run) source(base files.Base) (path string, exists, ok bool) {
+	resolved, err := hostpath.Resolve(r.view.Real(base.Path))
+	if path = resolved.Path; resolved.Missing != "" {
+		path = filepath.Dir(resolved.Missing)
+	}
+	return path, resolved.Missing == "", err == nil && len(resolved.Links) == 0 && !files.OfKernel(path)
+}
+
+// workerPolicy mounts the folders that the guest's file grants lie in. They may show
+// more than the grants do: the worker judges each path.
+func (r *run) workerPolicy() (*policy.Policy, error) {
+	var l layout
+	root := r.view.Root
+	workspace := func(writable bool) {
+		if root != "" {
+			l.root = root
+			l.mount(root, writable)
+		}
+	}
+	for _, tool := range [...]string{"file_read", "file_list", "file_write"} {
+		if r.policy.Check(policy.Capability{Kind: policy.ToolInvoke, Value: tool}).Allowed {
+			workspace(tool == "file_write")
+		}
+	}
+	for _, base := range files.Bases(r.policy) {
+		path, exists, ok := r.source(base)
+		if !ok || !exists && !base.Write {
+			continue
+		}
+		// The workspace is mounted whole, so that its file rules and git's protections apply.
+		if named := r.view.Real(base.Path); hostpath.Within(named, root) || hostpath.Within(root, path) && path != "/" {
+			workspace(base.Write && (hostpath.Within(named, root) || hostpath.Within(root, named)))
+		} else if named == "/" {
+			workspace(base.Write)
+		}
+		if path != "/" && !hostpath.Within(path, root) && mountable(path) {
+			l.mount(path, base.Write)
+		}
+	}
+	return r.policyFor(l)
+}
+
+func mountable(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && (info.IsDir() || info.Mode().IsRegular())
+}
+
+// commandLayout describes a sandbox that is no wider than the guest's grants. A grant
+// that no mount expresses, such as one with a wildcard or one to write only, is left
+// out. The extra folders are shown too.
+func (r *run) commandLayout(extra ...string) (l layout, err error) {
+	guard, err := files.NewGuard(r.policy, r.view)
+	if err == nil {
+		guard, err = guard.Widened(policy.FileRead, extra...)
+	}
+	if err != nil {
+		return l, err
+	}
+	for _, grant := range r.policy.Grants() {
+		if grant.Kind == policy.ShellExec || grant.Kind == policy.NetConnect {
+			l.grants = append(l.grants, grant)
+		}
+	}
+	root := r.view.Root
+	if root != "" && guard.GrantsTree(policy.FileRead, root) {
+		l.root = root
+		l.mount(root, guard.GrantsTree(policy.FileWrite, root))
+	}
+	bases := files.Bases(r.policy)
+	for _, folder := range extra {
+		bases = append(bases, files.Base{Path: folder, Whole: true})
+	}
+	for _, base := range bases {
+		path, exists, ok := r.source(base)
+		info, err := os.Lstat(path)
+		if !ok || !exists || err != nil || path == "/" || path == root {
+			continue
+		}
+		granted := guard.GrantsTree
+		if info.Mode().IsRegular() {
+			granted = guard.Granted
+		}
+		if !granted(policy.FileRead, path) || !mountable(path) {
+			continue
+		}
+		writable := granted(policy.FileWrite, path)
+		switch {
+		case !hostpath.Within(path, root):
+			l.mount(path, writable)
+		case l.mounts[root], l.root != "" && !writable: // the workspace's own mount shows it
+		case guard.Level(path, info.IsDir()) >= policy.LevelRead:
+			l.mount(path, writable && r.freeToWrite(guard, path))
+			if l.root == "" {
+				l.hidden = append(l.hidden, unreadable(guard, path)...)
+			}
+		}
+	}
+	return l, nil
+}
+
+// freeToWrite reports whether a part of the workspace can be mounted writable by
+// itself, where neither file rules, deferred writes nor git's protections reach it.
+func (r *run) freeToWrite(guard *files.Guard, path string) bool {
+	if mode := r.base.Sandbox().Writes; mode != policy.WritesAuto && mode != policy.WritesDirect {
+		return false
+	}
+	rel, _ := r.view.Relative(path)
+	git := gitmeta.Survey(gitmeta.Scope{Root: r.view.Root, Environ: os.Environ()})
+	return guard.Least(path) == policy.LevelWrite && !files.InGit(path) && !git.IsProtected(rel) && !git.HoldsProtected(rel)
+}
+
+// unreadable returns what the file rules keep from being read beneath a path.
+func unreadable(guard *files.Guard, top string) (paths []string) {
+	_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil || entry.Type() != fs.ModeSymlink && guard.Level(path, entry.IsDir()) < policy.LevelRead:
+			paths = append(paths, path)
+		case !entry.IsDir() || guard.Least(path) < policy.LevelRead:
+			return nil
+		}
+		if entry != nil && entry.IsDir() {
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return slices.Compact(paths)
+}
+
+// start returns the folder that a command starts in.
+func (l *layout) start(workdir string) string {
+	for path := range l.mounts {
+		if hostpath.Within(path, workdir) || hostpath.Within(workdir, path) {
+			return workdir
+		}
+	}
+	return "/tmp"
+}
