@@ -27,8 +27,11 @@ type suite struct {
 var suites = []suite{
 	{"start", "time to run /bin/true, back to back and after a pause", startSuite},
 	{"build", "go test and make beside their bare time, and the start in a real project", buildSuite},
+	{"warm", "a command in a running sandbox, through the Go API and HTTP; idle sandboxes' memory", warmSuite},
 	{"memory", "resident memory of the sandbox's own processes", memorySuite},
 	{"syscall", "cost of a system call under the seccomp filters", syscallSuite},
+	{"files", "git status, rg, tar and large files under file rules, beside the bind mount", filesSuite},
+	{"rules", "time to set up 20 file rules, beside find", setupSuite},
 	{"network", "speed, delay and memory of the relay, beside direct loopback", networkSuite},
 }
 
@@ -38,6 +41,9 @@ func main() {
 	}
 	if os.Getenv(networkWorkerEnv) != "" {
 		exit(networkWorker(os.Args[1:]))
+	}
+	if os.Getenv(warmWorkerEnv) != "" {
+		exit(warmWorker())
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, os.Args[1:], os.Stdout)
@@ -57,6 +63,7 @@ func run(ctx context.Context, args []string, stdout io.Writer) (err error) {
 	var opts options
 	flags := flag.NewFlagSet("benchmarks", flag.ExitOnError)
 	jsonPath := flags.String("json", "", "also write the results as JSON to `FILE`; - puts it on stdout and the tables on stderr")
+	chartPath := flags.String("chart", "", "also draw the first table as an SVG `FILE`")
 	flags.StringVar(&opts.isolate, "isolate", "", "measure the binary at `PATH` instead of building ./cmd/isolate")
 	flags.UintVar(&opts.rounds, "rounds", 0, "take `N` samples of each contender (default: the suite's own number)")
 	flags.UintVar(&opts.uid, "uid", 0, "as root, run the contenders as the user `UID`")
@@ -101,6 +108,9 @@ func run(ctx context.Context, args []string, stdout io.Writer) (err error) {
 		if ctx.Err() != nil {
 			break
 		}
+	}
+	if *chartPath != "" && len(doc.Results) > 0 {
+		err = errors.Join(err, doc.Results[0].writeChart(*chartPath))
 	}
 	return errors.Join(err, doc.write(*jsonPath, stdout))
 }

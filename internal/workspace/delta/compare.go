@@ -135,6 +135,8 @@ func (c *comparison) conflict(change *Change, at site) string {
 		return "removed"
 	case change.Old == Nothing || !at.moved && !c.newer(&change.host):
 		return ""
+	case slices.Contains(c.Linked, linked{change.host.Ino, change.host.Mtim.Nano()}):
+		return ""
 	case existed:
 		return "changed"
 	}

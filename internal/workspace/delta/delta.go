@@ -63,6 +63,14 @@ type manifest struct {
 	Indexes []workspace.Name `json:"indexes,omitempty"`
 	// Merging is set before the first change to the workspace.
 	Merging bool `json:"merging,omitempty"`
+	// Linked are the host's files with several names that the merge is to change.
+	// Removing one name gives the others a new ctime, which is then no conflict.
+	Linked []linked `json:"linked,omitempty"`
+}
+
+type linked struct {
+	Ino      uint64 `json:"ino"`
+	Modified int64  `json:"modified"`
 }
 
 // Store is the folder of a user's deltas.
@@ -283,25 +291,30 @@ func removeAll(name string) error {
 	return nil
 }
 
+// beingCreated reports whether the folder is new and may not have its lock yet.
+func (d *Delta) beingCreated() bool {
+	if unix.Access(filepath.Join(d.dir, manifestFile), unix.F_OK) == nil {
+		return false
+	}
+	info, err := os.Stat(d.dir)
+	return err != nil || time.Since(info.ModTime()) < time.Minute
+}
+
 // Sweep tidies up after launchers that crashed. It removes their masks, and their
 // deltas only if those hold nothing or were to be discarded.
 func (s Store) Sweep() error {
 	ids, err := s.IDs()
 	for _, id := range ids {
 		d := &Delta{id: id, dir: filepath.Join(string(s), id)}
-		if d.sealed() || !d.tryLock() {
+		if d.sealed() || d.beingCreated() || !d.tryLock() {
 			continue
 		}
-		loadErr := d.load()
-		switch info, statErr := d.lock.Stat(); {
-		case loadErr == nil && d.Disposable:
+		switch loadErr := d.load(); {
+		case loadErr == nil && d.Disposable, errors.Is(loadErr, fs.ErrNotExist):
 			err = errors.Join(err, d.Discard())
 		case loadErr == nil:
 			_, keepErr := d.Keep()
 			err = errors.Join(err, keepErr)
-		// A new folder is without its lock and manifest for a moment.
-		case errors.Is(loadErr, fs.ErrNotExist) && statErr == nil && time.Since(info.ModTime()) > time.Minute:
-			err = errors.Join(err, d.Discard())
 		}
 		d.Close()
 	}

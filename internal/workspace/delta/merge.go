@@ -70,7 +70,7 @@ func (d *Delta) Commit(force bool) (Outcome, error) {
 		}
 		return c.Refusal != "" || c.New == Special
 	})
-	if len(changes) > 0 || len(left.Refused) > 0 {
+	if len(changes) > 0 || len(left.Refused) > 0 || d.Merging {
 		if err := d.merge(r, changes, &out); err != nil {
 			return out, err
 		}
@@ -98,13 +98,26 @@ func (d *Delta) conflicts(changes []Change) (found []report.Violation) {
 // stagingName is where a file waits, in its new folder, to be renamed into place.
 func (d *Delta) stagingName() string { return ".isolate-" + d.id }
 
-func (d *Delta) merge(r record, changes []Change, out *Outcome) error {
-	if err := d.seal(r); err != nil || r.Top == nil {
+// begin stores what it takes to resume the merge.
+func (d *Delta) begin(r record, changes []Change) error {
+	if err := d.seal(r); err != nil {
 		return err
 	}
-	resumed := d.Merging
 	d.Merging = true
-	if err := store(d, manifestFile, d.manifest); err != nil {
+	for _, c := range changes {
+		if c.Old == File && c.host.Nlink > 1 {
+			d.Linked = append(d.Linked, linked{c.host.Ino, c.host.Mtim.Nano()})
+		}
+	}
+	return store(d, manifestFile, d.manifest)
+}
+
+func (d *Delta) merge(r record, changes []Change, out *Outcome) error {
+	if r.Top == nil {
+		return nil
+	}
+	resumed := d.Merging
+	if err := d.begin(r, changes); err != nil {
 		return err
 	}
 	return d.withTrees(func(root, upper beneath.Dir) error {

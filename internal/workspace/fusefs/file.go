@@ -30,6 +30,9 @@ func (fs *filesystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut
 		} else if level < needed || o.kind != unix.S_IFREG {
 			return unix.EACCES
 		}
+		if fs.files.Load() >= fs.maxFiles {
+			return unix.ENFILE
+		}
 		fd, err := unix.Open(beneath.ProcPath(int(o.fd)), hostFlags(in.Flags)|unix.O_CLOEXEC, 0)
 		if err == nil {
 			fs.hand(o.node, fd, &o.st, out)
@@ -41,6 +44,7 @@ func (fs *filesystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut
 // hand gives the kernel an open file. It then reads what the host has now, whether
 // or not inotify has caught up.
 func (fs *filesystem) hand(n *node, fd int, st *unix.Stat_t, out *fuse.OpenOut) {
+	fs.files.Add(1)
 	fs.mu.Lock()
 	now := versionOf(st)
 	outdated, unchanged := n.told != now, n.cached == now
@@ -58,6 +62,9 @@ func (fs *filesystem) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, 
 	return fs.with(in.NodeId, func(dir *opened) error {
 		if err := fs.mayCreate(dir, name, false); err != nil {
 			return err
+		}
+		if fs.files.Load() >= fs.maxFiles {
+			return unix.ENFILE
 		}
 		fd, err := unix.Openat(int(dir.fd), name, hostFlags(in.Flags)|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, in.Mode&0o777)
 		if err == unix.EEXIST && in.Flags&unix.O_EXCL == 0 { //nolint:errorlint // a bare errno
@@ -102,6 +109,7 @@ func (fs *filesystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
 	}
 	fs.mu.Unlock()
 	unix.Close(int(in.Fh))
+	fs.files.Add(-1)
 }
 
 // closeFiles closes what the kernel had no time to release.
@@ -135,6 +143,7 @@ func (fs *filesystem) Writev(_ <-chan struct{}, in *fuse.WriteIn, data [][]byte)
 		flags = unix.RWF_APPEND // the host may have appended too
 	}
 	n, err := unix.Pwritev2(int(in.Fh), data, int64(in.Offset), flags)
+	fs.links.written(int(in.Fh))
 	return uint32(max(n, 0)), status(err)
 }
 

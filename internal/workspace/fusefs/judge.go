@@ -118,15 +118,22 @@ type links struct {
 	mu       sync.Mutex
 	surveyed int64 // when the last walk began, by the clock of file times
 	linked   map[workspace.Inode]policy.Level
-	// cleared has the ctime at which a file was known to have no hidden name.
-	cleared map[workspace.Inode]unix.Timespec
+	// cleared has the state in which a file was known to have no hidden name.
+	cleared map[workspace.Inode]linkState
 }
+
+type linkState struct {
+	ctime unix.Timespec
+	names int64
+}
+
+func linkStateOf(st *unix.Stat_t) linkState { return linkState{st.Ctim, int64(st.Nlink)} }
 
 func (l *links) level(fs *filesystem, st *unix.Stat_t) policy.Level {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	inode := workspace.Inode{Dev: st.Dev, Ino: st.Ino}
-	if l.cleared[inode] == st.Ctim {
+	if l.cleared[inode] == linkStateOf(st) {
 		return policy.LevelWrite
 	}
 	if st.Ctim.Nano() >= l.surveyed {
@@ -147,9 +154,22 @@ func (l *links) level(fs *filesystem, st *unix.Stat_t) policy.Level {
 
 func (l *links) clear(st *unix.Stat_t) {
 	if l.cleared == nil {
-		l.cleared = map[workspace.Inode]unix.Timespec{}
+		l.cleared = map[workspace.Inode]linkState{}
 	}
-	l.cleared[workspace.Inode{Dev: st.Dev, Ino: st.Ino}] = st.Ctim
+	l.cleared[workspace.Inode{Dev: st.Dev, Ino: st.Ino}] = linkStateOf(st)
+}
+
+// written spares a walk after a write to the file open as fd. That was judged when
+// it was opened, so it must have gained no name since.
+func (l *links) written(fd int) {
+	var st unix.Stat_t
+	if unix.Fstat(fd, &st) == nil && st.Nlink > 1 {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.cleared[workspace.Inode{Dev: st.Dev, Ino: st.Ino}].names == int64(st.Nlink) {
+			l.clear(&st)
+		}
+	}
 }
 
 // changed spares a walk after an allowed request has changed the file open as fd.

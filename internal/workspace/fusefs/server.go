@@ -14,6 +14,7 @@ import (
 	"os"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
@@ -34,6 +35,10 @@ type filesystem struct {
 	owner    fuse.Owner
 	links    links
 	inotify  *os.File // nil if the user has too many
+	// files counts what commands hold open. maxFiles keeps them from using up the
+	// descriptors of this process, which may serve other sandboxes too.
+	files    atomic.Int64
+	maxFiles int64
 
 	// paths is held for writing by a rename, and for reading from the time that a
 	// request finds its path until it is done with it.
@@ -58,6 +63,9 @@ func Serve(guard *workspace.Guard, root beneath.Dir, channel int, violated func(
 		owner:  fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
 		lastID: fuse.FUSE_ROOT_ID, watches: map[int32]*node{},
 	}
+	limit := unix.Rlimit{Cur: 1024}
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // else the usual limit stands
+	fs.maxFiles = int64(limit.Cur / 4)
 	top := &node{id: fuse.FUSE_ROOT_ID, kind: unix.S_IFDIR, lookups: 1}
 	fs.nodes = map[uint64]*node{top.id: top}
 	done := make(chan error, 1)

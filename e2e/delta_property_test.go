@@ -1,0 +1,105 @@
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+	"pgregory.net/rapid"
+)
+
+// Few names make operations meet: on old files, on each other, on other types.
+func randomPath(t *rapid.T) string {
+	return strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "c"}), 1, 3).Draw(t, "path"), "/")
+}
+
+func randomScript(t *rapid.T, least, most int, operations ...string) string {
+	step := rapid.Custom(func(t *rapid.T) string {
+		operation := rapid.SampledFrom(operations).Draw(t, "operation")
+		return strings.NewReplacer("P", randomPath(t), "Q", randomPath(t), "N", fmt.Sprint(rapid.IntRange(0, 99).Draw(t, "n"))).Replace(operation)
+	})
+	return strings.Join(rapid.SliceOfN(step, least, most).Draw(t, "script"), "\n") + "\n"
+}
+
+// describeTree opens up each folder and file once it has noted its mode.
+func describeTree(t *rapid.T, root string) string {
+	var b strings.Builder
+	err := filepath.WalkDir(root, func(name string, _ fs.DirEntry, err error) error {
+		var st unix.Stat_t
+		if err == nil {
+			err = unix.Lstat(name, &st)
+		}
+		if err != nil {
+			return err
+		}
+		content, linkErr := os.Readlink(name)
+		if linkErr != nil {
+			err = os.Chmod(name, 0o700)
+		}
+		if st.Mode&unix.S_IFMT == unix.S_IFREG {
+			data, readErr := os.ReadFile(name)
+			content, err = fmt.Sprintf("%d %q", st.Nlink, data), readErr
+		}
+		fmt.Fprintf(&b, "%s %o %s\n", name[len(root):], st.Mode, content)
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return b.String()
+}
+
+func TestRandomOperationsGiveTheSameTree(t *testing.T) {
+	for name, value := range map[string]string{"rapid.checks": "30", "rapid.seed": "1", "rapid.nofailfile": "true"} {
+		given := false
+		flag.Visit(func(f *flag.Flag) { given = given || f.Name == name })
+		if !given {
+			if err := flag.Set(name, value); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	elsewhere, err := os.MkdirTemp("/dev/shm", "isolate-e2e-state-")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer os.RemoveAll(elsewhere)
+	ways := []string{
+		`isolate run -c "$0"`,
+		`isolate run --writes apply --hide .env -c "$0"`,
+		`export XDG_STATE_HOME=` + elsewhere + `; isolate run --writes keep -c "$0"; for id in $(ls $XDG_STATE_HOME/isolate/deltas); do isolate delta commit $id; done`,
+	}
+	if device, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0); err == nil {
+		device.Close()
+		ways = append(ways, `isolate run --writes direct --hide .env -c "$0"`)
+	}
+	env := isolate(t).Env
+	rapid.Check(t, func(rt *rapid.T) {
+		before := "mkdir -p a/a b; echo 1 >a/b; echo 2 >a/a/a; echo 3 >b/c\n" + randomScript(rt, 2, 8, "mkdir -p P", "echo N >P", "ln -sT Q P")
+		// An overlay copies a file when it is first written or its folder is moved, so
+		// hard links and modes that forbid reading come last.
+		script := randomScript(rt, 10, 40, "echo N >P", "echo N >>P", "mkdir -p P", "rm -f P", "rm -rf P", "rmdir P", "rm -rf P; mkdir P",
+			"mv -T P Q", "cp -aT P Q", "ln -sT Q P", "truncate -s N P", "touch P", "chmod 750 P", "rm -rf P; echo N >P") +
+			randomScript(rt, 0, 5, "test -f P && ln -T P Q", "chmod 0 P", "chmod 500 P")
+		var want string
+		for i, way := range ways {
+			dir := t.TempDir()
+			cmd := exec.Command("sh", "-ec", `sh -c "$1" 2>/dev/null; `+way, "exec 2>/dev/null\n"+script+"true", before+"true")
+			cmd.Dir, cmd.Env = dir, env
+			out, err := cmd.CombinedOutput()
+			if got := describeTree(rt, dir); err != nil {
+				rt.Fatalf("%s: %v\n%s", way, err, out)
+			} else if i == 0 {
+				want = got
+			} else if got != want {
+				rt.Fatalf("%s gives:\n%s\nwant:\n%s", way, got, want)
+			}
+		}
+	})
+}
