@@ -3,6 +3,8 @@ package workspace
 import (
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/isolate/isolate/internal/workspace/beneath"
 	"github.com/isolate/isolate/policy"
 )
@@ -59,4 +61,31 @@ func (w *walker) links() (linked map[Inode]policy.Level, lowered map[string]poli
 		}
 	}
 	return linked, lowered
+}
+
+// LinkLevel returns the most that the file at an absolute path may be because it is
+// a hard link to a hidden or view file. Only a file with several names costs a walk.
+func LinkLevel(p *policy.Policy, file string) (policy.Level, error) {
+	root := p.Sandbox().Root
+	var st unix.Stat_t
+	if !p.HasFileRules() || !strings.HasPrefix(file, root+"/") || unix.Lstat(file, &st) != nil || st.Nlink < 2 || beneath.IsDir(st.Mode) {
+		return policy.LevelWrite, nil //nolint:nilerr // a missing file is no link
+	}
+	g, err := NewGuard(p, root, p.RootAliases()...)
+	if err != nil {
+		return policy.LevelNone, err
+	}
+	dir, err := beneath.Open(root)
+	if err != nil {
+		return policy.LevelNone, err
+	}
+	defer dir.Close()
+	survey, err := g.Survey(dir, false)
+	if err != nil {
+		return policy.LevelNone, err
+	}
+	if level, ok := survey.Linked[Inode{st.Dev, st.Ino}]; ok {
+		return level, nil
+	}
+	return policy.LevelWrite, nil
 }
