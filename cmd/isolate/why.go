@@ -61,11 +61,7 @@ func judge(cmd *cobra.Command, p *policy.Policy, action, target string) (policy.
 	case "write":
 		return judgePath(cmd.Context(), p, policy.FileWrite, target)
 	case "connect":
-		v := p.Check(policy.Capability{Kind: policy.NetConnect, Value: target})
-		if v.Allowed {
-			v.Rule += "; its address must still pass the SSRF guard"
-		}
-		return v, nil
+		return judgeConnect(p, target), nil
 	case "exec":
 		return judgeProgram(p, target)
 	case "env":

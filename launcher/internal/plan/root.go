@@ -58,7 +58,7 @@ func (l *Plan) locate(p *policy.Policy) error {
 	}
 	mounts, err := p.Mounts()
 	if err != nil {
-		return err
+		mounts = fixedParts(p.Grants()) // a WASM guest may have what cannot be mounted
 	}
 	for _, m := range mounts {
 		if r, err := hostpath.Resolve(m.Path); err == nil && m.Writable {
@@ -83,6 +83,23 @@ func (l *Plan) locate(p *policy.Policy) error {
 		l.Noticef("%s is too much to hand to a command, so it starts in an empty folder"+hint, top)
 	}
 	return nil
+}
+
+// fixedParts returns the path that each FileWrite grant has before any wildcard.
+func fixedParts(grants []policy.Capability) (mounts []policy.Mount) {
+	for _, grant := range grants {
+		if grant.Kind != policy.FileWrite {
+			continue
+		}
+		path := grant.Value
+		if i := strings.IndexAny(path, `*\`); i >= 0 {
+			path = filepath.Dir(path[:i] + "x")
+		}
+		if filepath.IsAbs(path) {
+			mounts = append(mounts, policy.Mount{Path: path, Writable: true})
+		}
+	}
+	return mounts
 }
 
 // RootAliases returns the other names by which the caller knows the workspace.

@@ -115,7 +115,7 @@ func addExecGate(script *vfork.Script, socket int) {
 func (s *server) addSession(script *vfork.Script, c *command) {
 	const step = "set up the session"
 	terminal := c.spec.Terminal
-	if terminal == nil || !s.adoptTerminal(c) {
+	if !s.admitToSession(c) {
 		script.Add(step, unix.SYS_SETSID)
 		if terminal != nil {
 			script.Add(step, unix.SYS_IOCTL, uintptr(fdOf(terminal)), unix.TIOCSCTTY, 0)
@@ -123,17 +123,23 @@ func (s *server) addSession(script *vfork.Script, c *command) {
 		return
 	}
 	script.Add(step, unix.SYS_SETPGID, 0, 0)
-	if !c.spec.Background {
+	if terminal != nil && !c.spec.Background {
 		script.Add(step, unix.SYS_IOCTL, uintptr(fdOf(terminal)), unix.TIOCSPGRP, vfork.Pointer(script, &c.pid))
 	}
 }
 
-// adoptTerminal makes the command's terminal this process's, so that the command
-// can be a job in its session. A session's leader would ignore Ctrl-Z.
-func (s *server) adoptTerminal(c *command) bool {
+// admitToSession lets the command be a job in this process's session, unless that
+// has another command's terminal. It makes the command's terminal the session's.
+// A session's leader would ignore Ctrl-Z, and die with the first pty that it opens.
+func (s *server) admitToSession(c *command) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.terminal != c && (s.terminal != nil || unix.IoctlSetInt(fdOf(c.spec.Terminal), unix.TIOCSCTTY, 0) != nil) {
+	switch {
+	case s.terminal != nil:
+		return s.terminal == c
+	case c.spec.Terminal == nil:
+		return true
+	case unix.IoctlSetInt(fdOf(c.spec.Terminal), unix.TIOCSCTTY, 0) != nil:
 		return false
 	}
 	s.terminal = c
