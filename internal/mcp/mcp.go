@@ -7,9 +7,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/google/jsonschema-go/jsonschema"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/isolate/isolate/internal/server/warm"
@@ -41,7 +43,9 @@ func Serve(ctx context.Context, p *policy.Policy, version string, notify func(st
 	server.AddReceivingMiddleware(s.refuseWithheld)
 	for _, t := range s.tools() {
 		if t.verdict(s.Policy).Allowed {
-			t.add(server, t.Tool)
+			if err := t.add(server, t.Tool); err != nil {
+				return launcher.Summary{}, errors.Join(err, sandbox.Close())
+			}
 		}
 	}
 	if len(s.offered()) == 0 {
@@ -114,10 +118,18 @@ func (s *session) refuseWithheld(next sdk.MethodHandler) sdk.MethodHandler {
 	}
 }
 
-// handled adapts a tool's handler to the SDK, which derives the input schema from In
-// and checks arguments against it.
-func handled[In any](s *session, handle func(context.Context, In) (*sdk.CallToolResult, error)) func(*sdk.Server, *sdk.Tool) {
-	return func(server *sdk.Server, t *sdk.Tool) {
+// handled adapts a tool's handler to the SDK, which checks arguments against a schema
+// that is derived from In.
+func handled[In any](s *session, handle func(context.Context, In) (*sdk.CallToolResult, error)) func(*sdk.Server, *sdk.Tool) error {
+	return func(server *sdk.Server, t *sdk.Tool) error {
+		// By default a list has two types, null and array, which not every model's API takes.
+		schema, err := jsonschema.For[In](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
+			reflect.TypeFor[[]string](): {Type: "array", Items: &jsonschema.Schema{Type: "string"}},
+		}})
+		if err != nil {
+			return err
+		}
+		t.InputSchema = schema
 		sdk.AddTool(server, t, func(ctx context.Context, _ *sdk.CallToolRequest, in In) (*sdk.CallToolResult, any, error) {
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
@@ -128,5 +140,6 @@ func handled[In any](s *session, handle func(context.Context, In) (*sdk.CallTool
 			}
 			return result, nil, nil
 		})
+		return nil
 	}
 }

@@ -16,7 +16,7 @@ type tool struct {
 	alias string
 	// lastRing is the least trusted ring that is offered it.
 	lastRing int
-	add      func(*sdk.Server, *sdk.Tool)
+	add      func(*sdk.Server, *sdk.Tool) error
 }
 
 func (s *session) tools() []tool {

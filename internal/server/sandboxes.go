@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -47,6 +48,8 @@ type closed struct {
 	Unmerged    bool                `json:"unmerged"`
 	Violations  []report.Violation  `json:"violations"`
 	Connections []report.Connection `json:"connections"`
+	// Error comes with Unmerged.
+	Error string `json:"error,omitempty"`
 }
 
 func (e *entry) describe() Description {
@@ -175,7 +178,7 @@ func (s *server) closeAsked(w http.ResponseWriter, e *entry, closeIt func() erro
 	if !s.sandboxes.take(e) {
 		return noSandbox(e.ID())
 	}
-	if err := closeIt(); err != nil {
+	if err := cmp.Or(closeIt(), e.Close()); err != nil {
 		return refuse(http.StatusInternalServerError, "%v", err)
 	}
 	summary := e.Summary()
@@ -186,6 +189,10 @@ func (s *server) closeAsked(w http.ResponseWriter, e *entry, closeIt func() erro
 	}
 	if summary.Delta != "" {
 		result.Delta = &summary.Delta
+	}
+	if summary.Unmerged {
+		result.Error = "the sandbox is closed, but not all its writes were merged: the delta keeps the rest"
+		return answer(w, http.StatusConflict, result)
 	}
 	return answer(w, http.StatusOK, result)
 }

@@ -1,0 +1,95 @@
+package server
+
+import (
+	"bytes"
+	"errors"
+	"net/http"
+
+	"github.com/isolate/isolate/launcher"
+	"github.com/isolate/isolate/policy"
+)
+
+const maxPatch = 64 << 20
+
+type changeList struct {
+	Changes []string `json:"changes"`
+}
+
+type commitRequest struct {
+	Force bool `json:"force"`
+}
+
+// patchBuffer holds a patch, so that a slow client does not keep the delta locked.
+type patchBuffer struct{ held bytes.Buffer }
+
+func (b *patchBuffer) Write(p []byte) (int, error) {
+	if b.held.Len()+len(p) > maxPatch {
+		return 0, refuse(http.StatusRequestEntityTooLarge, "the patch is larger than %d MiB: ask for the changes", maxPatch>>20)
+	}
+	return b.held.Write(p)
+}
+
+func diff(w http.ResponseWriter, _ *http.Request, e *entry) error {
+	var patch patchBuffer
+	if err := e.Diff(&patch); err != nil {
+		return explainDelta(err)
+	}
+	w.Header().Set("Content-Type", "text/x-diff")
+	_, _ = w.Write([]byte(e.Mask(patch.held.String()))) // the client has gone
+	return nil
+}
+
+func changes(w http.ResponseWriter, _ *http.Request, e *entry) error {
+	lines, err := e.Changes()
+	if err != nil {
+		return explainDelta(err)
+	}
+	list := changeList{[]string{}}
+	for _, line := range lines {
+		list.Changes = append(list.Changes, e.Mask(line))
+	}
+	return answer(w, http.StatusOK, list)
+}
+
+func explainDelta(err error) error {
+	if errors.Is(err, launcher.ErrNoDelta) {
+		return refuse(http.StatusConflict, `%v; to review writes, create it with {"policy": {"sandbox": {"writes": "keep"}}}`, err)
+	}
+	return err
+}
+
+func (s *server) commit(w http.ResponseWriter, r *http.Request) error {
+	request, err := readJSON[commitRequest](w, r, smallBody)
+	if err != nil {
+		return err
+	}
+	e, err := s.sandboxes.find(r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	if !e.hasDelta() {
+		return explainDelta(launcher.ErrNoDelta)
+	}
+	return s.closeAsked(w, e, func() error { return e.Commit(request.Force) })
+}
+
+func (s *server) discard(w http.ResponseWriter, r *http.Request) error {
+	e, err := s.sandboxes.find(r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	switch {
+	case e.hasDelta():
+		return s.closeAsked(w, e, e.Discard)
+	case e.Root() == "" || e.Policy.Ring() == 3 || e.Policy.Sandbox().Writes == policy.WritesDiscard:
+		return s.closeAsked(w, e, e.Close)
+	}
+	// Its writes are on the host, and to close it would suggest that they were undone.
+	return explainDelta(launcher.ErrNoDelta)
+}
+
+// hasDelta lets a request be refused before it ends the sandbox's calls.
+func (e *entry) hasDelta() bool {
+	_, err := e.Changes()
+	return !errors.Is(err, launcher.ErrNoDelta)
+}
