@@ -26,7 +26,7 @@ func policySuggestCommand() *cobra.Command {
 		Long: `Print the policy lines that a run needed, from the file of its --report ("-" is
 stdin): the hosts that it reached, and what would lift each denial. The command
 chose what to ask for, so read the lines before you use them.`,
-		Example: "  isolate run --allow-host pypi.org --report run.json -- pip download requests\n  isolate policy suggest run.json",
+		Example: "  isolate run --allow-host example.com --report run.json -- ./build\n  isolate policy suggest run.json",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			r, err := readReport(args[0], cmd.InOrStdin())

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"io"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -143,7 +144,7 @@ func (h *Head) Judge(judge Judge) error {
 	claims := h.values("Host")
 	if scheme, authority, _ := h.SplitTarget(); scheme != "" || authority != "" {
 		claims = append(claims, authority)
-	} else if h.Method == "CONNECT" || len(claims) == 0 && h.Version != "HTTP/1.0" {
+	} else if h.Method == http.MethodConnect || len(claims) == 0 && h.Version != "HTTP/1.0" {
 		return Malformed("the HTTP request names no host")
 	}
 	for _, claim := range claims {

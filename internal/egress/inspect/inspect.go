@@ -112,8 +112,6 @@ type lineScanner struct {
 	isHTTP  bool
 }
 
-const maxMethod = 64
-
 func isSpace(c byte) bool { return c == ' ' || '\t' <= c && c <= '\r' }
 
 func isToken(c byte) bool {
@@ -136,12 +134,13 @@ func (s *lineScanner) ends(line []byte) bool {
 	}
 	word := line[s.start:]
 	if s.words == 1 {
-		return !isToken(c) || len(word) > maxMethod
+		return !isToken(c)
 	}
 	if s.words == 2 && (string(word) == "/" || bytes.HasSuffix(word, []byte("://"))) {
 		s.hasPath = true
 	}
-	// A GET needs no version.
-	s.isHTTP = s.isHTTP || s.hasPath && s.method == "GET" || len(word) == 5 && bytes.EqualFold(word, []byte("HTTP/"))
+	// A GET needs no version, and a line of an access log is no request.
+	version := (s.words == 3 || s.hasPath) && bytes.EqualFold(word, []byte("HTTP/"))
+	s.isHTTP = s.isHTTP || version || s.hasPath && s.method == "GET"
 	return false
 }

@@ -81,7 +81,7 @@ const (
 func passing() []string {
 	return []string{
 		"", "x", "SSH-2.0-client\r\n" + fronted, "*1\r\n$4\r\nPING\r\n", "get /key\r\n", "\x00\x00\x00\x08\x04\xd2\x16\x2f", "\x16\x01\x00\x00\x07\x00\x00\x00",
-		"say " + strings.Repeat("a", 2*maxHead), get + get, "\r\n" + get, "GET / HTTP/1.0\r\n\r\n", "GET http://a.test/x HTTP/1.1\r\n\r\n",
+		"web1 - - \"GET / HTTP/1.1\" 200\n", "say " + strings.Repeat("a", 2*maxHead), get + get, "\r\n" + get, "GET / HTTP/1.0\r\n\r\n", "GET http://a.test/x HTTP/1.1\r\n\r\n",
 		post + "Content-Length: 32\r\n\r\n" + fronted + get, post + "Transfer-Encoding: chunked\r\n\r\n20\r\n" + fronted + "\r\n0\r\nX-Sum: 1\r\n\r\n" + get,
 		upgrade + "\x81\x85frame", hello("a.test") + "rest", fragmented(hello("a.test")), hello("127.0.0.1"), h2("a.test", "a.test"),
 	}
@@ -97,7 +97,7 @@ func refused() []string {
 		post + "Content-Length: 37\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n" + fronted, post + "Transfer-Encoding: xchunked\r\n\r\n" + fronted,
 		"POST /" + strings.Repeat("a", maxHead) + " HTTP/1.1\r\nHost: b.test\r\n\r\n", post + strings.Repeat("X: y\r\n", maxHead) + "Host: b.test\r\n\r\n",
 		hello("b.test"), fragmented(hello("b.test")), "\x15\x03\x01\x00\x02\x01\x5a" + hello("b.test"), "\x16\x00\x00" + hello("b.test")[3:],
-		h2("b.test"), h2("a.test", "b.test"), upgrade + h2("b.test"),
+		strings.Repeat("A", 500) + fronted, "POST /a b HTTP/1.1\r\nHost: b.test\r\n\r\n", h2("b.test"), h2("a.test", "b.test"), upgrade + h2("b.test"),
 	}
 }
 
