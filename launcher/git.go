@@ -9,6 +9,7 @@ import (
 
 	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/xdg"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -34,6 +35,9 @@ func (s *Sandbox) protectGit() error {
 	scope, unasked, err := s.gitScope(level)
 	if err != nil {
 		return err
+	}
+	if cache, err := xdg.Cache(); err == nil {
+		scope.Memos = cache + "/git-indexes"
 	}
 	guard := gitmeta.Survey(scope)
 	if err := s.mountGitGuard(guard, unasked, level); err != nil {

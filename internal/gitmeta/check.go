@@ -127,11 +127,11 @@ func (c *check) tree(tree string, strict bool) {
 	if !c.writable(tree) && !c.writable(r.dir) && !hostpath.Within(c.root(), tree) {
 		return
 	}
-	if c.has(factPlainIndex, r.dir) && c.get(factPlainIndex, r.dir) == stampOf(r.dir+"/index") && !c.changedSharedIndex(r.dir) {
+	if c.has(factPlainIndex, r.dir) && c.get(factPlainIndex, r.dir) == stampOf(r.dir+"/index") && !c.changed(r.dir+"/index") {
 		return
 	}
-	links, err := r.gitlinks()
-	if err != nil && c.changed(r.dir+"/index") {
+	links, _, err := r.gitlinks()
+	if err != nil && (c.changed(r.dir+"/index") || strict && !c.has(factGitFolder, r.dir)) {
 		c.moveAside(r.dir+"/index", "it cannot be read, and may name a repository for git to enter", "")
 	}
 	for _, link := range links {
@@ -186,12 +186,6 @@ func (c *check) newTree(r repo, strict bool) {
 			c.moveAside(path, "git would run it", "")
 		}
 	}
-}
-
-func (c *check) changedSharedIndex(dir string) bool {
-	return slices.ContainsFunc(c.list(dir), func(e fs.DirEntry) bool {
-		return strings.HasPrefix(e.Name(), "sharedindex.") && c.changed(dir+"/"+e.Name())
-	})
 }
 
 func (c *check) gitFolder(dir string, strict bool) {

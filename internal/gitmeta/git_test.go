@@ -104,7 +104,7 @@ func TestIndexReadsAsInGit(t *testing.T) {
 			t.Errorf("%v: got %q, %v; want %q", c, got, err, want)
 		}
 		r, _ := openRepo(root)
-		if links, err := r.gitlinks(); err != nil || !slices.Contains(links, "sub") {
+		if links, _, err := r.gitlinks(); err != nil || !slices.Contains(links, "sub") {
 			t.Errorf("%v: gitlinks are %q, %v", c, links, err)
 		}
 		whole, _ := readText(root + "/.git/index")

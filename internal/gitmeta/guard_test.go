@@ -2,10 +2,12 @@ package gitmeta
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -117,5 +119,26 @@ absent "ROOT/planted" "ROOT/planted"
 `, "ROOT", root))
 	if findings, err := Recover(dir, root); len(findings) != 1 || err != nil || exists(root+"/planted") || len(list(dir)) != 0 {
 		t.Errorf("recovered %v, %v", findings, err)
+	}
+}
+
+func TestMemoEndsWithTheIndex(t *testing.T) {
+	root, blob := newRepo(t), strings.Repeat("1", 40)
+	args := []string{"update-index", "--add"}
+	for i := range 100 {
+		args = append(args, "--cacheinfo", fmt.Sprintf("100644,%s,%s%d", blob, strings.Repeat("long/", 600), i))
+	}
+	git(t, root, args...)
+	scope := Scope{Root: root, Memos: t.TempDir()}
+	for deadline := time.Now().Add(time.Minute); len(list(scope.Memos)) == 0; time.Sleep(10 * time.Millisecond) {
+		if Survey(scope); time.Now().After(deadline) {
+			t.Fatal("no memo was written")
+		}
+	}
+	git(t, root, "init", "-q", "sub")
+	git(t, root, "update-index", "--add", "--cacheinfo", "160000,"+blob+",sub")
+	time.Sleep(60 * time.Millisecond) // until the memo is consulted again
+	if !Survey(scope).IsProtected("sub/.git/config") {
+		t.Error("the new gitlink went unseen")
 	}
 }

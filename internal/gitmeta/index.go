@@ -30,7 +30,7 @@ func Tracked(root string) ([]string, error) {
 		return nil, nil
 	}
 	var paths []string
-	err := r.readIndex(func(path []byte, _ uint32) {
+	_, err := r.readIndex(func(path []byte, _ uint32) {
 		if len(path) > 0 {
 			paths = append(paths, string(path))
 		}
@@ -39,10 +39,11 @@ func Tracked(root string) ([]string, error) {
 	return slices.Compact(paths), err
 }
 
-// gitlinks returns the folders that `git status` runs git in.
-func (r repo) gitlinks() (paths []string, err error) {
+// gitlinks returns the folders that `git status` runs git in, and whether the index
+// is split, so that they can change while it does not.
+func (r repo) gitlinks() (paths []string, split bool, err error) {
 	nameless := false
-	err = r.readIndex(func(path []byte, mode uint32) {
+	split, err = r.readIndex(func(path []byte, mode uint32) {
 		// A split index can turn an entry of the shared one into a gitlink, by
 		// position. The shared one is read second, and then any entry may be one.
 		if gitlink := mode&modeType == modeGitlink; len(path) == 0 {
@@ -51,11 +52,11 @@ func (r repo) gitlinks() (paths []string, err error) {
 			paths = append(paths, string(path))
 		}
 	})
-	return paths, err
+	return paths, split, err
 }
 
 // readIndex visits each entry. The path is good only during the call.
-func (r repo) readIndex(visit func(path []byte, mode uint32)) error {
+func (r repo) readIndex(visit func(path []byte, mode uint32)) (split bool, err error) {
 	hashSize := 20
 	if config, _ := readConfig(r.common + "/config"); strings.EqualFold(lastValue(config, "extensions", "objectformat"), "sha256") {
 		hashSize = 32
@@ -65,9 +66,9 @@ func (r repo) readIndex(visit func(path []byte, mode uint32)) error {
 		_, err = readIndexFile(r.dir+"/sharedindex."+shared, hashSize, visit)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		err = nil
 	}
-	return err
+	return shared != "", err
 }
 
 func readIndexFile(file string, hashSize int, visit func([]byte, uint32)) (shared string, err error) {

@@ -5,9 +5,11 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -25,6 +27,9 @@ type Scope struct {
 	Lifted []string
 	// Environ is the host's.
 	Environ []string
+	// Memos, unless empty, is a folder of isolate's own, which spares later surveys
+	// reading a large index again.
+	Memos string
 }
 
 // A Guard knows how things stood before commands ran.
@@ -38,7 +43,8 @@ type Guard struct {
 	Freed []string
 
 	facts
-	user user
+	user  user
+	memos string
 	// resolved are the protected paths without symlinks, and passed the symlinks.
 	resolved, passed []string
 	// configs holds each file that was read, with its includes.
@@ -50,7 +56,7 @@ type Redacted struct{ Path, Text string }
 
 // Survey finds what git on the host would run or obey in the scope.
 func Survey(scope Scope) *Guard {
-	g := &Guard{facts: make(facts), user: user{scope.Environ}, configs: make(map[string][]entry)}
+	g := &Guard{facts: make(facts), user: user{scope.Environ}, memos: scope.Memos, configs: make(map[string][]entry)}
 	// Files get their times from this clock, which lags behind the exact one.
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // at worst, every file counts as changed
@@ -198,10 +204,17 @@ func (g *Guard) surveyGitlinks(r repo) {
 	if !g.writable(r.tree) && !hostpath.Within(g.root(), r.tree) {
 		return
 	}
-	stamp := stampOf(r.dir + "/index")
-	links, err := r.gitlinks()
-	if err == nil && len(links) == 0 {
+	stamp, memo := stampOf(r.dir+"/index"), g.memoFor(r.dir+"/index")
+	if known, err := readText(memo); err == nil && known == stamp {
 		g.set(factPlainIndex, r.dir, stamp)
+		return
+	}
+	links, split, err := r.gitlinks()
+	if err == nil && len(links) == 0 && !split {
+		g.set(factPlainIndex, r.dir, stamp)
+		if memo != "" && os.MkdirAll(g.memos, 0o700) == nil {
+			_ = os.WriteFile(memo, []byte(stamp), 0o600) // without it, the next run reads the index again
+		}
 	}
 	for _, link := range links {
 		if tree := realPath(r.tree + "/" + link); g.writable(tree) {
@@ -210,6 +223,17 @@ func (g *Guard) surveyGitlinks(r repo) {
 			}
 		}
 	}
+}
+
+// memoFor returns the file that remembers that an index has no gitlink, or "". An
+// index that was just written could change again within the clock's tick.
+func (g *Guard) memoFor(index string) string {
+	const worthwhile = 256 << 10 // reading this much takes 0.2 ms
+	st, _ := lstat(index)
+	if g.memos == "" || st.Size < worthwhile || time.Since(time.Unix(st.Ctim.Unix())) < 50*time.Millisecond {
+		return ""
+	}
+	return g.memos + "/" + digest(index)
 }
 
 // surveyTwins covers the git folders of submodules and linked worktrees.
