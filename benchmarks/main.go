@@ -33,6 +33,7 @@ var suites = []suite{
 	{"files", "git status, rg, tar and large files under file rules, beside the bind mount", filesSuite},
 	{"rules", "time to set up 20 file rules, beside find", setupSuite},
 	{"network", "speed, delay and memory of the relay, beside direct loopback", networkSuite},
+	{"wasm", "metered guests beside plain wazero; a cached start beside a cold one", wasmSuite},
 }
 
 func main() {

@@ -208,5 +208,6 @@ func (r *run) compileTime() time.Duration {
 	if r.limits.Timeout == 0 {
 		return 10 * time.Minute
 	}
-	return max(r.limits.Timeout, 10*time.Second)
+	bySize := 5*time.Second + time.Duration(len(r.guest.Module))*10*time.Second>>20
+	return max(r.limits.Timeout, min(bySize, 30*time.Second).Round(time.Second))
 }

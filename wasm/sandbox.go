@@ -99,18 +99,17 @@ func (r *run) workerPolicy() (*policy.Policy, error) {
 		}
 	}
 	for _, base := range files.Bases(r.policy) {
-		path, exists, ok := r.source(base)
-		if !ok || !exists && !base.Write {
-			continue
-		}
 		// The workspace is mounted whole, so that its file rules and git's protections apply.
-		if named := r.view.Real(base.Path); hostpath.Within(named, root) || hostpath.Within(root, path) && path != "/" {
-			workspace(base.Write && (hostpath.Within(named, root) || hostpath.Within(root, named)))
-		} else if named == "/" {
+		named := r.view.Real(base.Path)
+		if hostpath.Within(named, root) || hostpath.Within(root, named) {
 			workspace(base.Write)
 		}
-		if path != "/" && !hostpath.Within(path, root) && mountable(path) {
-			l.mount(path, base.Write)
+		path, exists, ok := r.source(base)
+		if !ok || !exists && !base.Write || path == "/" || hostpath.Within(path, root) || !mountable(path) {
+			continue
+		}
+		if l.mount(path, base.Write); hostpath.Within(root, path) {
+			workspace(false)
 		}
 	}
 	return r.policyFor(l)

@@ -22,8 +22,8 @@ type file struct {
 	readable, writable, appends bool
 }
 
-func statOf(f *os.File) (sys.Stat_t, wasi.Errno) {
-	info, err := f.Stat()
+func (f *file) Stat() (sys.Stat_t, wasi.Errno) {
+	info, err := f.os.Stat()
 	if err != nil {
 		return sys.Stat_t{}, errnoOf(err)
 	}
@@ -34,7 +34,6 @@ func (f *file) Dev() (uint64, wasi.Errno)      { return f.stat.Dev, 0 }
 func (f *file) Ino() (sys.Inode, wasi.Errno)   { return f.stat.Ino, 0 }
 func (f *file) IsDir() (bool, wasi.Errno)      { return f.stat.Mode.IsDir(), 0 }
 func (f *file) IsAppend() bool                 { return f.appends }
-func (f *file) Stat() (sys.Stat_t, wasi.Errno) { return statOf(f.os) }
 func (f *file) Truncate(size int64) wasi.Errno { return errnoOf(f.os.Truncate(size)) }
 func (f *file) Sync() wasi.Errno               { return errnoOf(f.os.Sync()) }
 func (f *file) Datasync() wasi.Errno           { return f.Sync() }

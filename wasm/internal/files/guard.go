@@ -262,29 +262,6 @@ func bare(err error) error {
 	return err
 }
 
-// openResolved opens a plain file or a folder. Anything else could block, or be a
-// way to talk to the host.
-func openResolved(path string, flags int) (*os.File, fs.FileInfo, error) {
-	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC | unix.O_NONBLOCK | unix.O_NOCTTY), Resolve: unix.RESOLVE_NO_SYMLINKS}
-	if flags&unix.O_CREAT != 0 {
-		how.Mode = 0o666
-	}
-	fd, err := unix.Openat2(unix.AT_FDCWD, path, &how)
-	if err != nil {
-		return nil, nil, err
-	}
-	f := os.NewFile(uintptr(fd), path)
-	info, err := f.Stat()
-	if err == nil && !info.IsDir() && !info.Mode().IsRegular() {
-		err = unix.ENOTSUP
-	}
-	if err != nil {
-		f.Close()
-		return nil, nil, bare(err)
-	}
-	return f, info, nil
-}
-
 // shows reports whether a listing of a resolved folder includes an entry.
 func (g *Guard) shows(folder string, entry fs.DirEntry) bool {
 	path, look := filepath.Join(folder, entry.Name()), access{level: policy.LevelView}

@@ -12,7 +12,6 @@ import (
 	"github.com/tetratelabs/wazero/sys"
 	"golang.org/x/sys/unix"
 
-	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/policy"
 )
 
@@ -133,26 +132,21 @@ func (t Tree) stat(path string, onLink bool) (sys.Stat_t, wasi.Errno) {
 	if err != nil {
 		return sys.Stat_t{}, errnoOf(err)
 	}
-	f, err := hostpath.Open(target, unix.O_PATH|unix.O_NOFOLLOW)
+	f, info, err := openAny(target, unix.O_PATH)
 	if err != nil {
 		return sys.Stat_t{}, errnoOf(err)
 	}
 	defer f.Close()
-	return statOf(f)
+	return sys.NewStat_t(info), 0
 }
 
-// at calls do with the folder that holds a path, and the name in it.
+// at is inFolder for a path that has yet to be judged.
 func (t Tree) at(path string, a access, do func(folder int, name string) error) error {
 	target, err := t.locate(path, a)
 	if err != nil {
 		return err
 	}
-	folder, err := hostpath.Open(filepath.Dir(target), unix.O_PATH|unix.O_DIRECTORY)
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	return do(int(folder.Fd()), filepath.Base(target))
+	return inFolder(target, do)
 }
 
 var changeName = access{level: policy.LevelWrite, onLink: true}
