@@ -57,7 +57,7 @@ func runRemotely(cmd *cobra.Command, id string, where *endpointFlags, c launcher
 		if err != nil {
 			return nil, err
 		}
-		if hostpath.Within(here, sandbox.Root) && here != sandbox.Root {
+		if hostpath.Within(here, sandbox.Root) {
 			call.Workdir = here
 		}
 	}

@@ -2,7 +2,9 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"encoding/base64"
+	"errors"
 	"net/http"
 	"strings"
 
@@ -39,7 +41,7 @@ func (s *server) exec(w http.ResponseWriter, r *http.Request, e *entry) error {
 	}
 	command.Timeout = cmp.Or(command.Timeout, warm.DefaultTimeout)
 	output, err := e.Capture(r.Context(), command)
-	if err := cmp.Or(err, blocked(e.Mask(request.Command), output.Report)); err != nil {
+	if err := cmp.Or(ownFailure(err), blocked(e.Mask(request.Command), output.Report)); err != nil {
 		return err
 	}
 	output.Stdout, output.Stderr = request.Encoding.encode(output.Stdout), request.Encoding.encode(output.Stderr)
@@ -71,6 +73,14 @@ func (e encoding) encode(data string) string {
 		return base64.StdEncoding.EncodeToString([]byte(data))
 	}
 	return data
+}
+
+// ownFailure keeps an errno from inside the launcher from reading as the client's mistake.
+func ownFailure(err error) error {
+	if err == nil || errors.Is(err, context.Canceled) || errors.Is(err, launcher.ErrClosed) {
+		return err
+	}
+	return refuse(http.StatusInternalServerError, "%v", err)
 }
 
 // blocked returns the answer to a command that the policy kept from starting.

@@ -80,7 +80,7 @@ func TestOpenAPIHasExactlyTheFields(t *testing.T) {
 		"Written": fileWritten{}, "Listing": warm.Listing{}, "Entry": warm.Entry{}, "AllowRequest": allowRequest{},
 		"Allowlist": allowedCommands{}, "AuditPage": auditPage{}, "AuditEntry": audit.Entry{}, "UsageList": usageList{},
 		"Usage": audit.Usage{}, "CheckRequest": checkRequest{}, "Verdict": verdict{}, "Changes": changeList{},
-		"CommitRequest": commitRequest{},
+		"CommitRequest": commitRequest{}, "GuestRequest": guestRequest{},
 	}
 	d := readDocument(t)
 	if len(types) != len(d.Components.Schemas) {

@@ -140,6 +140,9 @@ func (s *server) show(w http.ResponseWriter, _ *http.Request, e *entry) (err err
 	if description.Policy, err = e.Policy.MarshalJSON(); err != nil {
 		return err
 	}
+	if description.Policy = []byte(e.Mask(string(description.Policy))); !json.Valid(description.Policy) {
+		description.Policy = nil // a secret as short as a digit
+	}
 	return answer(w, http.StatusOK, description)
 }
 

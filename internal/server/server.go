@@ -13,6 +13,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/isolate/isolate/internal/server/warm"
@@ -44,6 +45,8 @@ type server struct {
 	sandboxes registry
 	// allowed holds the commands that were approved for every sandbox.
 	allowed allowlist
+	// guests is read-locked by each WASM guest that is running.
+	guests sync.RWMutex
 }
 
 // A handler answers a request, or returns an error before it has written anything.
@@ -70,6 +73,7 @@ func (s *server) routes() []route {
 		{"GET", "/api/sandboxes/{id}/changes", "", s.inSandbox(changes)},
 		{"POST", "/api/sandboxes/{id}/commit", "", s.commit},
 		{"POST", "/api/sandboxes/{id}/discard", "", s.discard},
+		{"POST", "/api/wasm", "", s.runGuest},
 		{"POST", "/api/shell/allowlist", "", s.allow},
 		{"GET", "/api/shell/allowlist", "sandbox_id", s.listAllowed},
 		{"DELETE", "/api/shell/allowlist", "", s.disallow},
@@ -105,8 +109,11 @@ func Serve(ctx, hurry context.Context, at Endpoint, c Config) (err error) {
 	if at.Socket != "" {
 		s.Hidden = append(s.Hidden, at.Socket)
 	}
-	// A policy that cannot be laid out should fail now, not at the first request.
-	if _, err := launcher.NewPreview(c.Policy); err != nil {
+	// A policy that cannot be laid out should fail now, not at the first request. One
+	// with grants that no mount expresses can still serve guests.
+	if _, err := c.Policy.Mounts(); err != nil {
+		c.Notify("only WASM guests, and sandboxes that drop this grant, can run: " + err.Error())
+	} else if _, err := launcher.NewPreview(c.Policy); err != nil {
 		return err
 	}
 
@@ -132,6 +139,8 @@ func Serve(ctx, hurry context.Context, at Endpoint, c Config) (err error) {
 		_ = web.Shutdown(farewell)
 		_ = web.Close()
 	}
+	s.guests.Lock()
+	defer s.guests.Unlock()
 	return errors.Join(err, s.closeAll())
 }
 

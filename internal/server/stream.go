@@ -135,7 +135,7 @@ func stream(ctx context.Context, w http.ResponseWriter, e *entry, request execRe
 	stopBeat := events.beat()
 	r, err := e.Run(ctx, command)
 	stopBeat()
-	if refusal := cmp.Or(err, blocked(e.Mask(request.Command), r)); refusal != nil && !events.started {
+	if refusal := cmp.Or(ownFailure(err), blocked(e.Mask(request.Command), r)); refusal != nil && !events.started {
 		return refusal
 	}
 	if errors.Is(err, context.Canceled) {
