@@ -84,7 +84,7 @@ func readIndexFile(file string, hashSize int, visit func([]byte, uint32)) (share
 	for {
 		header, err := in.Peek(8 + hashSize)
 		if err != nil {
-			return "", nil //nolint:nilerr // only the checksum was left
+			return "", nil // only the checksum was left
 		}
 		if string(header[:4]) == "link" {
 			shared = fmt.Sprintf("%x", header[8:])

@@ -69,11 +69,11 @@ func Recover(dir, root string) (findings []Finding, err error) {
 func recoverRecord(path string) ([]Finding, error) {
 	f, size, err := openRegular(path)
 	if err != nil {
-		return nil, nil //nolint:nilerr // its sandbox has just closed
+		return nil, nil // its sandbox has just closed
 	}
 	defer f.Close()
 	if unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
-		return nil, nil //nolint:nilerr // its sandbox lives
+		return nil, nil // its sandbox lives
 	}
 	st, ok := lstat(path)
 	if !ok || size == 0 && time.Since(time.Unix(st.Ctim.Unix())) < time.Minute {

@@ -93,8 +93,8 @@ func hasMark(projects, marks []string) bool {
 // withConfiguredCaches adds to the environment what tools' own files say. The
 // first of two values wins.
 func (h Host) withConfiguredCaches() []string {
-	environ := slices.DeleteFunc(slices.Clone(h.Environ), func(pair string) bool { return strings.HasSuffix(pair, "=") })
-	h.Environ = append(environ, strings.Split(h.goEnvFile(), "\n")...)
+	h.Environ = slices.DeleteFunc(slices.Clone(h.Environ), func(pair string) bool { return strings.HasSuffix(pair, "=") })
+	h.Environ = append(h.Environ, strings.Split(h.goEnvFile(), "\n")...)
 	if first, _, many := strings.Cut(h.getenv("GOPATH"), ":"); many {
 		h.Environ = slices.Insert(h.Environ, 0, "GOPATH="+first)
 	}

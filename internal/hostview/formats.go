@@ -52,7 +52,8 @@ func keepBlocks(text string, keys ...string) string {
 		}
 		if keep {
 			kept = true
-			out.WriteString(line[:strings.Index(line, content)] + publicURLs(content) + "\n")
+			indent, _, _ := strings.Cut(line, content)
+			out.WriteString(indent + publicURLs(content) + "\n")
 		}
 	}
 	if !kept {

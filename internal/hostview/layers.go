@@ -25,6 +25,7 @@ import (
 type Layers struct {
 	dir  string
 	lock *os.File
+	work []string
 }
 
 // ErrLayersBusy says that another sandbox has the layers. Two overlays on one upper
@@ -127,11 +128,16 @@ func (l *Layers) Work(name string) (string, error) {
 		// A volatile mount leaves a mark in there that forbids the next.
 		_, err = removeTree(l.dir+"/"+name, "work")
 	}
+	l.work = append(l.work, l.dir+"/"+name)
 	return l.dir + "/" + name, err
 }
 
 // Close must come after the overlays are unmounted.
 func (l *Layers) Close() error {
+	for _, dir := range l.work {
+		// Its mode is 0, which would stop the user's own rm -r.
+		_, _ = removeTree(dir, "work") // the next run tries again
+	}
 	_ = os.WriteFile(l.dir+"/closed", []byte(closedMark), 0o600) // without it, a reboot drops the layers
 	return l.lock.Close()
 }
