@@ -21,6 +21,9 @@ const maxUnreached = 10
 func (s *Sandbox) planNetwork() error {
 	n := s.policy.Network()
 	if n.Empty() {
+		if s.policy.Ring() == 3 && slices.ContainsFunc(s.policy.Grants(), isNetworkGrant) {
+			s.plan.Noticef("ring 3 has no network, whatever the policy lists\n  allow it with: --trust 0.6")
+		}
 		return nil
 	}
 	for _, host := range n.Hosts() {
@@ -91,6 +94,10 @@ func (s *Sandbox) planNetwork() error {
 		return unlessGone(serveErr)
 	})
 	return publish(g, n, supply)
+}
+
+func isNetworkGrant(c policy.Capability) bool {
+	return c.Kind == policy.NetConnect || c.Kind == policy.NetListen
 }
 
 // lowerCase returns the secrets as they would be spelled in a host's name.

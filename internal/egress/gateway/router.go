@@ -160,8 +160,13 @@ func (r *router) listen(port uint16) error {
 	if r.serving.Err() != nil {
 		return r.serving.Err()
 	}
-	// The last two are kept for the proxy and the name server.
-	if len(r.spare) == 0 || len(r.spare) <= 2 && port != ProxyPort && port != dnsPort {
+	kept := 0
+	for _, service := range [...]uint16{dnsPort, ProxyPort} {
+		if service != port && !r.listening[service] {
+			kept++
+		}
+	}
+	if len(r.spare) <= kept {
 		return errors.New("too many different ports were used; more can be reached through $HTTPS_PROXY")
 	}
 	socket := r.spare[0]

@@ -3,6 +3,7 @@ package pid1
 import (
 	"errors"
 	"fmt"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -85,11 +86,11 @@ func setUpNetwork(n *wire.Network) error {
 // supply gives the launcher sockets with which to connect to published ports.
 func (c channel) supply() {
 	for family := make([]byte, 1); ; {
-		n, err := unix.Read(int(c), family)
-		if errors.Is(err, unix.EINTR) {
+		n, errno := blockingCall(unix.SYS_READ, uintptr(c), uintptr(unsafe.Pointer(&family[0])), 1, 0)
+		if errno == unix.EINTR {
 			continue
 		}
-		if n <= 0 || c.sendNew(int(family[0]), unix.SOCK_STREAM, 0) != nil && c.send(-1) != nil {
+		if n != 1 || c.sendNew(int(family[0]), unix.SOCK_STREAM, 0) != nil && c.send(-1) != nil {
 			return
 		}
 	}
