@@ -151,6 +151,7 @@ func TestGitLabJob(t *testing.T) {
 	j.want(j.stage("after_script", "cat ~/note; exit 7"), buildFailure, "from script")
 	j.wantCode("7")
 	j.want(j.stage("upload_artifacts_on_failure", "cat out ~/note; "+fetch), 0, "built", "from script", "HEAD")
+	j.want(j.stage("cleanup_file_variables", "rm -rf .git; echo removed; "+fetch), buildFailure, "removed", "unable to access")
 
 	// The next job has the sources to fetch into, and a new home.
 	j.want(j.stage("after_script", "mkdir -p ~/locked/in; chmod 0 ~/locked"), 0)
@@ -180,7 +181,7 @@ func TestGitLabStagesReachPrivateHosts(t *testing.T) {
 }
 
 func TestGitLabHiddenFiles(t *testing.T) {
-	j := newGitLabRunner(t, "--preset", "ci", "--hide", "/deploy.key").job(1, 7, "").configure()
+	j := newGitLabRunner(t, "--writes", "apply", "--hide", "/deploy.key").job(1, 7, "").configure()
 	j.want(j.stage("get_sources", "echo made-up >deploy.key"), 0)
 	j.want(j.stage("build_script", `test -z "$(find ../.. -name deploy.key)"; echo built >out`), 0)
 	j.want(j.stage("upload_artifacts_on_success", "cat deploy.key out"), 0, "made-up\nbuilt")

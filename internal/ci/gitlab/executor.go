@@ -123,7 +123,7 @@ func (e *Executor) Prepare() error {
 	if c.job.Image.Name != "" || variable("CI_JOB_IMAGE") != "" {
 		e.Say("warning: image: is ignored. The job runs in a sandbox, with the programs of the runner's host")
 	}
-	if _, err := c.stagePolicy(); err != nil {
+	if _, err := c.stagePolicy(true); err != nil {
 		return err
 	}
 	p, err := c.scriptPolicy()
@@ -149,8 +149,8 @@ func (e *Executor) Run(script, stage string) error {
 		return err
 	}
 	var l launch
-	if isRunnerStage(stage) {
-		l, err = c.runnerStage(script)
+	if runners, online := classify(stage); runners {
+		l, err = c.runnerStage(script, online)
 	} else {
 		l, err = c.scriptStage(script, text, stage)
 	}
@@ -163,8 +163,8 @@ func (e *Executor) Run(script, stage string) error {
 		return err
 	}
 	l.command.Stdout, l.command.Stderr = os.Stdout, os.Stderr
-	options := append(l.options, launcher.WithDir(c.slot.builds()), launcher.WithHomeDir(c.slot.home()), launcher.WithNotices(e.Say))
-	return e.outcome(ci.Run(l.policy, l.command, options...))
+	l.options = append(l.options, launcher.WithDir(c.slot.builds()), launcher.WithHomeDir(c.slot.home()), launcher.WithNotices(e.Say))
+	return e.outcome(ci.Run(l.policy, l.command, l.options...))
 }
 
 // Cleanup removes the job's home, and frees its folders for the project's next job.

@@ -19,14 +19,18 @@ import (
 	"github.com/isolate/isolate/policy"
 )
 
-// isRunnerStage reports whether the runner wrote all of a stage's commands. An
-// unknown stage is taken for the job's, which has the stricter policy.
-func isRunnerStage(stage string) bool {
-	return slices.Contains([]string{
-		"prepare_script", "get_sources", "clear_worktree", "restore_cache", "download_artifacts",
-		"archive_cache", "archive_cache_on_failure", "upload_artifacts_on_success", "upload_artifacts_on_failure",
-		"cleanup_file_variables",
-	}, stage)
+// classify reports whether the runner wrote all of a stage's commands, and whether
+// they need the server. An unknown stage is taken for the job's.
+func classify(stage string) (runners, online bool) {
+	switch stage {
+	case "get_sources", "restore_cache", "download_artifacts",
+		"archive_cache", "archive_cache_on_failure", "upload_artifacts_on_success", "upload_artifacts_on_failure":
+		return true, true
+	case "prepare_script", "clear_worktree",
+		"cleanup_file_variables": // it may run git reset, and so the filters in the job's ~/.gitconfig
+		return true, false
+	}
+	return false, false
 }
 
 // steering are patterns for the variables that make bash, the loader or git run
@@ -63,8 +67,8 @@ const stageShell = `export() {
 
 // runnerStage prepares a stage that fetches or stores sources, caches or artifacts.
 // Such a stage deletes and rewrites .git, in a folder where git never runs unsandboxed.
-func (c *call) runnerStage(script string) (l launch, err error) {
-	if l.policy, err = c.stagePolicy(); err != nil {
+func (c *call) runnerStage(script string, online bool) (l launch, err error) {
+	if l.policy, err = c.stagePolicy(online); err != nil {
 		return l, err
 	}
 	// The job's home is writable, so no folder in it may come before the system's.
@@ -74,8 +78,8 @@ func (c *call) runnerStage(script string) (l launch, err error) {
 	}
 	l.command.Env = append(environ(func(name string) bool { return !steers(name) && !strings.HasPrefix(name, "GIT_CONFIG") }),
 		"PATH="+strings.Join(append(search, slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), filepath.IsLocal)...), ":"),
-		// After the script, the stages run only git ls-files. This is the program
-		// that ~/.gitconfig could make it start.
+		// After the script, the stages with a network run only git ls-files. This is
+		// the program that ~/.gitconfig could make it start.
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=core.fsmonitor", "GIT_CONFIG_VALUE_0=false")
 	l.options = []launcher.Option{launcher.WithoutGitProtection()}
 	l.command.Args, err = ci.Bash("-c", fmt.Sprintf(stageShell, strings.Join(steering[:], " | ")), script)
@@ -93,7 +97,7 @@ func helper() string {
 
 // stagePolicy starts from nothing but the operator's limits and read-only mounts.
 // With the operator's allowlist, allow_private would open up those hosts too.
-func (c *call) stagePolicy() (*policy.Policy, error) {
+func (c *call) stagePolicy(online bool) (*policy.Policy, error) {
 	add := c.label()
 	add.Add("sandbox.root", c.slot.builds())
 	add.Add("sandbox.read_write", c.slot.cache())
@@ -119,7 +123,10 @@ func (c *call) stagePolicy() (*policy.Policy, error) {
 	} else if audit.Path != "" {
 		add.Add("audit.path", audit.Path)
 	}
-	return policy.Default().With(slices.Concat(add, limitsOf(c.ceiling.Limits()), c.stageNetwork())...)
+	if online {
+		add = append(add, c.stageNetwork()...)
+	}
+	return policy.Default().With(append(add, limitsOf(c.ceiling.Limits())...)...)
 }
 
 func (c *call) stageNetwork() (add ci.Settings) {
