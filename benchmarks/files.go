@@ -67,7 +67,9 @@ func filesSuite(l *lab) ([]result, error) {
 			comparisons = append(comparisons, b.workload(w.name+", warm", w.command, 3, overlay, w.warm))
 		}
 		if w.warmFuse > 0 {
-			comparisons = append(comparisons, b.workload(w.name+", warm, for FUSE", w.command, 3, fuse, w.warmFuse))
+			c := b.workload(w.name+", warm, for FUSE", w.command, 3, fuse, w.warmFuse)
+			c.contenders = slices.DeleteFunc(c.contenders, func(who contender) bool { return who.name == overlay })
+			comparisons = append(comparisons, c)
 		}
 	}
 	return l.compare(append(comparisons, b.wholeRun())...)
@@ -142,14 +144,14 @@ func (b fileBench) workload(name, command string, runs int, judged string, maxRa
 	}
 	script += `printf %se-3 $((${EPOCHREALTIME/./} - start))`
 	return comparison{
-		name: name, unit: "ms", rounds: 15, warmups: 1, baseline: bindMount,
+		name: name, unit: "ms", rounds: 9, warmups: 1, baseline: bindMount,
 		contenders: b.backEnds(printedNumber, "discard", script), target: &target{Contender: judged, MaxRatio: maxRatio},
 	}
 }
 
 func (b fileBench) wholeRun() comparison {
 	return comparison{
-		name: "untar 2,000 files, the whole run with its merge", unit: "ms", rounds: 15, warmups: 1, baseline: bindMount,
+		name: "untar 2,000 files, the whole run with its merge", unit: "ms", rounds: 9, warmups: 1, baseline: bindMount,
 		contenders: b.backEnds(wallTime, "apply", "mkdir out0 && tar -xf part.tar -C out0"),
 	}
 }

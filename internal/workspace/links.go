@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -23,11 +24,11 @@ type linkName struct {
 // of which keeps a file from being read.
 func (w *walker) suspects() map[uint64]bool {
 	lowest, suspects := map[uint64]int{}, map[uint64]bool{}
-	for class, inodes := range w.inodes {
+	for class, folders := range w.inodes {
 		if len(lowest) == 0 && class == int(policy.LevelRead) {
 			break
 		}
-		for _, ino := range inodes {
+		for _, ino := range slices.Concat(folders...) {
 			if low, seen := lowest[ino]; seen && low < class {
 				suspects[ino] = true
 			} else if class < int(policy.LevelRead) {
@@ -69,7 +70,7 @@ func LinkLevel(p *policy.Policy, file string) (policy.Level, error) {
 	root := p.Sandbox().Root
 	var st unix.Stat_t
 	if !p.HasFileRules() || !strings.HasPrefix(file, root+"/") || unix.Lstat(file, &st) != nil || st.Nlink < 2 || beneath.IsDir(st.Mode) {
-		return policy.LevelWrite, nil //nolint:nilerr // a missing file is no link
+		return policy.LevelWrite, nil
 	}
 	g, err := NewGuard(p, root, p.RootAliases()...)
 	if err != nil {

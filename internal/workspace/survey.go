@@ -39,9 +39,9 @@ type Survey struct {
 	Ceilings []Ceiling
 	// Linked holds the level of each hidden or view file that has another name.
 	Linked map[Inode]policy.Level
-	// Baseline has the keys of all that exists, and Indexes the paths of git's
+	// Baseline has the keys of all that exists, a list a folder, and Indexes the paths of git's
 	// index files, if they were asked for.
-	Baseline []Key
+	Baseline [][]uint64
 	Indexes  []string
 }
 
@@ -119,14 +119,14 @@ type walker struct {
 
 	mu sync.Mutex
 	Survey
-	inodes [policy.LevelRead + 1][]uint64 // of regular files: none, view, readable
+	inodes [policy.LevelRead + 1][][]uint64 // of each folder's regular files: none, view, readable
 	names  []linkName
 	err    error
 }
 
 // findings are what one folder adds to a survey.
 type findings struct {
-	keys    []Key
+	keys    []uint64
 	inodes  [policy.LevelRead + 1][]uint64
 	folders []*Node
 	shown   bool
@@ -144,14 +144,16 @@ func (w *walker) folder(parent beneath.Dir, n *Node, at place) {
 		return
 	}
 	defer unix.Close(fd)
-	var found findings
+	var keys, inodes [16]uint64 // enough for most folders
+	found := findings{keys: keys[:0]}
+	found.inodes[policy.LevelRead] = inodes[:0]
 	missing := slices.Clone(w.wanted[at.rel])
 	err = beneath.Scan(fd, func(e beneath.Entry) {
 		if len(missing) > 0 {
 			missing = slices.DeleteFunc(missing, func(name string) bool { return name == e.Name })
 		}
 		if w.baseline {
-			found.keys = append(found.keys, at.key.Child(e.Name))
+			found.keys = append(found.keys, uint64(at.key.Child(e.Name)))
 		}
 		if e.Type == unix.S_IFDIR {
 			found.folders = append(found.folders, &Node{Name: strings.Clone(e.Name), Type: e.Type})
@@ -162,7 +164,7 @@ func (w *walker) folder(parent beneath.Dir, n *Node, at place) {
 	if w.baseline && err == nil {
 		var st unix.Stat_t
 		err = unix.Fstat(fd, &st)
-		found.keys = append(found.keys, at.key.WithInode(st.Ino), at.key.WithMode(st.Mode))
+		found.keys = append(found.keys, uint64(at.key.WithInode(st.Ino)), uint64(at.key.WithMode(st.Mode)))
 	}
 	w.add(&found, at, err)
 
@@ -259,9 +261,13 @@ func (w *walker) unlisted(parent beneath.Dir, n *Node, at place, err error) {
 func (w *walker) add(found *findings, at place, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.Baseline = append(w.Baseline, found.keys...)
+	if len(found.keys) > 0 {
+		w.Baseline = append(w.Baseline, found.keys)
+	}
 	for class, inodes := range found.inodes {
-		w.inodes[class] = append(w.inodes[class], inodes...)
+		if len(inodes) > 0 {
+			w.inodes[class] = append(w.inodes[class], inodes)
+		}
 	}
 	if err != nil && w.err == nil {
 		w.err = fmt.Errorf("list %s in the workspace: %w", at.rel, err)

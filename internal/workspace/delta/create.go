@@ -158,9 +158,15 @@ func (d *Delta) unfit(dir string) string {
 }
 
 func (d *Delta) saveBaseline(root beneath.Dir, survey *workspace.Survey) error {
-	keys := make([]byte, 0, 8*len(survey.Baseline))
-	for _, key := range survey.Baseline {
-		keys = binary.LittleEndian.AppendUint64(keys, uint64(key))
+	count := 0
+	for _, folder := range survey.Baseline {
+		count += len(folder)
+	}
+	keys := make([]byte, 0, 8*count)
+	for _, folder := range survey.Baseline {
+		for _, key := range folder {
+			keys = binary.LittleEndian.AppendUint64(keys, key)
+		}
 	}
 	for _, rel := range survey.Indexes {
 		index, err := root.OpenRegular(rel)

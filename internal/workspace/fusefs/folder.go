@@ -121,7 +121,7 @@ func (fs *filesystem) Symlink(_ <-chan struct{}, in *fuse.InHeader, target, name
 
 func (fs *filesystem) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *fuse.EntryOut) fuse.Status {
 	return fs.with(in.NodeId, func(dir *opened) error {
-		old, err := fs.open(in.Oldnodeid, unix.O_PATH)
+		old, err := fs.open(in.Oldnodeid)
 		if err != nil {
 			return err
 		}
@@ -184,12 +184,12 @@ func (fs *filesystem) Rename(_ <-chan struct{}, in *fuse.RenameIn, oldName, newN
 	}
 	fs.paths.Lock()
 	defer fs.paths.Unlock()
-	from, err := fs.open(in.NodeId, unix.O_PATH)
+	from, err := fs.open(in.NodeId)
 	if err != nil {
 		return status(err)
 	}
 	defer from.fd.Close()
-	to, err := fs.open(in.Newdir, unix.O_PATH)
+	to, err := fs.open(in.Newdir)
 	if err != nil {
 		return status(err)
 	}

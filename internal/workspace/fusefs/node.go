@@ -99,12 +99,12 @@ type opened struct {
 	st  unix.Stat_t
 }
 
-// open opens a node. Close its fd when done.
-func (fs *filesystem) open(id uint64, flags int) (o opened, err error) {
+// open opens a node as a path. Close its fd when done.
+func (fs *filesystem) open(id uint64) (o opened, err error) {
 	if o.node, o.rel, err = fs.find(id); err != nil {
 		return o, err
 	}
-	fd, err := fs.root.Open(o.rel, flags)
+	fd, err := fs.root.Open(o.rel, unix.O_PATH)
 	if beneath.Absent(err) {
 		return o, unix.ESTALE
 	} else if err != nil {
@@ -121,7 +121,7 @@ func (fs *filesystem) open(id uint64, flags int) (o opened, err error) {
 func (fs *filesystem) with(id uint64, use func(o *opened) error) fuse.Status {
 	fs.paths.RLock()
 	defer fs.paths.RUnlock()
-	o, err := fs.open(id, unix.O_PATH)
+	o, err := fs.open(id)
 	if err != nil {
 		return status(err)
 	}
@@ -213,7 +213,7 @@ func (fs *filesystem) Forget(id, lookups uint64) {
 func (fs *filesystem) withInode(id uint64, use func(o *opened) error) fuse.Status {
 	fs.paths.RLock()
 	defer fs.paths.RUnlock()
-	o, err := fs.open(id, unix.O_PATH)
+	o, err := fs.open(id)
 	if err != nil {
 		fs.mu.Lock()
 		fd := -1

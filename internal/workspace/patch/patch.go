@@ -66,8 +66,8 @@ func Write(w *bufio.Writer, name string, before, after Version) error {
 		return writeLiteral(w, after)
 	}
 	fmt.Fprintf(w, "index %x..%x%s\n", from.id[:6], to.id[:6], mode)
-	if lines := diff.Diff("a", from.text, "b", to.text); len(lines) > 0 {
-		fmt.Fprintf(w, "--- %s\n+++ %s\n%s", from.label, to.label, lines[bytes.Index(lines, []byte("@@")):])
+	if _, hunks, differ := bytes.Cut(diff.Diff("a", from.text, "b", to.text), []byte("+++ b\n")); differ {
+		fmt.Fprintf(w, "--- %s\n+++ %s\n%s", from.label, to.label, hunks)
 	}
 	return nil
 }
@@ -162,7 +162,8 @@ func (b *base85) endLine() {
 		return
 	}
 	out := append(b.w.AvailableBuffer(), lengths[len(b.line)-1])
-	for rest := append(b.line, 0, 0, 0); len(rest) >= 4; rest = rest[4:] {
+	b.line = append(b.line, 0, 0, 0)
+	for rest := b.line; len(rest) >= 4; rest = rest[4:] {
 		group := uint32(rest[0])<<24 | uint32(rest[1])<<16 | uint32(rest[2])<<8 | uint32(rest[3])
 		for unit := uint32(85 * 85 * 85 * 85); unit > 0; unit /= 85 {
 			out = append(out, digits[group/unit%85])
