@@ -25,6 +25,10 @@ func checks() []check {
 		{name: "pids", inside: true, try: pids},
 		{name: "cpus", inside: true, try: cpus},
 		{name: "cpu-time", inside: true, try: cpuTime},
+		{name: "overlay", inside: true, try: hiding("discard", "an overlay")},
+		{name: "fuse", inside: true, try: hiding("direct", "FUSE")},
+		{name: "landlock", inside: true, try: landlock},
+		{name: "network", inside: true, try: network},
 	}
 }
 

@@ -1,0 +1,55 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+)
+
+// hiding returns a check that a file is hidden when writes are in the given mode.
+func hiding(writes, by string) func(context.Context) (string, error) {
+	return func(ctx context.Context) (string, error) {
+		dir, err := os.MkdirTemp("", "isolate-doctor-")
+		if err != nil {
+			return "", err
+		}
+		defer os.RemoveAll(dir)
+		if err := errors.Join(os.WriteFile(dir+"/hidden", nil, 0o600), os.WriteFile(dir+"/shown", nil, 0o600)); err != nil {
+			return "", err
+		}
+		_, listed, err := succeed(ctx, "echo *", "sandbox.root="+dir, "sandbox.caches=false", "sandbox.writes="+writes, "hide=hidden")
+		if err != nil {
+			return "", withFix(err)
+		}
+		if listed != "shown\n" {
+			return "", errors.New("with one of two files hidden, a command saw: " + listed)
+		}
+		return by + " hid a file under --writes " + writes, nil
+	}
+}
+
+func landlock(ctx context.Context) (string, error) {
+	r, out, err := run(ctx, "echo started; env true", "capabilities=ShellExec(sh)")
+	if err != nil {
+		return "", withFix(err)
+	}
+	if !strings.HasPrefix(out, "started") || r.ExitCode != 126 {
+		return "", errors.New("a shell that was granted alone said: " + out)
+	}
+	return "a program that no ShellExec grant names was refused", nil
+}
+
+// network sends nothing: the sandbox's own name server makes the address up.
+func network(ctx context.Context) (string, error) {
+	_, _, err := succeed(ctx, "getent hosts listed.test && ! getent hosts other.test", "network.allow=listed.test")
+	return "under --allow-host, the listed name had an address and another had none", withFix(err)
+}
+
+// withFix marks the advice on an error's second line as its fix.
+func withFix(err error) error {
+	if err == nil || strings.Contains(err.Error(), "\n  fix: ") {
+		return err
+	}
+	return errors.New(strings.Replace(err.Error(), "\n  ", "\n  fix: ", 1))
+}
