@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [libseccomp, manpages]
+  build-tags: [libseccomp, manpages, cgroup2]
 
 linters:
   default: standard

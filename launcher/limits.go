@@ -20,7 +20,9 @@ import (
 // limit makes the sandbox's cgroup and works out its commands' rlimits.
 func (s *Sandbox) limit() error {
 	limits := s.policy.Limits()
-	cgroups.Sweep(limits.CgroupParent)
+	var sweeping sync.WaitGroup
+	sweeping.Go(func() { cgroups.Sweep(limits.CgroupParent) })
+	s.onClose(func() error { sweeping.Wait(); return nil })
 	group, err := cgroups.Create(cgroups.Options{
 		Name:        "isolate-" + s.id,
 		Parent:      limits.CgroupParent,

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/workspace"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -62,6 +63,11 @@ func judgePath(ctx context.Context, p *policy.Policy, kind policy.Kind, target s
 	}
 	info, _ := os.Lstat(path) // a missing path is judged as it is written
 	v := p.CheckFile(policy.Capability{Kind: kind, Value: path}, info != nil && info.IsDir() || strings.HasSuffix(target, "/"))
+	if level, err := workspace.LinkLevel(p, path); err != nil {
+		return v, err
+	} else if v.Allowed && level < policy.LevelRead {
+		return policy.Verdict{Request: v.Request, Rule: "it is a hard link to a file that is " + level.String()}, nil
+	}
 	if v.Allowed && kind == policy.FileWrite && slices.ContainsFunc(p.Files(), func(file string) bool { return sameFile(file, info) }) {
 		return policy.Verdict{Request: v.Request, Rule: "it is this run's policy"}, nil
 	}
