@@ -1,6 +1,7 @@
 package wasm
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -158,7 +159,14 @@ func load(path string) (module []byte, s *skill, err error) {
 }
 
 // readModule reads one byte more than a module may have, so that the meter refuses it.
-func readModule(f io.Reader) ([]byte, error) { return io.ReadAll(io.LimitReader(f, meter.MaxSize+1)) }
+func readModule(f *os.File) ([]byte, error) {
+	var module bytes.Buffer
+	if info, err := f.Stat(); err == nil {
+		module.Grow(int(min(info.Size(), meter.MaxSize)) + 2*bytes.MinRead)
+	}
+	_, err := module.ReadFrom(io.LimitReader(f, meter.MaxSize+1))
+	return module.Bytes(), err
+}
 
 func (r *run) start(ctx context.Context) (*report.Report, error) {
 	switch {

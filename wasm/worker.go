@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"time"
 
@@ -94,8 +95,9 @@ func (s *session) serve(ctx context.Context, order guest.Order) {
 	context.AfterFunc(ctx, func() { overdue.Stop() })
 
 	code := store.CodeFor(s.guest.Module)
-	cached := code.Load()
-	if s.conn.Send(order, s.guest.Module) != nil || s.conn.Send(struct{}{}, cached) != nil {
+	cached := code.Open()
+	err := errors.Join(s.conn.Send(order, s.guest.Module), s.conn.SendFile(cached))
+	if cached.Close(); err != nil {
 		return
 	}
 	for s.ended == nil {
@@ -106,7 +108,10 @@ func (s *session) serve(ctx context.Context, order guest.Order) {
 		}
 		attachment, err := s.conn.Receive(&m, limit)
 		switch {
+		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, unix.ECONNRESET):
+			return
 		case err != nil:
+			s.kill(errProtocol)
 			return
 		case m.Ended != nil:
 			m.Ended.Duration = max(0, min(m.Ended.Duration, time.Since(s.began)))
@@ -139,7 +144,6 @@ func (s *session) serve(ctx context.Context, order guest.Order) {
 // amend turns the worker's report into the guest's.
 func (s *session) amend(rep *report.Report, killedFor error) error {
 	s.broker.addTo(rep)
-	byItself := rep.Status == report.Exited || rep.Status == report.Signaled
 	switch {
 	case s.ended != nil && (rep.Status == report.Exited || errors.Is(killedFor, errOverdue)):
 		return s.record(rep, *s.ended)
@@ -152,7 +156,7 @@ func (s *session) amend(rep *report.Report, killedFor error) error {
 		return killedFor
 	case rep.Status == report.Timeout:
 		return fmt.Errorf("%w after %v", ErrTimeout, s.base.Limits().Timeout)
-	case byItself && rep.Signal == nil:
+	case rep.Status == report.Exited:
 		// Go's runtime exits so after a fault in the engine.
 		crash := engine.Failf(engine.Compilation, "the engine crashed")
 		if s.compiled {

@@ -46,12 +46,14 @@ func (p *Program) Compile(ctx context.Context, cache wazero.CompilationCache) (f
 	}()
 	var err error
 	if p.Metered == nil {
-		if p.Metered, err = p.module.Rewrite(); err == nil {
+		var metered []byte
+		if metered, err = p.module.Rewrite(); err == nil {
 			err = p.module.Validate(ctx)
 		}
 		if err != nil {
 			return Failf(Compilation, "%v", err)
 		}
+		p.Metered = metered
 	}
 	if failure := p.chooseKind(); failure != nil {
 		return failure
@@ -61,9 +63,7 @@ func (p *Program) Compile(ctx context.Context, cache wazero.CompilationCache) (f
 		config = config.WithCompilationCache(cache)
 	}
 	p.runtime = wazero.NewRuntimeWithConfig(ctx, config)
-	if p.compiled, err = p.runtime.CompileModule(ctx, p.Metered); err != nil && cache != nil {
-		return p.Compile(ctx, nil) // the cache's folder may be full
-	} else if err != nil {
+	if p.compiled, err = p.runtime.CompileModule(ctx, p.Metered); err != nil {
 		return Failf(Compilation, "%v", err)
 	}
 	p.holders = new(atomic.Int32)
@@ -81,6 +81,12 @@ func (p *Program) hold() (release func()) {
 			_ = compiled.Close(context.Background()) // it cannot fail
 		}
 	}
+}
+
+// CompileAside compiles another module into the program's cache.
+func (p *Program) CompileAside(ctx context.Context, binary []byte) error {
+	_, err := p.runtime.CompileModule(ctx, binary)
+	return err
 }
 
 // Parallel lets [Program.Compile] use several processors. A panic in the compiler

@@ -68,7 +68,7 @@ func (w *worker) serve() {
 	p, err = p.Guest().Rooted(cmp.Or(order.Job.View.Root, policy.RootNone))
 	check(err)
 	program, failure := engine.Prepare(module, order.Job)
-	cached, err := w.Receive(new(struct{}), MaxAttachment)
+	cached, err := w.ReceiveFile()
 	check(err)
 	var fresh []byte
 	if failure == nil {

@@ -7,7 +7,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/wasm/internal/engine"
 	"github.com/isolate/isolate/wasm/internal/files"
@@ -22,9 +25,8 @@ const MaxAttachment = 512 << 20
 // maxMessage fits the largest request, or a command line, in any encoding.
 const maxMessage = 16 << 20
 
-// Order is the host's first message, and carries the module. A second, empty one
-// carries what the cache holds for it, if anything. Each later one is an
-// [engine.Reply], and carries its body.
+// Order is the host's first message, and carries the module. Then comes the file that
+// the cache holds for it. Each later message is an [engine.Reply], and carries its body.
 type Order struct {
 	Job    engine.Job
 	Policy []byte // as TOML
@@ -42,7 +44,7 @@ type Message struct {
 
 // Conn frames messages on a stream. Only sending is safe for many goroutines.
 type Conn struct {
-	Stream  io.ReadWriter
+	Stream  *os.File
 	sending sync.Mutex
 }
 
@@ -77,4 +79,24 @@ func (c *Conn) Receive(message any, limit uint32) (attachment []byte, err error)
 		return nil, err
 	}
 	return body[text:], json.Unmarshal(body[:text], message)
+}
+
+// SendFile passes an open file, or says that there is none. It goes past PID 1, so that
+// nothing in the sandbox has it once the worker has closed it.
+func (c *Conn) SendFile(f *os.File) error {
+	var rights []byte
+	if f != nil {
+		rights = unix.UnixRights(int(f.Fd()))
+	}
+	return unix.Sendmsg(int(c.Stream.Fd()), []byte{0}, rights, nil, unix.MSG_NOSIGNAL)
+}
+
+// ReceiveFile returns what [Conn.SendFile] was given.
+func (c *Conn) ReceiveFile() (*os.File, error) {
+	rights := make([]byte, unix.CmsgSpace(4))
+	_, n, _, _, err := unix.Recvmsg(int(c.Stream.Fd()), make([]byte, 1), rights, unix.MSG_CMSG_CLOEXEC)
+	if err != nil || n == 0 {
+		return nil, err
+	}
+	return os.NewFile(uintptr(binary.NativeEndian.Uint32(rights[unix.CmsgLen(0):])), "cache"), nil
 }

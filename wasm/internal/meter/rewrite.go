@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
 	"unicode/utf8"
@@ -68,6 +69,22 @@ func (m *Module) Rewrite() ([]byte, error) {
 		}
 	}
 	return m.appendNames(out), nil
+}
+
+// Hollow returns what [Module.Rewrite] did with every function's body a trap.
+func Hollow(metered []byte) []byte {
+	var err error
+	out := []byte(header)
+	for r := (reader{metered, len(header), len(metered), &err}); r.more(); {
+		start := r.pos
+		if id, content := r.byte(), r.sized(); id == sectionCode {
+			n := int(content.u32())
+			out = appendSized(append(out, id), extend(nil, n, bytes.Repeat([]byte{3, 0, opUnreachable, opEnd}, n)))
+		} else {
+			out = append(out, r.since(start)...)
+		}
+	}
+	return out
 }
 
 // extend adds n items to a vector, which may be missing.

@@ -48,23 +48,19 @@ func CodeFor(module []byte) Code {
 	return Code{filepath.Join(folder, hex.EncodeToString(h.Sum(nil)))}
 }
 
-// Load returns the entry, or nil. One that another user could have written is ignored.
-func (c Code) Load() []byte {
+// Open returns the entry, or nil. One that another user could have written is ignored.
+func (c Code) Open() *os.File {
 	f, err := os.OpenFile(c.path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return nil
 	}
-	defer f.Close()
 	var st unix.Stat_t
-	if unix.Fstat(int(f.Fd()), &st) != nil || int(st.Uid) != os.Geteuid() || st.Mode&0o022 != 0 || st.Size > codeSize/4 {
-		return nil
-	}
-	entry := make([]byte, st.Size)
-	if _, err := f.ReadAt(entry, 0); err != nil {
+	if unix.Fstat(int(f.Fd()), &st) != nil || int(st.Uid) != os.Geteuid() || st.Mode&0o022 != 0 || st.Mode&unix.S_IFMT != unix.S_IFREG {
+		f.Close()
 		return nil
 	}
 	_ = os.Chtimes(c.path, time.Time{}, time.Now())
-	return entry
+	return f
 }
 
 // Save stores the entry, and makes room for it.
