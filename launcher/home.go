@@ -131,7 +131,7 @@ func (s *Sandbox) makeWay(home *os.Root, m nsinit.Mount) error {
 		at = filepath.Join(at, name)
 		info, err := home.Lstat(at)
 		if err != nil {
-			return nil //nolint:nilerr // PID 1 creates it, or says why it cannot
+			return nil // PID 1 creates it, or says why it cannot
 		}
 		isLink := info.Mode()&fs.ModeSymlink != 0
 		switch {
