@@ -150,7 +150,7 @@ func nearSite(t hierarchy, o Options) (site, error) {
 			continue
 		}
 		s, err := prepare(t, dir, need)
-		if err == nil && (cause != nil || s.has&pids != 0) {
+		if better := cause != nil || s.has&pids != 0; err == nil && better {
 			return s, nil
 		}
 		if cause != nil && errors.Is(err, errBound) {

@@ -16,12 +16,13 @@ func TestReadme(t *testing.T) {
 		t.Fatal(err)
 	}
 	model := isolate(t)
+	model.Env = append(model.Env, "ISOLATE_POLICY=")
 	steps := 0
 	for _, block := range regexp.MustCompile("(?s)```console(\n.*?)\n```").FindAllSubmatch(readme, -1) {
 		for _, step := range strings.Split(string(block[1]), "\n$ ")[1:] {
 			script, want, _ := strings.Cut(step, "\n")
 			cmd := exec.Command("bash", "-c", script)
-			cmd.Dir, cmd.Env = model.Dir, append(model.Env, "ISOLATE_POLICY=")
+			cmd.Dir, cmd.Env = model.Dir, model.Env
 			out, _ := cmd.CombinedOutput() // some examples show a failure
 			pattern := `\A(?s:` + strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSpace(want)), "…", ".*") + `)\z`
 			if got := strings.TrimSpace(string(out)); !regexp.MustCompile(pattern).MatchString(got) {

@@ -26,7 +26,7 @@ func newTerminal(t *testing.T) *terminal {
 	t.Parallel()
 	model := isolate(t)
 	shell := exec.Command("bash", "--norc", "--noediting", "-i")
-	shell.Dir, shell.Env = model.Dir, append(model.Env, "PS1=host> ")
+	shell.Dir, shell.Env = model.Dir, append([]string{"PS1=host> "}, model.Env...)
 	master, err := pty.StartWithSize(shell, &pty.Winsize{Rows: 30, Cols: 100})
 	if err != nil {
 		t.Fatal(err)

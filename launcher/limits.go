@@ -78,7 +78,7 @@ func (s *Sandbox) chooseRlimits(asked []policy.Rlimit) error {
 // command has background processes.
 func (s *Sandbox) retire(group *cgroups.Group) {
 	s.mu.Lock()
-	waiting := append(s.retired, group)
+	waiting := append([]*cgroups.Group{group}, s.retired...)
 	s.retired = nil
 	s.mu.Unlock()
 	// One that cannot be removed now is reported by Close.

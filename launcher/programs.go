@@ -26,8 +26,8 @@ type programs struct {
 }
 
 func (p *programs) includes(v view, path string) bool {
-	real, err := v.real(path)
-	return err == nil && slices.ContainsFunc(p.paths, func(granted string) bool { return hostpath.Within(real, granted) })
+	resolved, err := v.resolve(path)
+	return err == nil && slices.ContainsFunc(p.paths, func(granted string) bool { return hostpath.Within(resolved, granted) })
 }
 
 // findPrograms runs before the first command, so no command can add to the list.
@@ -67,17 +67,17 @@ func (s *Sandbox) findPrograms() (*programs, error) {
 			s.notify(grant.String() + " matches no program in the sandbox")
 		}
 		for _, path := range paths {
-			if real, realErr := v.real(path); realErr == nil {
-				p.paths, loaders = append(p.paths, real), append(loaders, v.header(real).Loader)
-				err = errors.Join(err, p.allow(v, real, landlock.AccessFSExecute))
+			if resolved, realErr := v.resolve(path); realErr == nil {
+				p.paths, loaders = append(p.paths, resolved), append(loaders, v.header(resolved).Loader)
+				err = errors.Join(err, p.allow(v, resolved, landlock.AccessFSExecute))
 			}
 		}
 	}
 	slices.Sort(loaders)
 	for _, loader := range slices.Compact(loaders) {
 		// A file in the workspace must not get a shell allowed by naming it as its loader.
-		if real, realErr := v.real(loader); realErr == nil && strings.HasPrefix(filepath.Base(real), "ld-") {
-			err = errors.Join(err, p.allow(v, real, landlock.AccessFSExecute))
+		if resolved, realErr := v.resolve(loader); realErr == nil && strings.HasPrefix(filepath.Base(resolved), "ld-") {
+			err = errors.Join(err, p.allow(v, resolved, landlock.AccessFSExecute))
 		}
 	}
 	return p, err

@@ -29,8 +29,8 @@ func (e *execution) makeOneExec(spec *nsinit.Command) policy.Verdict {
 	}
 	for range maxIndirections {
 		path, found := e.lookPath(spec)
-		real, _ := v.real(path)
-		for _, name := range [...]string{spec.Program, real} {
+		resolved, _ := v.resolve(path)
+		for _, name := range [...]string{spec.Program, resolved} {
 			if verdict, refused := refuse(name); refused {
 				return verdict
 			}

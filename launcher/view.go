@@ -35,7 +35,7 @@ func (v view) Visible(path string) bool {
 		if m.Kind == nsinit.Scratch && v.single {
 			return false
 		}
-		_, err := v.real(path)
+		_, err := v.resolve(path)
 		return err == nil
 	default:
 		return m.Target != "" && m.Kind != nsinit.Mask || hostpath.Within(path, "/proc")
@@ -43,23 +43,23 @@ func (v view) Visible(path string) bool {
 }
 
 func (v view) Disposable(path string) bool {
-	real, err := v.real(path)
+	resolved, err := v.resolve(path)
 	for rest := ""; errors.Is(err, fs.ErrNotExist) && path != "/"; {
 		path, rest = filepath.Dir(path), filepath.Join(filepath.Base(path), rest)
-		real, err = v.real(path)
-		real = filepath.Join(real, rest)
+		resolved, err = v.resolve(path)
+		resolved = filepath.Join(resolved, rest)
 	}
-	if err != nil || v.plan.HoldsWritable(real) {
+	if err != nil || v.plan.HoldsWritable(resolved) {
 		return false
 	}
-	if m := v.plan.MountAt(real); m.Target != v.plan.Root || m.Target == "" {
+	if m := v.plan.MountAt(resolved); m.Target != v.plan.Root || m.Target == "" {
 		return m.Kind == nsinit.Scratch
 	}
-	return v.policy.Sandbox().Writes == policy.WritesDiscard || v.ignored(real)
+	return v.policy.Sandbox().Writes == policy.WritesDiscard || v.ignored(resolved)
 }
 
-// real returns path without its symlinks.
-func (v view) real(path string) (string, error) {
+// resolve returns path without its symlinks.
+func (v view) resolve(path string) (string, error) {
 	if v.init == nil && v.plan.MountAt(path).Kind == nsinit.Scratch {
 		return path, nil
 	}

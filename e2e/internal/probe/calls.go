@@ -55,18 +55,18 @@ var calls = map[string]func(args []string) error{
 		}
 		return cmd.Process.Kill()
 	},
-	"seize": func(args []string) error { return unix.PtraceSeize(number(args, 0)) },
+	"seize": func(args []string) error { return unix.PtraceSeize(number(args)) },
 	"getfd": func(args []string) error {
-		pidfd, err := unix.PidfdOpen(number(args, 0), 0)
+		pidfd, err := unix.PidfdOpen(number(args), 0)
 		if err == nil {
 			_, err = unix.PidfdGetfd(pidfd, 2, 0)
 		}
 		return err
 	},
 	"prlimit": func(args []string) error {
-		return unix.Prlimit(number(args, 0), unix.RLIMIT_CORE, &unix.Rlimit{}, nil)
+		return unix.Prlimit(number(args), unix.RLIMIT_CORE, &unix.Rlimit{}, nil)
 	},
-	"renice": func(args []string) error { return unix.Setpriority(unix.PRIO_PROCESS, number(args, 0), 19) },
+	"renice": func(args []string) error { return unix.Setpriority(unix.PRIO_PROCESS, number(args), 19) },
 	"tiocsti": func([]string) error {
 		key := byte('#')
 		_, _, errno := unix.Syscall(unix.SYS_IOCTL, 0, unix.TIOCSTI, uintptr(unsafe.Pointer(&key)))

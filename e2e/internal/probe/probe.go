@@ -34,9 +34,9 @@ func Main(args []string) int {
 	return 0
 }
 
-// number returns an argument that must be there, and be a number.
-func number(args []string, i int) int {
-	n, err := strconv.Atoi(args[i])
+// number returns the first argument, which must be a number.
+func number(args []string) int {
+	n, err := strconv.Atoi(args[0])
 	if err != nil {
 		panic(err)
 	}

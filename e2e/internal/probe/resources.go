@@ -10,7 +10,7 @@ import (
 
 // alloc MIB touches that much memory.
 func alloc(args []string) error {
-	memory, err := unix.Mmap(-1, 0, number(args, 0)<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	memory, err := unix.Mmap(-1, 0, number(args)<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	for i := 0; i < len(memory); i += 4096 {
 		memory[i] = 1
 	}
@@ -21,7 +21,7 @@ func alloc(args []string) error {
 func fillMemfd(args []string) error {
 	fd, err := unix.MemfdCreate("probe", 0)
 	block := make([]byte, 1<<20)
-	for i := 0; i < number(args, 0) && err == nil; i++ {
+	for i := 0; i < number(args) && err == nil; i++ {
 		_, err = unix.Write(fd, block)
 	}
 	return err
@@ -35,7 +35,7 @@ func spin(args []string) error {
 		if err := unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &used); err != nil {
 			return err
 		}
-		if cpu := time.Duration(used.Nano()); cpu > time.Duration(number(args, 0))*time.Millisecond {
+		if cpu := time.Duration(used.Nano()); cpu > time.Duration(number(args))*time.Millisecond {
 			fmt.Printf("share %.2f\n", cpu.Seconds()/time.Since(start).Seconds())
 			return nil
 		}
@@ -44,7 +44,7 @@ func spin(args []string) error {
 
 // forks N has that many children at once.
 func forks(args []string) error {
-	for i := range number(args, 0) {
+	for i := range number(args) {
 		child := exec.Command("/bin/sleep", "60")
 		if err := child.Start(); err != nil {
 			return fmt.Errorf("child %d: %w", i, err)

@@ -38,7 +38,7 @@ func (s *Streams) connectInput(in io.Reader, f *os.File) error {
 		w.Close()
 		copied <- [2]int64{counted.n, n}
 	}()
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+	if info, _ := f.Stat(); info == nil || !info.Mode().IsRegular() {
 		// A Read cannot be interrupted, so the copy is not waited for.
 		s.owned, s.input = append(s.owned, r), func() { w.Close() }
 		return nil

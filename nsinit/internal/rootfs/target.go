@@ -85,7 +85,8 @@ func isFolder(st *unix.Statx_t) bool { return st.Mode&unix.S_IFMT == unix.S_IFDI
 // create makes a File or a Symlink. One that is there already, as in a folder
 // that is kept between runs, is left alone.
 func (t *tree) create(m *wire.Mount) error {
-	parent, name, err := t.root, m.Target[1:], error(nil)
+	var err error
+	parent, name := t.root, m.Target[1:]
 	if t.isOwn(m.Target) {
 		err = t.makeOwn(path.Dir(m.Target), true)
 	} else if closed(t.open(m.Target)) == nil {

@@ -94,7 +94,7 @@ type failure struct {
 
 // cloneArgs is struct clone_args.
 type cloneArgs struct {
-	flags, pidfd, childTID, parentTID, exitSignal, stack, stackSize, tls, setTID, setTIDSize, cgroup uint64
+	flags, _, _, parentTID, exitSignal, _, _, _, _, _, cgroup uint64
 }
 
 // clone makes the system call given by its first four arguments. The parent gets
@@ -132,7 +132,7 @@ func (s *Script) run(number, a1, a2, a3 uintptr) error {
 	if s.err != nil {
 		return s.err
 	}
-	calls := append(s.calls[:len(s.calls):len(s.calls)], nil)
+	calls := append(slices.Clip(s.calls), nil)
 	failed := new(failure)
 	Pointer(s, failed)
 
