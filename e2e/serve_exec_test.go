@@ -180,7 +180,7 @@ func TestServeQueuesCallsAndCancelsAbandonedOnes(t *testing.T) {
 	a := s.create("")
 	ctx, disconnect := context.WithCancel(t.Context())
 	defer disconnect()
-	go s.open(ctx, "POST "+a+"/exec", strings.NewReader(`{"timeout": 100, `+asCommand(holdLock)[1:])) //nolint:errcheck,bodyclose // it is cancelled
+	go s.open(ctx, "POST "+a+"/exec", strings.NewReader(`{"timeout": 100, `+asCommand(holdLock)[1:])) //nolint:errcheck // it is cancelled
 	awaitEnd := awaitLock(t, s.cmd.Dir)
 	replies := make(chan reply)
 	for range 2 {

@@ -42,12 +42,15 @@ func (s *session) failure(err error) *sdk.CallToolResult {
 // denial says what was refused, what to do instead, and what the user could change.
 func (s *session) denial(v report.Violation) string {
 	text := deniedMark + " " + report.Printable(strings.TrimPrefix(v.Detail, "denied: ")) + "\nInstead: "
-	flags, isFlag := strings.CutPrefix(report.Printable(v.Hint), "allow it with: ")
-	switch {
-	case isFlag:
-		return text + s.instead(v) + "\nOnly the user can allow it, by starting isolate mcp with: " + flags
-	case v.Hint != "":
-		return text + flags
+	hint := report.Printable(v.Hint)
+	if _, flags, found := strings.Cut(hint, " with: --"); found {
+		return text + s.instead(v) + "\nOnly the user can allow it, by starting isolate mcp with: --" + flags
+	}
+	// The scanner's other hints are things that the agent can do. The rest may be for the user.
+	if hint != "" && v.Kind == report.KindDangerousCommand {
+		return text + hint
+	} else if hint != "" {
+		return text + s.instead(v) + "\nFor the user: " + hint
 	}
 	return text + s.instead(v)
 }
