@@ -150,7 +150,7 @@ func (in *instance) run(ctx context.Context) (err error) {
 func (in *instance) link(ctx context.Context) error {
 	wanted := map[string]map[string]bool{}
 	for _, imported := range in.module.Imports {
-		if !Provides(imported.Module) || !strings.HasPrefix(imported.Type(), "func") {
+		if !provides(imported.Module) || !strings.HasPrefix(imported.Type(), "func") {
 			return unknownImport(imported.Module, imported.Name)
 		}
 		if wanted[imported.Module] == nil {
@@ -182,8 +182,8 @@ func unknownImport(module, name string) error {
 	return Failf(Instantiation, "the module imports %.100q from %.100q, which isolate does not provide", name, module)
 }
 
-// Provides reports whether guests can import from a module of this name.
-func Provides(module string) bool {
+// provides reports whether guests can import from a module of this name.
+func provides(module string) bool {
 	return module == wasiModule || module == "isolate" || module == "librefang" || module == "openfang"
 }
 

@@ -61,7 +61,7 @@ func (f *function) rewrite(r *reader, s signature) {
 	f.survey.take(&f.in, len(s.results))
 	work := f.survey.work(f.globals + len(f.refs))
 	if f.work += work; work > maxFunctionWork || f.work > maxModuleWork {
-		r.failf("a function is too complex to compile: it has too many variables for its blocks and calls")
+		r.failf("a function is too complex to compile: it has too many blocks for its variables and loops")
 	}
 	if !r.ok() {
 		return

@@ -124,6 +124,8 @@ func Parse(binary []byte) (*Module, error) {
 	switch {
 	case len(binary) > MaxSize:
 		return nil, fmt.Errorf("the module is larger than %d MiB", MaxSize>>20)
+	case bytes.HasPrefix(binary, []byte("(")), bytes.HasPrefix(binary, []byte(";;")):
+		return nil, errors.New("not a WebAssembly binary, but text\n  convert it with: wat2wasm")
 	case !bytes.HasPrefix(binary, []byte(header[:4])):
 		return nil, errors.New("not a WebAssembly binary")
 	case !bytes.HasPrefix(binary, []byte(header)):

@@ -7,17 +7,18 @@ type survey struct {
 	tabled []bool
 	// locals counts the distinct locals that are read.
 	locals int
-	// edges counts the branches, and calls the calls.
-	edges, calls int
+	// edges counts the branches.
+	edges, calls, loops int
 	// values counts the operands that calls and branches pass.
 	values int
 }
 
-// work estimates the compiler's steps beyond one for each instruction. It follows
-// each variable that is read through each block, and loads every global anew after
-// each call.
+// work estimates the compiler's steps, of about a microsecond, beyond those for each
+// instruction. It follows each variable and each loop through each block, and loads
+// every global anew after each call.
 func (s *survey) work(globals int) int {
-	return s.locals*(len(s.tabled)+s.edges) + (s.calls+1)*globals + s.values
+	blocks := len(s.tabled) + s.edges
+	return blocks*(s.locals+s.loops/8+blocks/256) + (s.calls+1)*globals + s.values
 }
 
 // take reads a function's instructions, and checks that its blocks nest.
@@ -39,6 +40,9 @@ func (s *survey) take(d *decoder, results int) {
 		}
 		switch index := d.instruction.index; d.op {
 		case opBlock, opLoop, opIf:
+			if d.op == opLoop {
+				s.loops++
+			}
 			values := 1
 			if d.blockType >= 0 {
 				values = m.types[d.blockType].values()
