@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -49,17 +50,10 @@ func (s Store) Create(c Config) (*Delta, *Overlay, error) {
 	for _, path := range c.Granted {
 		d.Lifted = append(d.Lifted, workspace.Name(path))
 	}
-	if err := os.MkdirAll(filepath.Join(string(s), c.ID), 0o700); err != nil {
+	if err := d.makeFolder(filepath.Join(string(s), c.ID)); err != nil {
 		return nil, nil, fmt.Errorf("make a folder for the sandbox's writes: %w\n  choose another with: XDG_STATE_HOME=DIR", err)
 	}
-	var err error
-	if d.dir, err = filepath.EvalSymlinks(filepath.Join(string(s), c.ID)); err != nil {
-		return nil, nil, err
-	}
-	var overlay *Overlay
-	if err = d.acquire(); err == nil {
-		overlay, err = d.furnish(c)
-	}
+	overlay, err := d.furnish(c)
 	if err != nil {
 		return nil, nil, errors.Join(err, d.Discard())
 	}
@@ -67,6 +61,21 @@ func (s Store) Create(c Config) (*Delta, *Overlay, error) {
 		awaitTick(d.Started)
 	}
 	return d, overlay, nil
+}
+
+// makeFolder tries again if a sweep takes the folder before it is locked.
+func (d *Delta) makeFolder(name string) (err error) {
+	for range 20 {
+		if err = os.MkdirAll(name, 0o700); err == nil {
+			if d.dir, err = filepath.EvalSymlinks(name); err == nil {
+				err = d.acquire()
+			}
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return err
 }
 
 func (d *Delta) furnish(c Config) (*Overlay, error) {
@@ -140,11 +149,11 @@ func (d *Delta) unfit(dir string) string {
 	if strings.HasPrefix(dir, d.Root()+"/") {
 		return "it is inside the workspace"
 	}
-	var fs unix.Statfs_t
-	if err := unix.Statfs(dir, &fs); err != nil {
+	var volume unix.Statfs_t
+	if err := unix.Statfs(dir, &volume); err != nil {
 		return err.Error()
 	}
-	switch uint32(fs.Type) {
+	switch uint32(volume.Type) {
 	case unix.OVERLAYFS_SUPER_MAGIC, unix.ECRYPTFS_SUPER_MAGIC:
 		return "it is on a stacked filesystem"
 	case unix.NFS_SUPER_MAGIC, unix.FUSE_SUPER_MAGIC, unix.V9FS_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, unix.CEPH_SUPER_MAGIC:

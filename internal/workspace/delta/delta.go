@@ -177,43 +177,43 @@ func (s Store) Discard(id string) error {
 	return d.Discard()
 }
 
+// acquire waits a moment for the lock, which a listing or a sweep may hold.
 func (d *Delta) acquire() error {
+	err := d.tryLock()
+	for try := 0; errors.Is(err, ErrInUse) && try < 250; try++ {
+		time.Sleep(2 * time.Millisecond)
+		err = d.tryLock()
+	}
+	if err != nil {
+		return fmt.Errorf("delta %s: %w", d.id, err)
+	}
+	return nil
+}
+
+func (d *Delta) tryLock() error {
 	lock, err := os.Open(d.dir)
 	if err != nil {
 		return err
 	}
-	// A listing or a sweep holds the lock for a moment.
-	for try := 0; ; try++ {
-		if err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
-			d.lock = lock
-			return nil
-		}
-		if !errors.Is(err, unix.EWOULDBLOCK) || try == 50 {
-			lock.Close()
-			if try == 50 {
-				err = ErrInUse
-			}
-			return fmt.Errorf("delta %s: %w", d.id, err)
-		}
-		time.Sleep(10 * time.Millisecond)
-	}
-}
-
-// tryLock takes the lock if it is free.
-func (d *Delta) tryLock() bool {
-	lock, err := os.Open(d.dir)
-	if err == nil && unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
+	var held, named unix.Stat_t
+	switch err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
+	case errors.Is(err, unix.EWOULDBLOCK):
+		err = ErrInUse
+	case err != nil:
+	case unix.Fstat(int(lock.Fd()), &held) != nil || unix.Stat(d.dir, &named) != nil || held.Ino != named.Ino:
+		err = fs.ErrNotExist // whoever had the lock removed the folder
+	default:
 		d.lock = lock
-		return true
+		return nil
 	}
 	lock.Close()
-	return false
+	return err
 }
 
 // InUse reports whether another holds the lock of a delta that [Store.Open] gave.
 func (d *Delta) InUse() bool {
 	defer d.Close()
-	return !d.tryLock()
+	return errors.Is(d.tryLock(), ErrInUse)
 }
 
 // Close releases the lock.
@@ -291,22 +291,17 @@ func removeAll(name string) error {
 	return nil
 }
 
-// beingCreated reports whether the folder is new and may not have its lock yet.
-func (d *Delta) beingCreated() bool {
-	if unix.Access(filepath.Join(d.dir, manifestFile), unix.F_OK) == nil {
-		return false
-	}
-	info, err := os.Stat(d.dir)
-	return err != nil || time.Since(info.ModTime()) < time.Minute
+func (d *Delta) has(file string) bool {
+	return unix.Access(filepath.Join(d.dir, file), unix.F_OK) == nil
 }
 
 // Sweep tidies up after launchers that crashed. It removes their masks, and their
-// deltas only if those hold nothing or were to be discarded.
+// deltas only if those are half made, hold nothing or were to be discarded.
 func (s Store) Sweep() error {
 	ids, err := s.IDs()
 	for _, id := range ids {
 		d := &Delta{id: id, dir: filepath.Join(string(s), id)}
-		if d.sealed() || d.beingCreated() || !d.tryLock() {
+		if d.sealed() && d.has(manifestFile) || d.tryLock() != nil {
 			continue
 		}
 		switch loadErr := d.load(); {

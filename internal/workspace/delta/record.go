@@ -76,9 +76,7 @@ type refusal struct {
 	Reason string         `json:"reason"`
 }
 
-func (d *Delta) sealed() bool {
-	return unix.Access(filepath.Join(d.dir, changesFile), unix.F_OK) == nil
-}
+func (d *Delta) sealed() bool { return d.has(changesFile) }
 
 // openUpper opens the upper layer, which may have lain in a shared folder.
 func (d *Delta) openUpper() (beneath.Dir, error) {
