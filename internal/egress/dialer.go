@@ -24,8 +24,6 @@ const (
 	// attemptDelay is the head start of each address over the next (RFC 8305).
 	attemptDelay = 250 * time.Millisecond
 	maxAttempts  = 8
-	// maxLookups bounds the threads that the C library's resolver can hold.
-	maxLookups = 64
 )
 
 // Host is what a [Dialer] uses of the machine. A nil field means the real thing.
@@ -44,7 +42,7 @@ type Dialer struct {
 	network  *policy.Network
 	host     Host
 	proxyFor func(*url.URL) (*url.URL, error)
-	lookups  chan struct{}
+	lookups  lookups
 }
 
 // NewDialer returns the dialer for a policy's network. Pass the zero Host outside
@@ -69,7 +67,10 @@ func NewDialer(n *policy.Network, host Host) *Dialer {
 		HTTPSProxy: proxySetting(cmp.Or(env("https_proxy"), env("HTTPS_PROXY"), all)),
 		NoProxy:    cmp.Or(env("no_proxy"), env("NO_PROXY")),
 	}
-	return &Dialer{network: n, host: host, proxyFor: proxies.ProxyFunc(), lookups: make(chan struct{}, maxLookups)}
+	return &Dialer{
+		network: n, host: host, proxyFor: proxies.ProxyFunc(),
+		lookups: lookups{places: make(chan struct{}, maxLookups), waiting: map[string]int{}},
+	}
 }
 
 func lookup(ctx context.Context, name string) ([]netip.Addr, error) {
@@ -180,7 +181,9 @@ func (d *Dialer) route(ctx context.Context, scheme, host string, port int) (rout
 		r.addrs = []netip.Addr{literal}
 	} else if pinned {
 		r.addrs = []netip.Addr{pin}
-	} else if r.addrs, err = d.resolve(ctx, host); err != nil && !byName {
+	} else if byName {
+		r.addrs, _ = d.resolve(ctx, host, optionalLookup) // the proxy may know the name
+	} else if r.addrs, err = d.resolve(ctx, host, dialTimeout); err != nil {
 		return r, err
 	}
 	if err := d.guard(host, port, r.addrs); err != nil {
@@ -192,34 +195,6 @@ func (d *Dialer) route(ctx context.Context, scheme, host string, port int) (rout
 		r.authority = HostPort(r.addrs[first].String(), port)
 	}
 	return r, nil
-}
-
-func (d *Dialer) resolve(ctx context.Context, name string) ([]netip.Addr, error) {
-	select {
-	case d.lookups <- struct{}{}:
-		defer func() { <-d.lookups }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	addrs, err := d.host.Lookup(ctx, name)
-	var failure *net.DNSError
-	switch {
-	case errors.As(err, &failure): // its text names the host's resolver
-		return nil, &net.DNSError{Name: name, Err: "it does not resolve", IsNotFound: failure.IsNotFound, IsTimeout: failure.IsTimeout}
-	case err != nil:
-		return nil, err
-	case len(addrs) == 0:
-		return nil, &net.DNSError{Name: name, Err: "it has no address", IsNotFound: true}
-	}
-	return withoutSynthesized(addrs), nil
-}
-
-// withoutSynthesized drops what DNS64 made from an IPv4 address in the same answer,
-// for which the guard would refuse the whole name.
-func withoutSynthesized(addrs []netip.Addr) []netip.Addr {
-	return slices.DeleteFunc(slices.Clone(addrs), func(a netip.Addr) bool {
-		return slices.ContainsFunc(within(a), func(inner netip.Addr) bool { return slices.Contains(addrs, inner) })
-	})
 }
 
 // guard refuses a host if any one of its addresses is out of bounds.

@@ -96,7 +96,7 @@ func (d *Dialer) reachProxy(ctx context.Context, u *url.URL) (net.Conn, error) {
 	addr, err := netip.ParseAddr(u.Hostname())
 	addrs := []netip.Addr{addr}
 	if err != nil {
-		if addrs, err = d.resolve(ctx, u.Hostname()); err != nil {
+		if addrs, err = d.resolve(ctx, u.Hostname(), dialTimeout); err != nil {
 			return nil, err
 		}
 	}
