@@ -25,12 +25,13 @@ func init() { scriptCommands["mock"] = mockCommand }
 // mock KIND NAME starts a server on the loopback and sets $NAME to its port. It adds
 // a line to $WORK/NAME.log for each connection and each request. The kinds are:
 //
-//	http   serves the files in $WORK/www
-//	tls    the same, for *.mock.test; its certificate is ca.pem
-//	ssh    speaks first, and no more
-//	count  says how many bytes it got, once the client has ended its direction
-//	proxy  answers a plain request itself, and tunnels to the port on the loopback
-//	free   is a port where nothing listens
+//	http      serves the files in $WORK/www
+//	tls       the same, for *.mock.test; its certificate is ca.pem
+//	ssh       speaks first, and no more
+//	count     says how many bytes it got, once the client has ended its direction
+//	proxy     answers a plain request itself, and tunnels to the port on the loopback
+//	tlsproxy  the same over TLS, for 127.0.0.1; its certificate is ca.pem
+//	free      is a port where nothing listens
 func mockCommand(ts *testscript.TestScript, negated bool, args []string) {
 	if negated || len(args) != 2 {
 		ts.Fatalf("usage: mock KIND NAME")
@@ -64,6 +65,9 @@ func mockCommand(ts *testscript.TestScript, negated bool, args []string) {
 			n, err := io.Copy(io.Discard, c)
 			fmt.Fprintln(io.MultiWriter(file, c), "got", n, err)
 		})
+	case "tlsproxy":
+		l = tls.NewListener(l, &tls.Config{Certificates: []tls.Certificate{newCertificate(ts)}})
+		fallthrough
 	case "proxy":
 		go serveEach(l, func(c net.Conn) { serveProxy(c, file) })
 	case "free":
@@ -117,10 +121,11 @@ func serveProxy(c net.Conn, log io.Writer) {
 		}
 		fmt.Fprint(c, "HTTP/1.1 200 OK\r\n\r\n")
 		go func() {
-			defer server.Close()
 			_, _ = io.Copy(server, from)
+			_ = server.(*net.TCPConn).CloseWrite()
 		}()
 		_, _ = io.Copy(c, server)
+		server.Close()
 		return
 	}
 }
@@ -129,7 +134,8 @@ func newCertificate(ts *testscript.TestScript) tls.Certificate {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	ts.Check(err)
 	template := &x509.Certificate{
-		DNSNames: []string{"*.mock.test"}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+		DNSNames: []string{"*.mock.test"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}
 	template.Subject.CommonName = "mock"

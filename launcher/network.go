@@ -76,7 +76,7 @@ func (s *Sandbox) planNetwork() error {
 	go func() {
 		defer close(supply.ready)
 		if anchor, serveErr = supply.receive(); serveErr == nil {
-			serveErr = serveSockets(g, spec, supply)
+			serveErr = serveSockets(g, n.Hosts(), spec, supply)
 		}
 		if serveErr != nil {
 			supply.close() // fail closed: PID 1 cannot finish, or nothing answers
@@ -148,7 +148,7 @@ func (s *Sandbox) pointAtGateway() {
 
 // serveSockets hands PID 1's sockets to the gateway, in the order of
 // [nsinit.Network].
-func serveSockets(g *gateway.Gateway, spec *nsinit.Network, supply *socketSupply) error {
+func serveSockets(g *gateway.Gateway, hosts []string, spec *nsinit.Network, supply *socketSupply) error {
 	for _, port := range spec.HostPorts {
 		for range 2 {
 			socket, err := supply.receive()
@@ -173,6 +173,6 @@ func serveSockets(g *gateway.Gateway, spec *nsinit.Network, supply *socketSupply
 			return err
 		}
 	}
-	g.Route(sockets[0], sockets[1], sockets[2:])
+	g.Route(hosts, sockets[0], sockets[1], sockets[2:])
 	return nil
 }

@@ -64,9 +64,11 @@ func New(dialer *egress.Dialer, events Events) *Gateway {
 }
 
 // Route serves the sockets of the namespace that the sandbox's traffic is routed
-// to, as nsinit.Network describes them, and takes them over.
-func (g *Gateway) Route(packets, dns *os.File, listeners []*os.File) {
-	r := &router{Gateway: g, packets: packets, spare: listeners, listening: map[uint16]bool{}, pending: map[flow]*handshake{}}
+// to, as nsinit.Network describes them, and takes them over. There must be
+// [ListenersFor] hosts listeners.
+func (g *Gateway) Route(hosts []string, packets, dns *os.File, listeners []*os.File) {
+	r := &router{Gateway: g, packets: packets, spare: listeners, listening: map[int]bool{}, pending: map[flow]*handshake{}}
+	r.promised, _ = listedPorts(hosts)
 	context.AfterFunc(g.serving, func() { packets.Close() })
 	g.listeners.Go(r.run)
 	context.AfterFunc(g.serving, func() { dns.Close() })
@@ -78,10 +80,12 @@ func (g *Gateway) Route(packets, dns *os.File, listeners []*os.File) {
 func (g *Gateway) Close() {
 	g.stopServing()
 	timer := time.AfterFunc(drainTime, g.stopRelaying)
-	defer timer.Stop()
 	g.listeners.Wait()
 	g.stopAccepting()
 	g.tasks.Wait()
+	if !timer.Stop() {
+		g.log.Failed("a connection was reset: its peer had not taken all that was sent " + drainTime.String() + " after the sandbox ended")
+	}
 	g.stopRelaying()
 	g.pool.Close()
 }
@@ -140,11 +144,15 @@ func listener(socket *os.File) (*net.TCPListener, error) {
 	return l.(*net.TCPListener), nil
 }
 
-// own closes conn when the gateway does, or when the result is called.
+// own closes conn when the result is called, or resets it if the gateway gives up
+// on it first.
 func (g *Gateway) own(conn net.Conn) (release func()) {
-	stop := context.AfterFunc(g.relaying, func() { conn.Close() })
+	stop := context.AfterFunc(g.relaying, func() { abort(conn) })
 	return func() {
-		stop()
-		conn.Close()
+		if stop(); g.relaying.Err() != nil {
+			abort(conn)
+		} else {
+			conn.Close()
+		}
 	}
 }

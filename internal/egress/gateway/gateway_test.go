@@ -223,6 +223,27 @@ func TestAResetIsNotPassedOnAsAnEnd(t *testing.T) {
 	}
 }
 
+func TestAnUploadThatCloseCutsShortIsNotPassedOnAsWhole(t *testing.T) {
+	arrived, closed, result := make(chan struct{}), make(chan struct{}), make(chan error)
+	b := newBench(t, func(c net.Conn) {
+		_, _ = c.Read(make([]byte, 1))
+		close(arrived)
+		<-closed
+		_, err := io.Copy(io.Discard, c)
+		result <- err
+	})
+	client := b.proxyClient(t)
+	fmt.Fprint(client, "CONNECT a.test:443 HTTP/1.1\r\n\r\n")
+	go func() { _, _ = client.Write(make([]byte, 64<<20)) }() // more than the sockets hold
+	<-arrived
+	b.Close()
+	close(closed)
+	if err := <-result; err == nil {
+		t.Error("the server saw a clean end")
+	}
+	b.want(t, "lookup a.test", "reached a.test", "failed")
+}
+
 func FuzzAnswer(f *testing.F) {
 	f.Add(query("a.test.", dnsmessage.TypeA))
 	f.Add(query("_a._b.", dnsmessage.TypeSRV))

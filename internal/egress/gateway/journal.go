@@ -18,7 +18,7 @@ import (
 type Events struct {
 	Violated  func(report.Violation)
 	Connected func(report.Connection)
-	// Failed gets why an allowed host could not be reached, where the client cannot
+	// Failed gets what went wrong with an allowed connection, where the client cannot
 	// be told.
 	Failed func(text string)
 }
@@ -76,6 +76,10 @@ func (j *journal) overLimit(category, format string, limit int) {
 	j.Violated(report.Violation{Kind: report.KindResource, Category: category, Target: "network", Detail: fmt.Sprintf(format, limit)})
 }
 
+func (j *journal) outOfPorts() {
+	j.overLimit("ports", "a connection was refused: beyond %d ports that the allowlist does not name, list the port or use $HTTPS_PROXY", forAnyPort)
+}
+
 // dialed records how a dial ended.
 func (j *journal) dialed(host string, port int, err error) {
 	var denial *egress.Denial
@@ -84,6 +88,8 @@ func (j *journal) dialed(host string, port int, err error) {
 		j.reached(host, port)
 	case errors.As(err, &denial):
 		j.denied(denial)
+	case errors.Is(err, errNoListener):
+		j.outOfPorts()
 	case errors.Is(err, context.Canceled):
 	case errors.Is(err, unix.ECONNREFUSED) && !errors.Is(err, egress.ErrProxy): // just what the client sees
 	default:

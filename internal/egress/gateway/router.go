@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"errors"
 	"net"
 	"os"
 	"sync"
@@ -21,9 +20,11 @@ type router struct {
 	packets *os.File
 
 	mu sync.Mutex
-	// spare are the sockets that no port has taken yet.
+	// spare are the sockets that no port has taken yet, and promised the ports that
+	// one of them is kept for.
 	spare     []*os.File
-	listening map[uint16]bool
+	promised  []int
+	listening map[int]bool
 	pending   map[flow]*handshake
 }
 
@@ -105,6 +106,15 @@ func (r *router) arrived(s syn) {
 }
 
 func (r *router) connect(s syn, h *handshake, host string, port int) {
+	// Asked before the dial too, so that the server sees nothing of a refused client.
+	r.mu.Lock()
+	room := r.hasRoom(port)
+	r.mu.Unlock()
+	if !room {
+		r.log.outOfPorts()
+		r.refuse(s)
+		return
+	}
 	server, err := r.dial(host, port, port == 80)
 	if err != nil {
 		r.refuse(s)
@@ -126,7 +136,7 @@ func (r *router) refuse(s syn) {
 // admit lets the handshake go on, and returns its connection, or nil.
 func (r *router) admit(s syn, h *handshake) net.Conn {
 	r.mu.Lock()
-	err := r.listen(s.to.Port())
+	err := r.listen(int(s.to.Port()))
 	h.admitted = err == nil
 	r.mu.Unlock()
 	if err != nil {
@@ -152,38 +162,6 @@ func (r *router) admit(s syn, h *handshake) net.Conn {
 	return nil
 }
 
-// listen makes sure that a port has a listener. The lock must be held.
-func (r *router) listen(port uint16) error {
-	if r.listening[port] {
-		return nil
-	}
-	if r.serving.Err() != nil {
-		return r.serving.Err()
-	}
-	kept := 0
-	for _, service := range [...]uint16{dnsPort, ProxyPort} {
-		if service != port && !r.listening[service] {
-			kept++
-		}
-	}
-	if len(r.spare) <= kept {
-		return errors.New("too many different ports were used; more can be reached through $HTTPS_PROXY")
-	}
-	socket := r.spare[0]
-	r.spare = r.spare[1:]
-	defer socket.Close()
-	fd := int(socket.Fd())
-	if err := errors.Join(unix.Bind(fd, &unix.SockaddrInet4{Port: int(port)}), unix.Listen(fd, maxConnections)); err != nil {
-		return err
-	}
-	l, err := listener(socket)
-	if err == nil {
-		r.listening[port] = true
-		r.accept(l, r.accepted)
-	}
-	return err
-}
-
 func (r *router) accepted(conn net.Conn) {
 	from, _ := conn.RemoteAddr().(*net.TCPAddr)
 	to, _ := conn.LocalAddr().(*net.TCPAddr)
@@ -196,22 +174,4 @@ func (r *router) accepted(conn net.Conn) {
 	} else {
 		abort(conn)
 	}
-}
-
-// ListenersFor returns how many listeners [Gateway.Route] needs for an allowlist in
-// its canonical spelling. They must be made in advance, one for each port.
-func ListenersFor(hosts []string) int {
-	const forAnyPort = 100
-	ports := map[string]bool{"80": true, "443": true}
-	for _, entry := range hosts {
-		if _, port, err := net.SplitHostPort(entry); err == nil {
-			ports[port] = true
-		} else if entry == "*" {
-			ports["*"] = true
-		}
-	}
-	if ports["*"] {
-		return len(ports) + 2 + forAnyPort
-	}
-	return len(ports) + 2
 }
