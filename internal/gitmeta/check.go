@@ -31,7 +31,9 @@ func (f Finding) Violation() report.Violation {
 // check is one pass over what commands have left.
 type check struct {
 	facts
-	start int64
+	// start is when the survey began, and now when this check did. Unless it is 0,
+	// end is when the sandbox of a killed launcher was gone.
+	start, end, now int64
 	// visited says of each folder whether its check was strict.
 	visited  map[string]bool
 	findings []Finding
@@ -39,10 +41,10 @@ type check struct {
 
 // Check moves aside whatever has appeared since the survey that git on the host
 // would run. It can be called again and again, but not concurrently.
-func (g *Guard) Check() []Finding { return g.check() }
+func (g *Guard) Check() []Finding { return g.check(0) }
 
-func (f facts) check() []Finding {
-	c := &check{facts: f, visited: make(map[string]bool)}
+func (f facts) check(end int64) []Finding {
+	c := &check{facts: f, end: end, now: fileClock(), visited: make(map[string]bool)}
 	c.start, _ = strconv.ParseInt(f.get(factStart, ""), 10, 64)
 	for _, path := range f.paths(factAbsent) {
 		c.stillAbsent(path, f.get(factAbsent, path))
@@ -94,6 +96,7 @@ func (c *check) stillAbsent(path, missing string) {
 // stillInPlace looks at a path whose mount may be gone: the kernel drops a mount
 // when the host replaces the file beneath it, as `git config` does.
 func (c *check) stillInPlace(path string) {
+	c.unlock(filepath.Dir(path))
 	st, ok := lstat(path)
 	inode := fmt.Sprint(st.Ino)
 	switch {
@@ -121,6 +124,7 @@ func (c *check) tree(tree string, strict bool) {
 	if !ok {
 		return
 	}
+	strict = strict && !c.wasNested(r.dir)
 	if c.gitFolder(r.dir, strict); !c.has(factTree, tree) {
 		c.newTree(r, strict)
 	}
@@ -220,9 +224,11 @@ func (c *check) hooks(dir string, suspect func(string) bool) {
 		}
 		return
 	}
+	// Renaming a folder leaves the times of its files as they were.
+	movedIn := c.changed(dir) && !c.wasNested(dir)
 	for _, e := range c.list(dir) {
 		// No hook has a dot in its name: those are samples, or were moved aside.
-		if path := dir + "/" + e.Name(); !strings.Contains(e.Name(), ".") && !e.IsDir() && suspect(path) {
+		if path := dir + "/" + e.Name(); !strings.Contains(e.Name(), ".") && !e.IsDir() && (movedIn || suspect(path)) {
 			c.moveAside(path, "git would run it", "")
 		}
 	}
@@ -282,16 +288,25 @@ func (c *check) moveAside(path, why, replacement string) {
 	if !c.writable(filepath.Dir(path)) || c.lifted(path) {
 		return
 	}
-	f := Finding{Path: path}
+	f, what := Finding{Path: path}, "was written"
+	switch st, _ := lstat(path); {
+	case st.Ctim.Nano() < c.start:
+		what = "came into git's reach"
+	case c.end != 0 && c.end < st.Ctim.Nano() && st.Ctim.Nano() < c.now:
+		f.Detail = fmt.Sprintf("%s has changed since a run here was killed, and %s; it is left as it is", path, why)
+		f.Hint = "unless that was you, read it before your next git command"
+		c.findings = append(c.findings, f)
+		return
+	}
 	switch aside, err := setAside(path, replacement); {
 	case errors.Is(err, fs.ErrNotExist):
 		return // another sandbox's check was first
 	case err != nil:
-		f.Detail = fmt.Sprintf("%s was written during the run, and %s; moving it aside failed: %v", path, why, err)
+		f.Detail = fmt.Sprintf("%s %s during the run, and %s; moving it aside failed: %v", path, what, why, err)
 		f.Hint = "remove it before your next git command"
 	default:
-		f.Detail = fmt.Sprintf("%s was written during the run, and %s; it is now %s", path, why, aside)
-		f.Hint = "if you want it, read it and move it back"
+		f.Detail = fmt.Sprintf("%s %s during the run, and %s; it is now %s", path, what, why, aside)
+		f.Hint = "if it is yours or you want it, read it and move it back"
 	}
 	c.findings = append(c.findings, f)
 }

@@ -26,6 +26,8 @@ const (
 	factConfig     factKind = "config"      // a config file; digests of the settings that are not inert
 	factRelative   factKind = "relative"    // a hooks folder or program in any work tree; "user" if the user's config names it
 	factAutorun    factKind = "autorun"     // a file that other programs run; its digest
+	factNested     factKind = "nested"      // the identity of a git or hooks folder of the user's that is not protected
+	factSteps      factKind = "steps"       // a git folder; digests of the exec lines of its rebase
 )
 
 type factKey struct {

@@ -86,6 +86,14 @@ func lstat(path string) (st unix.Stat_t, ok bool) {
 	return st, ok
 }
 
+// fileClock returns the time that a file changed now would get, which lags behind
+// the exact one.
+func fileClock() int64 {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // at worst, every file counts as changed
+	return now.Nano()
+}
+
 func exists(path string) bool {
 	_, ok := lstat(path)
 	return ok

@@ -17,6 +17,8 @@ const (
 	modeType    = 0o170000
 	// maxIndexPath is far above PATH_MAX, and bounds what a forged index can allocate.
 	maxIndexPath = 32 << 10
+	// maxIndexSize has room for ten million files, and bounds the time that a sparse file can take.
+	maxIndexSize = 2 << 30
 )
 
 var errIndex = errors.New("not a git index of version 2, 3 or 4")
@@ -78,7 +80,7 @@ func readIndexFile(file string, hashSize int, visit func([]byte, uint32)) (share
 	}
 	defer f.Close()
 	in := bufio.NewReaderSize(f, int(min(size, 2*maxIndexPath)))
-	if err := readEntries(in, hashSize, visit); err != nil {
+	if size > maxIndexSize || readEntries(in, hashSize, visit) != nil {
 		return "", fmt.Errorf("%s: %w", file, errIndex)
 	}
 	for {

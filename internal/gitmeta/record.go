@@ -16,6 +16,10 @@ import (
 // A record is a survey on disk, locked for as long as its sandbox lives. One that
 // is not locked belongs to a launcher that was killed before it could check.
 
+// A live sandbox touches its record at every pulse. What changes more than a grace
+// after the last one is not that sandbox's work, and so may well be the user's.
+const pulse, grace = 5 * time.Second, time.Minute
+
 // Record stores g in dir until the returned function is called.
 func (g *Guard) Record(dir string) (remove func(), err error) {
 	// What another sandbox has planted but not yet been checked for is not the user's.
@@ -39,7 +43,10 @@ func (g *Guard) Record(dir string) (remove func(), err error) {
 		return nil, fmt.Errorf("%s: %w", dir, err)
 	}
 	f := os.NewFile(uintptr(fd), path)
+	closed := make(chan struct{})
+	go keepTouching(path, closed)
 	remove = func() {
+		close(closed)
 		_ = unix.Unlink(path) // if it stays, the next run checks once more
 		f.Close()
 	}
@@ -51,6 +58,19 @@ func (g *Guard) Record(dir string) (remove func(), err error) {
 		return nil, err
 	}
 	return remove, nil
+}
+
+func keepTouching(path string, closed <-chan struct{}) {
+	ticker := time.NewTicker(pulse)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-closed:
+			return
+		case now := <-ticker.C:
+			_ = os.Chtimes(path, now, now) // then later files are reported, but not moved
+		}
+	}
 }
 
 // AnyRoot stands for every workspace.
@@ -85,7 +105,7 @@ func recoverRecord(path string) ([]Finding, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
-		findings = survey.check()
+		findings = survey.check(st.Mtim.Nano() + int64(grace))
 	}
 	return findings, os.Remove(path)
 }

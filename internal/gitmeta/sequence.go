@@ -8,9 +8,24 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const todo, strategy, options = "/rebase-merge/git-rebase-todo", "/rebase-merge/strategy", "/sequencer/opts"
+
+// surveySteps notes the exec lines of a rebase that the user has under way.
+func (g *Guard) surveySteps(dir string) {
+	text, _ := readText(dir + todo)
+	var digests []string
+	for line := range strings.Lines(text) {
+		if step := strings.TrimSpace(line); isExec(step) {
+			digests = append(digests, digest(step))
+		}
+	}
+	if len(digests) > 0 {
+		g.set(factSteps, dir, strings.Join(digests, " "))
+	}
+}
+
 // sequence looks at what `git rebase --continue` and its kin would run.
 func (c *check) sequence(dir string) {
-	const todo, strategy, options = "/rebase-merge/git-rebase-todo", "/rebase-merge/strategy", "/sequencer/opts"
 	for _, name := range [...]string{todo, strategy, options} {
 		path, folder := dir+name, filepath.Dir(dir+name)
 		st, ok := lstat(folder)
@@ -27,7 +42,7 @@ func (c *check) sequence(dir string) {
 		}
 		switch name {
 		case todo:
-			if rest := withoutExec(text); rest != text {
+			if rest := withoutNewExec(text, strings.Fields(c.get(factSteps, dir))); rest != text {
 				c.moveAside(path, "`git rebase --continue` would run its exec lines", rest+"\n")
 			}
 		case strategy:
@@ -46,10 +61,12 @@ func builtInStrategy(name string) bool {
 	return slices.Contains([]string{"", "ort", "recursive", "resolve", "octopus", "ours", "subtree"}, name)
 }
 
-func withoutExec(todo string) string {
+func isExec(step string) bool { return strings.HasPrefix(step, "x") || strings.HasPrefix(step, "exec") }
+
+func withoutNewExec(steps string, known []string) string {
 	var kept strings.Builder
-	for line := range strings.Lines(todo) {
-		if step := strings.TrimSpace(line); !strings.HasPrefix(step, "x") && !strings.HasPrefix(step, "exec") {
+	for line := range strings.Lines(steps) {
+		if step := strings.TrimSpace(line); !isExec(step) || slices.Contains(known, digest(step)) {
 			kept.WriteString(line)
 		}
 	}

@@ -57,10 +57,7 @@ type Redacted struct{ Path, Text string }
 // Survey finds what git on the host would run or obey in the scope.
 func Survey(scope Scope) *Guard {
 	g := &Guard{facts: make(facts), user: user{scope.Environ}, memos: scope.Memos, configs: make(map[string][]entry)}
-	// Files get their times from this clock, which lags behind the exact one.
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // at worst, every file counts as changed
-	g.set(factStart, "", fmt.Sprint(now.Nano()))
+	g.set(factStart, "", fmt.Sprint(fileClock()))
 	for _, dir := range scope.Writable {
 		g.set(factWritable, dir, "")
 	}
@@ -84,6 +81,7 @@ func Survey(scope Scope) *Guard {
 			g.surveyRepo(r)
 		}
 		g.surveyAutorun(scope.Root)
+		g.surveyNested(scope.Root)
 		if looksLikeGitFolder(scope.Root) && !exists(scope.Root+"/.git") {
 			g.surveyRepo(repoAt(scope.Root, ""))
 		}
@@ -132,6 +130,7 @@ func (g *Guard) surveyRepo(r repo) {
 		return
 	}
 	g.set(factGitFolder, r.dir, "")
+	g.surveySteps(r.dir)
 	if g.protect(r.dir + "/commondir"); r.isLinked() {
 		g.protect(r.dir + "/gitdir")
 	}
@@ -278,7 +277,7 @@ func (g *Guard) guardConfig(file string, depth int) []entry {
 	if path != "" && !g.lifted(path) {
 		// What follows a syntax error is unread, and could hold anything.
 		if clean, changed := withoutSecrets(entries); changed || err != nil || commentsHoldLogin(text) {
-			g.Redacted = append(g.Redacted, Redacted{path, formatConfig("isolate has left out the credentials.", clean)})
+			g.redact(path, formatConfig("isolate has left out the credentials.", clean))
 		}
 		if g.writable(path) {
 			g.set(factConfig, path, riskyDigests(entries))
@@ -292,6 +291,16 @@ func (g *Guard) guardConfig(file string, depth int) []entry {
 	}
 	g.configs[file] = all
 	return all
+}
+
+// redact also covers the file's earlier versions that a check has moved aside.
+func (g *Guard) redact(path, text string) {
+	g.Redacted = append(g.Redacted, Redacted{path, text})
+	for _, e := range list(filepath.Dir(path)) {
+		if old := filepath.Join(filepath.Dir(path), e.Name()); strings.HasPrefix(old, path+asideMark) && e.Type().IsRegular() {
+			g.Redacted = append(g.Redacted, Redacted{old, text})
+		}
+	}
 }
 
 // commentsHoldLogin finds a remote that was commented out with its token.
@@ -332,9 +341,6 @@ func (g *Guard) protectHooks(dir string) {
 // protect returns the path without symlinks, or "" if nothing is there.
 func (g *Guard) protect(path string) string {
 	r, err := hostpath.Resolve(path)
-	if err != nil {
-		return ""
-	}
 	reached := g.writable(r.Path)
 	for _, link := range r.Links {
 		if g.writable(link.Path) && !g.lifted(r.Path) {
@@ -343,6 +349,10 @@ func (g *Guard) protect(path string) string {
 	}
 	switch {
 	case !reached:
+	case err != nil:
+		// A command could open the locked folder or mend the loop. Mounting it fails,
+		// which stops the run.
+		g.Protected = append(g.Protected, path)
 	case g.has(factLifted, r.Path):
 		g.Freed = append(g.Freed, r.Path)
 	case g.has(factInode, r.Path) && len(r.Links) == 0, g.has(factAbsent, r.Path):
@@ -354,7 +364,7 @@ func (g *Guard) protect(path string) string {
 			g.set(factInode, r.Path, fmt.Sprint(st.Ino))
 		}
 	}
-	if r.Missing != "" {
+	if err != nil || r.Missing != "" {
 		return ""
 	}
 	return r.Path

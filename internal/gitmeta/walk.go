@@ -2,11 +2,13 @@ package gitmeta
 
 import (
 	"io/fs"
+	"path/filepath"
 	"time"
 )
 
 // walk looks for repositories that no index names. It enters each changed folder
-// that it sees, and the others, nearest first, until the deadline.
+// that it sees and each that holds a .git, and the others, nearest first, until the
+// deadline.
 func (c *check) walk(root string, deadline time.Time) {
 	for changed, unchanged := []string{root}, []string(nil); ; {
 		var dir string
@@ -25,7 +27,7 @@ func (c *check) walk(root string, deadline time.Time) {
 		for _, e := range entries {
 			switch path := dir + "/" + e.Name(); {
 			case !e.IsDir() || e.Name() == ".git":
-			case c.changed(path):
+			case c.changed(path), exists(path + "/.git"):
 				changed = append(changed, path)
 			default:
 				unchanged = append(unchanged, path)
@@ -39,7 +41,8 @@ func (c *check) folder(dir string, entries []fs.DirEntry) (bare bool) {
 	for _, e := range entries {
 		switch path := dir + "/" + e.Name(); e.Name() {
 		case ".git":
-			c.tree(dir, false)
+			// The survey has seen all that were this near the top.
+			c.tree(dir, dir == c.root() || filepath.Dir(dir) == c.root())
 		case ".envrc":
 			if stamp := stampOf(path); dir != c.root() && c.changed(path) && c.get(factAutorun, path) != stamp {
 				c.set(factAutorun, path, stamp)
