@@ -32,21 +32,22 @@ func withoutComment(value string) string {
 	return strings.TrimSpace(value)
 }
 
-// keepBlocks keeps the lines that start with one of the keys, and the indented
-// lines or list items that follow each. It also keeps [headers].
+// keepBlocks keeps the lines that start with one of the keys, and the list items
+// or further indented lines that follow each. It also keeps [headers].
 func keepBlocks(text string, keys ...string) string {
 	var out strings.Builder
-	keep, kept := false, false
+	keep, kept, keyDepth := false, false, len(text)
 	for line := range strings.Lines(text) {
-		content := withoutComment(line)
+		content, depth := withoutComment(line), len(line)-len(strings.TrimLeft(line, " \t"))
 		switch {
 		case content == "" || content[0] == '#' || content[0] == ';':
 			continue
-		case line[0] == '[':
+		case depth <= keyDepth && content[0] == '[':
 			out.WriteString(content + "\n")
-			keep = false
+			keep, keyDepth = false, len(text)
 			continue
-		case !strings.ContainsRune(" \t-", rune(line[0])):
+		case depth <= keyDepth && content[0] != '-':
+			keyDepth = depth
 			key := content[:max(0, strings.IndexAny(content, "=:"))]
 			keep = slices.Contains(keys, strings.ReplaceAll(strings.TrimSpace(key), "_", "-"))
 		}

@@ -74,6 +74,7 @@ func TestSettingsKeepRegistriesOnly(t *testing.T) {
 	}{
 		{publicNpmrc, "registry=https://a.test/ # MADEUP\n_auth=MADEUP\n//a.test/:_password=MADEUP"},
 		{publicPipConfig, "[global]\nproxy = MADEUP\nextra_index_url =\n  https://u:MADEUP@a.test/\nclient-cert =\n  MADEUP"},
+		{publicPipConfig, "[global]\n  index-url = https://a.test/\n  proxy = MADEUP\n[install]\n    cert =\n      index-url = MADEUP"},
 		{publicYarnrc, "npmAuthToken: MADEUP\nnpmRegistryServer: \"https://a.test/\"\nnpmScopes:\n  x:\n    npmAuthToken: MADEUP"},
 		{publicCondarc, "channels:\n- https://a.test/t/MADEUP/x\nproxy_servers:\n  http: MADEUP"},
 		{publicTOML(uvKeys), "publish-token = 'MADEUP'\n[[index]]\nurl = 'https://MADEUP@a.test/'"},
