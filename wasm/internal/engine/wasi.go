@@ -68,9 +68,10 @@ func (in *instance) wasiFunctions(ctx context.Context) (map[string]hostFunction,
 // system returns the guest's arguments, variables, streams, clocks and files.
 func (in *instance) system(ctx context.Context) wazero.ModuleConfig {
 	args, stdout := in.job.Args, in.Stdout
-	if in.kind == invocation {
+	switch in.kind {
+	case invocation:
 		args = args[:1]
-	} else if in.kind == skill {
+	case skill:
 		stdout = in.Stderr // stdout is for the result alone
 	}
 	texts := make([]string, len(args))

@@ -216,11 +216,12 @@ func (g *Guard) locate(given string, a access) (string, error) {
 		}
 	}
 	path := g.Real(filepath.Clean(strings.Join(parts, "/")))
-	if !g.grants(a, path) {
+	switch {
+	case !g.grants(a, path):
 		return "", deny(ByPolicy, given)
-	} else if climbs {
+	case climbs:
 		return "", deny(Traversal, given)
-	} else if g.offLimits(a, path) {
+	case g.offLimits(a, path):
 		return "", deny(OffLimits, given)
 	}
 

@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -124,6 +126,14 @@ func (s *specSide) tally() (sum uint64) {
 // TestSpec holds rewritten modules to the specification's results, and their fuel
 // to that of [tallied].
 func TestSpec(t *testing.T) {
+	// Under the race detector, compiling 1,600 modules takes minutes and shows nothing.
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		out, err := exec.Command("go", "test", "-race=false", "-count=1", "-v", "-run", "^TestSpec$").CombinedOutput()
+		if err != nil || !strings.Contains(string(out), "--- PASS: TestSpec/simd_lane.json") {
+			t.Fatalf("%v\n%s", err, out)
+		}
+		return
+	}
 	folder := specFolder(t)
 	scripts, _ := filepath.Glob(filepath.Join(folder, "v2/testdata/*.json"))
 	if len(scripts) < 140 {
