@@ -57,6 +57,9 @@ func (b *broker) Call(ctx context.Context, request engine.Request) (reply engine
 
 // Denied takes a worker's word only for what was asked, and of what kind.
 func (b *broker) Denied(d *files.Denial) {
+	if len(d.Request.Value) > maxTarget {
+		d = &files.Denial{Request: policy.Capability{Kind: d.Request.Kind, Value: d.Request.Value[:maxTarget+1]}, Reason: d.Reason}
+	}
 	if kind := d.Request.Kind; kind == policy.FileRead || kind == policy.FileWrite || kind == policy.EnvRead {
 		b.violated(violation(d.Verdict(b.policy)))
 	}
@@ -124,7 +127,7 @@ func (b *broker) openValues(params *engine.Params, kind policy.Kind, key string)
 }
 
 func (b *broker) getValue(params *engine.Params) (json.RawMessage, error) {
-	key := params.Text("key")
+	key := params.Name("key")
 	if err := b.openValues(params, policy.MemoryRead, key); err != nil {
 		return nil, err
 	}
@@ -132,7 +135,7 @@ func (b *broker) getValue(params *engine.Params) (json.RawMessage, error) {
 }
 
 func (b *broker) setValue(params *engine.Params) error {
-	key, value := params.Text("key"), params.Value("value")
+	key, value := params.Name("key"), params.Value("value")
 	if err := b.openValues(params, policy.MemoryWrite, key); err != nil {
 		return err
 	}
@@ -149,7 +152,7 @@ type execution struct {
 }
 
 func (b *broker) execute(ctx context.Context, params *engine.Params) (*execution, error) {
-	program := params.Text("command")
+	program := params.Name("command")
 	var args []string
 	params.Optional("args", &args)
 	if err := b.require(params, policy.ShellExec, program); err != nil {

@@ -126,7 +126,7 @@ func (b *broker) find(target string) *child {
 }
 
 func (b *broker) send(ctx context.Context, params *engine.Params, fuel int64, reply *engine.Reply) (json.RawMessage, error) {
-	target, message := params.Text("target"), params.Value("message")
+	target, message := params.Name("target"), params.Value("message")
 	c := b.find(target)
 	if c != nil {
 		target = c.Name // an id cannot be granted ahead of time

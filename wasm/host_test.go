@@ -52,6 +52,7 @@ func TestRequests(t *testing.T) {
 		b.ask("", `{"error":"Unknown host method: fly"}`, request("fly"))
 		b.ask("", `{"error":"Missing 'path' parameter"}`, `{"method":"fs_read"}`)
 		b.ask("", `{"error":"Invalid 'key' parameter"}`, request("kv_get", "key", 1))
+		b.ask("", `{"error":"Invalid 'key' parameter: it is longer`, request("kv_get", "key", strings.Repeat("k", 1025)))
 		b.ask("", denied+"EnvRead(WASM_TEST)", request("env_read", "name", "WASM_TEST"))
 		b.ask("", denied+"EnvRead(PATH)", request("env_read", "name", "PATH"))
 		b.ask("EnvRead(WASM_*)", `{"ok":"seen"}`, request("env_read", "name", "WASM_TEST"))

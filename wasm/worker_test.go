@@ -3,6 +3,7 @@ package wasm
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -61,7 +62,10 @@ func TestTheBrokerJudgesAgain(t *testing.T) {
 			replies <- string(body)
 		}
 		for i := range 2 * maxEvents {
-			path := "/" + strings.Repeat("x", 10*i)
+			path := fmt.Sprint("/", i)
+			if i == 0 {
+				path += strings.Repeat("x", 100*maxTarget)
+			}
 			_ = c.Send(guest.Message{Denied: &files.Denial{Request: policy.Capability{Kind: policy.FileRead, Value: path}}}, nil)
 		}
 	})
@@ -70,7 +74,7 @@ func TestTheBrokerJudgesAgain(t *testing.T) {
 			t.Error(reply)
 		}
 	}
-	if n := len(s.broker.violations); n > maxEvents+1 || n < 100 {
+	if n := len(s.broker.violations); n != maxEvents+1 {
 		t.Errorf("%d violations", n)
 	}
 	for _, v := range s.broker.violations {

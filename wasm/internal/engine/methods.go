@@ -17,6 +17,9 @@ import (
 // DeniedPrefix starts the reply to a request that the policy refuses.
 const DeniedPrefix = "Capability denied: "
 
+// MaxName is the length of the longest key, or name of a variable, program or child.
+const MaxName = 1024
+
 // Refusal is an error that the guest is told word for word.
 type Refusal string
 
@@ -89,6 +92,15 @@ func (p *Params) Text(name string) (text string) {
 	}
 	p.Value(name)
 	p.Optional(name, &text)
+	return text
+}
+
+// Name returns a string that the policy will judge, which takes time by its length.
+func (p *Params) Name(name string) string {
+	text := p.Text(name)
+	if len(text) > MaxName && p.Err == nil {
+		p.Err = Refusal(fmt.Sprintf("Invalid '%s' parameter: it is longer than %d bytes", name, MaxName))
+	}
 	return text
 }
 
@@ -179,7 +191,7 @@ func (in *instance) listFolder(params *Params) ([]string, error) {
 }
 
 func (in *instance) readVariable(params *Params) (*string, error) {
-	request := policy.Capability{Kind: policy.EnvRead, Value: params.Text("name")}
+	request := policy.Capability{Kind: policy.EnvRead, Value: params.Name("name")}
 	if params.Err != nil {
 		return nil, params.Err
 	} else if !in.Policy.Check(request).Allowed {

@@ -18,11 +18,8 @@ import (
 // valuesVersion is the format of a record.
 const valuesVersion = 1
 
-const (
-	maxKey = 1024
-	// quota bounds one label's data. Each record counts as at least a block of the disk.
-	quota, block = 64 << 20, 4 << 10
-)
+// quota bounds one label's data. Each record counts as at least a block of the disk.
+const quota, block = 64 << 20, 4 << 10
 
 // Values is the key-value data of one label. Each key is a file, so that runs need
 // no lock and a crash loses nothing but the write in progress.
@@ -80,9 +77,6 @@ func (e newerError) Error() string {
 
 // Set stores a value. Null removes the key.
 func (v *Values) Set(key string, value json.RawMessage) error {
-	if len(key) > maxKey {
-		return fmt.Errorf("the key has %d bytes: the limit is %d", len(key), maxKey)
-	}
 	if _, err := v.Get(key); errors.As(err, new(newerError)) {
 		return err
 	}
