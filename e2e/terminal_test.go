@@ -146,3 +146,16 @@ func TestTerminalCannotBeTypedInto(t *testing.T) {
 	term.say("probe call tiocsti\n", `(ok|input/output error)(?s:.*)host> `)
 	term.say("\nisolate run --seccomp nested -- probe call tiocsti\n", `operation not permitted(?s:.*)host> `)
 }
+
+func TestTerminalCannotSuspendTheWatchOnCPUTime(t *testing.T) {
+	term := newTerminal(t)
+	term.say("isolate run -c 'kill -TSTP $$; echo on$((1+1))'\n", `Stopped(?s:.*)host> `)
+	term.say("fg\n", `on2(?s:.*)host> `)
+	want := "cannot enforce"
+	if hasCgroup() {
+		want = "on2"
+	}
+	if out := term.say("isolate run --cpu-time 60 -c 'kill -TSTP $$; echo on$((1+1))'\n", want+`(?s:.*)host> `); strings.Contains(out, "Stopped") {
+		t.Errorf("isolate was stopped: %q", out)
+	}
+}

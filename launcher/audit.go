@@ -3,9 +3,11 @@ package launcher
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/isolate/isolate/internal/audit"
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/report"
 )
@@ -58,6 +60,18 @@ func (s *Sandbox) openLog() error {
 	return nil
 }
 
+// openLogAfterRefusal lets a start that was refused be logged too, unless the log
+// may be what was wrong.
+func (s *Sandbox) openLogAfterRefusal() {
+	if path := s.policy.Audit().Path; path != "" {
+		host, err := s.host()
+		if _, hostile := plan.Locate(s.policy, host); err != nil || (audit.Log{Path: path}).CheckOutside(hostile) != nil {
+			return
+		}
+	}
+	_ = s.openLog() // the refusal is the error to report
+}
+
 func (s *Sandbox) logCreation(log audit.Log) error {
 	encoded, err := s.policy.MarshalJSON()
 	if err != nil {
@@ -67,7 +81,11 @@ func (s *Sandbox) logCreation(log audit.Log) error {
 	if s.secrets.mask(&text); len(s.secrets) > 0 && !json.Valid([]byte(text)) {
 		text = "null" // a secret as short as a digit
 	}
-	return log.Append(s.id, s.label(), audit.Created{Policy: json.RawMessage(text)})
+	command := slices.Clone(s.only)
+	for i := range command {
+		s.secrets.mask(&command[i])
+	}
+	return log.Append(s.id, s.label(), audit.Created{Policy: json.RawMessage(text), Command: command})
 }
 
 func (s *Sandbox) label() string {

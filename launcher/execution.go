@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/isolate/isolate/cgroups"
 	"github.com/isolate/isolate/internal/audit"
@@ -89,14 +89,12 @@ func (e *execution) fail(err error) {
 func (e *execution) execute(ctx context.Context) error {
 	e.report.Enforced = e.enforced
 	e.mu.Lock()
-	e.commands++
-	number := e.commands
 	e.executions = append(e.executions, e)
 	e.mu.Unlock()
 
 	err := errors.Join(e.command.validate(), ctx.Err())
 	if err == nil {
-		err = e.run(ctx, number)
+		err = e.run(ctx)
 	}
 	if err != nil {
 		err = e.blame(err)
@@ -132,7 +130,7 @@ func (e *execution) overAnyLimit() bool {
 	return slices.Contains([]report.Status{report.Timeout, report.OOM, report.CPULimit, report.OutputLimit}, e.report.Status)
 }
 
-func (e *execution) run(ctx context.Context, number int) error {
+func (e *execution) run(ctx context.Context) error {
 	spec := e.describe()
 	if allowed, err := e.judge(spec); !allowed {
 		return err
@@ -140,10 +138,10 @@ func (e *execution) run(ctx context.Context, number int) error {
 	e.noticeOtherProgram(spec)
 	if e.group = e.Sandbox.group; e.group != nil && !e.single {
 		var err error
-		if e.group, err = e.group.Child(strconv.Itoa(number)); err != nil {
+		if e.group, err = e.takeLeaf(); err != nil {
 			return err
 		}
-		defer e.retire(e.group)
+		defer e.running.Go(func() { e.retire(e.group); e.prepareLeaf() })
 	}
 	job := e.job
 	if e.command.Foreground && job == nil {
@@ -151,14 +149,14 @@ func (e *execution) run(ctx context.Context, number int) error {
 		defer job.Close()
 	}
 	if job != nil {
-		spec.IgnoredSignals = job.Ignored
+		spec.IgnoredSignals, job.Awake = job.Ignored, e.limits.CPUTime > 0
 	}
 	streams, err := e.connect(spec)
 	if err != nil {
 		return err
 	}
 	if err := e.spawn(spec); err != nil {
-		return errors.Join(err, streams.Finish())
+		return errors.Join(err, streams.Finish(nil))
 	}
 	streams.Started()
 	if e.single && e.log != nil {
@@ -174,7 +172,12 @@ func (e *execution) run(ctx context.Context, number int) error {
 
 	exit, err := e.process.Wait()
 	e.readUsage()
-	streamErr := errors.Join(streams.Finish(), e.flushOutput())
+	streamErr := streams.Finish(func(done <-chan struct{}) { e.awaitOutput(ctx, job, exit, done) })
+	if !errors.Is(streamErr, stdio.ErrStalled) {
+		streamErr = errors.Join(streamErr, e.flushOutput())
+	} else if exit.TimedOut || e.cancelled {
+		streamErr = nil // the report says why it was cut short
+	}
 	if err != nil {
 		return e.notStarted(err)
 	}
@@ -182,6 +185,29 @@ func (e *execution) run(ctx context.Context, number int) error {
 		_ = e.group.Kill() // the limit may have been found only after the exit
 	}
 	return errors.Join(streamErr, e.usageErr)
+}
+
+// awaitOutput waits on a slow reader of the command's output for as long as the
+// command itself would have been let.
+func (e *execution) awaitOutput(ctx context.Context, job *stdio.Job, exit nsinit.Exit, done <-chan struct{}) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if e.limits.Timeout > 0 {
+		defer time.AfterFunc(e.limits.Timeout-exit.Duration, cancel).Stop()
+	}
+	if job != nil {
+		ending := job.Ending
+		go func() {
+			if ending || job.AwaitEnd(ctx.Done()) {
+				cancel()
+			}
+		}()
+	}
+	select {
+	case <-done:
+	case <-ctx.Done():
+	case <-e.init.Gone():
+	}
 }
 
 func (e *execution) describe() *nsinit.Command {
@@ -200,7 +226,7 @@ func (e *execution) describe() *nsinit.Command {
 
 // connect gives spec its descriptors.
 func (e *execution) connect(spec *nsinit.Command) (*stdio.Streams, error) {
-	config := stdio.Config{Stdin: e.command.Stdin, Stdout: e.command.Stdout, Stderr: e.command.Stderr, Watch: e.watchOutput()}
+	config := stdio.Config{Stdin: e.command.Stdin, Stdout: e.command.Stdout, Stderr: e.command.Stderr, Watch: e.watchOutput(), HandOver: e.command.HandOver}
 	if e.command.Foreground {
 		config.OpenPtmx = func() (*os.File, error) { return e.init.Open("/dev/pts/ptmx", os.O_RDWR, 0) }
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/isolate/isolate/internal/danger"
+	"github.com/isolate/isolate/launcher/internal/program"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -26,7 +27,9 @@ func (e *execution) judge(spec *nsinit.Command) (allowed bool, err error) {
 			e.report.Violations, e.hints = append(e.report.Violations, result.Reported...), result.Hints
 			return true, nil
 		}
-		result.Blocking = append(result.Blocking, verdict.Violation())
+		v := verdict.Violation()
+		v.Detail = "execute " + v.Target + ": " + v.Detail
+		result.Blocking = append(result.Blocking, v)
 	}
 	e.report.Status, e.report.ExitCode, e.report.Violations = report.Denied, report.ExitDenied, result.Blocking
 	return false, nil
@@ -42,21 +45,30 @@ func (s *Sandbox) scanner(c Command) danger.Scanner {
 	}
 }
 
-func (s *Sandbox) scan(c Command) danger.Result {
+func (s *Sandbox) scan(c Command) (result danger.Result) {
 	text := cmp.Or(c.Script, c.Source)
 	if text == "" {
-		return s.scanner(c).Argv(c.Args)
+		result = s.scanner(c).Argv(c.Args)
+	} else {
+		result = s.scanner(c).Script(text)
 	}
-	result := s.scanner(c).Script(text)
-	for _, list := range [][]report.Violation{result.Blocking, result.Reported} {
-		for i, v := range list {
-			// The narrowest hint repeats the whole text, which must stay out of reports.
-			if c.Source != "" && strings.Contains(v.Hint, "--allow-command") {
-				list[i].Hint = "allow it with: --allow-category " + v.Category
+	s.secrets.withhold(append([]string{text}, c.Args...), result.Blocking, result.Reported)
+	if c.Source != "" {
+		for _, list := range [][]report.Violation{result.Blocking, result.Reported} {
+			for i, v := range list {
+				list[i].Hint = categoryHint(v)
 			}
 		}
 	}
 	return result
+}
+
+// categoryHint returns v's hint, unless that repeats the command's text.
+func categoryHint(v report.Violation) string {
+	if strings.Contains(v.Hint, "--allow-command") {
+		return "allow it with: --allow-category " + v.Category
+	}
+	return v.Hint
 }
 
 // judgeProgram applies the ring and the ShellExec grants to the first program.
@@ -75,12 +87,23 @@ func (e *execution) judgeProgram(spec *nsinit.Command) (policy.Verdict, error) {
 		return policy.Verdict{}, err
 	}
 	spec.Landlock = programs.ruleset
-	verdict := e.policy.CheckCommand(spec.Program)
-	if verdict.Kind == report.KindCapability {
+	// A script needs its interpreter too.
+	v, next := view{Sandbox: e.Sandbox}, *spec
+	for range maxIndirections {
+		verdict := e.policy.CheckCommand(next.Program)
+		path, found := e.lookPath(&next)
 		// A grant may name the same file in another way.
-		if path, ok := e.lookPath(spec); ok && programs.includes(view{Sandbox: e.Sandbox}, path) {
-			verdict.Allowed = true
+		if !verdict.Allowed && (verdict.Kind != report.KindCapability || !found || !programs.includes(v, path)) {
+			return verdict, nil
 		}
+		header := v.header(path)
+		if header.Format != program.Script {
+			break
+		}
+		if header.Env != "" && !programs.includes(v, header.Env) {
+			return e.policy.CheckCommand(header.Env), nil
+		}
+		next.Program = header.Interpreter[0]
 	}
-	return verdict, nil
+	return policy.Verdict{Allowed: true}, nil
 }

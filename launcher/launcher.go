@@ -90,6 +90,7 @@ func Run(ctx context.Context, p *policy.Policy, c Command, opts ...Option) (*rep
 	s.single = true
 	defer s.secrets.wipe()
 	e := s.newExecution(c)
+	s.only = e.report.Command
 	err := s.start(ctx)
 	if err != nil {
 		e.fail(err)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -72,6 +73,35 @@ func (s *Sandbox) chooseRlimits(asked []policy.Rlimit) error {
 		s.rlimits = append(s.rlimits, r)
 	}
 	return nil
+}
+
+// takeLeaf returns a cgroup that no command has used.
+func (s *Sandbox) takeLeaf() (*cgroups.Group, error) {
+	s.mu.Lock()
+	leaf := s.spareLeaf
+	s.spareLeaf = nil
+	s.commands++
+	name := strconv.Itoa(s.commands)
+	s.mu.Unlock()
+	if leaf != nil {
+		return leaf, nil
+	}
+	return s.group.Child(name)
+}
+
+// prepareLeaf makes the next command's cgroup between commands: making and removing
+// one is a quarter of a short command's time.
+func (s *Sandbox) prepareLeaf() {
+	leaf, err := s.takeLeaf()
+	if err != nil {
+		return // the next command tries again, and reports it
+	}
+	s.mu.Lock()
+	leaf, s.spareLeaf = s.spareLeaf, leaf
+	s.mu.Unlock()
+	if leaf != nil {
+		s.retire(leaf)
+	}
 }
 
 // retire removes a finished command's cgroup, or keeps it for as long as the

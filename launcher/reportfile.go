@@ -27,7 +27,8 @@ type ReportFile struct {
 }
 
 // CreateReport prepares to write the report of a run under p to path. Call it
-// before the run, so that a bad path is found while nothing is lost.
+// before the run, so that a bad path is found while nothing is lost. With a nil
+// policy, as when one failed to load, any folder may be a command's.
 func CreateReport(p *policy.Policy, path string, opts ...Option) (*ReportFile, error) {
 	f, err := createReport(p, path, collect(opts))
 	if err != nil {
@@ -52,7 +53,10 @@ func createReport(p *policy.Policy, path string, o options) (*ReportFile, error)
 	if err != nil {
 		return nil, err
 	}
-	_, hostile := plan.Locate(p, host)
+	hostile := []string{"/"}
+	if p != nil {
+		_, hostile = plan.Locate(p, host)
+	}
 	reachable := func(path string) bool {
 		return slices.ContainsFunc(hostile, func(dir string) bool { return hostpath.Within(path, dir) })
 	}
@@ -65,8 +69,13 @@ func createReport(p *policy.Policy, path string, o options) (*ReportFile, error)
 		file, err := os.OpenFile(r.Path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
 		return &ReportFile{file: file}, errors.Unwrap(err)
 	}
-	if info, err := os.Lstat(r.Path); err == nil && info.IsDir() {
+	switch info, _ := os.Lstat(r.Path); {
+	case info == nil:
+	case info.IsDir():
 		return nil, unix.EISDIR
+	case info.Mode()&os.ModeDevice != 0: // no command can make one
+		file, err := hostpath.Open(r.Path, os.O_WRONLY|unix.O_NOCTTY)
+		return &ReportFile{file: file}, err
 	}
 	return &ReportFile{path: r.Path}, unix.Access(filepath.Dir(r.Path), unix.W_OK)
 }

@@ -31,6 +31,7 @@ type Sandbox struct {
 	options
 	// single is set when only one command will run.
 	single bool
+	only   []string // that command
 	// job is set when that command stands in for this process.
 	job *stdio.Job
 
@@ -63,6 +64,7 @@ type Sandbox struct {
 	mu         sync.Mutex
 	closed     bool
 	commands   int
+	spareLeaf  *cgroups.Group
 	retired    []*cgroups.Group
 	executions []*execution
 	// cutShort is set when a limit ended the last command, so that what it wrote

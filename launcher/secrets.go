@@ -1,9 +1,12 @@
 package launcher
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/isolate/isolate/internal/capture"
@@ -72,8 +75,46 @@ func (s secrets) mask(texts ...*string) {
 	}
 	values, wipe := s.copies()
 	defer wipe()
+	for _, value := range values {
+		values = append(values, quotedForms(value)...)
+	}
 	for _, text := range texts {
 		*text = capture.Mask(*text, values...)
+	}
+}
+
+// quotedForms returns what our own texts may turn value into: hints quote it for a
+// shell, even twice, errors for Go, and the log for JSON.
+func quotedForms(value []byte) (forms [][]byte) {
+	if !bytes.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' || strings.ContainsRune(`'"\<>&`, r) }) {
+		return nil
+	}
+	text := string(value)
+	for range 3 {
+		quoted, _ := json.Marshal(text) // a string always encodes
+		lenient := strings.NewReplacer(`\u003c`, "<", `\u003e`, ">", `\u0026`, "&").Replace(string(quoted))
+		for _, form := range [...]string{`"` + text + `"`, string(quoted), lenient, strconv.Quote(text), `"` + report.Printable(text) + `"`} {
+			forms = append(forms, []byte(form[1:len(form)-1]))
+		}
+		text = strings.ReplaceAll(text, "'", `'\''`)
+	}
+	return forms
+}
+
+// withhold takes the command's text out of what the scanner found in it, if that
+// holds a secret. The scanner splits, unquotes and cuts, which no mask can follow.
+func (s secrets) withhold(command []string, lists ...[]report.Violation) {
+	text := strings.Join(command, " ")
+	masked := text
+	if s.mask(&masked); masked == text {
+		return
+	}
+	for _, list := range lists {
+		for i := range list {
+			if v := &list[i]; v.Kind == report.KindDangerousCommand {
+				v.Target, v.Hint = capture.Redacted, categoryHint(*v)
+			}
+		}
 	}
 }
 
@@ -87,13 +128,7 @@ func (s secrets) maskWriter(w io.Writer) (io.Writer, func() error) {
 	}
 }
 
-func (s secrets) maskViolation(v *report.Violation) {
-	before := *v
-	// Quoting may have put the value in a form that masking does not find.
-	if s.mask(&v.Target, &v.Detail, &v.Hint); v.Target != before.Target && v.Hint == before.Hint {
-		v.Hint = ""
-	}
-}
+func (s secrets) maskViolation(v *report.Violation) { s.mask(&v.Target, &v.Detail, &v.Hint) }
 
 func (s secrets) maskViolations(list []report.Violation) {
 	for i := range list {

@@ -30,6 +30,14 @@ func (s *Sandbox) start(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if err := s.build(); err != nil {
+		s.openLogAfterRefusal()
+		return err
+	}
+	return s.openLog()
+}
+
+func (s *Sandbox) build() error {
 	// PID 1 comes up while the sandbox is planned.
 	var pid1 *nsinit.Init
 	started := make(chan error, 1)
@@ -42,10 +50,13 @@ func (s *Sandbox) start(ctx context.Context) error {
 	}()
 	err := s.layOut(s.keepHome, s.showToolchains, s.overlayCaches, s.protectGit,
 		s.chooseFilters, s.guardOwnFiles, s.guardLog, s.applyFileRules, s.planNetwork, s.clearKeptHome)
-	if startErr := <-started; startErr != nil {
-		err = explain(startErr)
-	}
-	if s.init = pid1; err != nil {
+	startErr := <-started
+	switch s.init = pid1; {
+	case startErr != nil:
+		return explain(startErr)
+	case errors.Is(err, unix.ENOSYS):
+		return explain(err)
+	case err != nil:
 		return err
 	}
 	for _, notice := range append(s.policy.Notices(), s.plan.Notices...) {
@@ -53,10 +64,7 @@ func (s *Sandbox) start(ctx context.Context) error {
 	}
 	s.spec.Hostname, s.spec.Mounts, s.spec.ScratchSize = plan.Hostname, s.plan.Mounts(), s.policy.Limits().TmpSize
 	s.init.Setup(&s.spec)
-	if err := s.limit(); err != nil {
-		return err
-	}
-	return s.openLog()
+	return s.limit()
 }
 
 // layOut plans what the policy grants, and then has each step add to the plan.
@@ -67,6 +75,11 @@ func (s *Sandbox) layOut(steps ...func() error) error {
 	}
 	if s.plan, err = plan.New(s.policy, host); err != nil {
 		return err
+	}
+	for _, name := range s.policy.Secrets() {
+		if s.plan.Env.Get(name) == "" {
+			s.plan.Noticef("the secret %s is empty or not set", name)
+		}
 	}
 	s.secrets.removeFrom(&s.plan.Env)
 	rooted, err := s.policy.Rooted(cmp.Or(s.plan.Root, policy.RootNone), s.plan.RootAliases(s.policy)...)

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -25,6 +26,10 @@ type view struct {
 func (v view) Workdir() string { return v.dir }
 func (v view) Home() string    { return v.plan.Env.Get("HOME") }
 
+// madeByTools are the places in the home that a script may fill without naming them,
+// as in `go install . && ~/go/bin/tool`.
+var madeByTools = [...]string{".cache", ".cargo/bin", ".gitconfig", ".local/bin", ".local/lib", ".m2/repository", ".npm", ".venv", "bin", "go"}
+
 // Visible never looks at a host file that commands cannot see.
 func (v view) Visible(path string) bool {
 	switch m := v.plan.MountAt(path); {
@@ -32,6 +37,9 @@ func (v view) Visible(path string) bool {
 		return path != "/etc/passwd" || m.Kind != nsinit.File
 	case m.Target == v.plan.Home && !v.plan.Visible(path):
 		// It holds only what commands have put there.
+		if slices.ContainsFunc(madeByTools[:], func(dir string) bool { return hostpath.Within(path, v.plan.Home+"/"+dir) }) {
+			return true
+		}
 		if m.Kind == nsinit.Scratch && v.single {
 			return false
 		}

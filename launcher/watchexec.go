@@ -35,9 +35,10 @@ func (e *execution) gateExec(spec *nsinit.Command) error {
 }
 
 func (e *execution) refuseInRing3(exec execgate.Exec) bool {
+	name := append(exec.Argv, exec.File)[0] // File may be only the first guess on the PATH
 	e.violatedItself(report.Violation{
-		Kind: report.KindRing, Category: "exec", Target: exec.File,
-		Detail: "denied: execute " + exec.File + ": ring 3 may start no other program",
+		Kind: report.KindRing, Category: "exec", Target: name,
+		Detail: "denied: execute " + name + ": ring 3 may start no other program",
 		Hint:   "allow it with: --trust 0.6",
 	})
 	return false
@@ -45,6 +46,7 @@ func (e *execution) refuseInRing3(exec execgate.Exec) bool {
 
 func (e *execution) scanExec(exec execgate.Exec) bool {
 	result := e.scanner(e.command).Exec(exec.File, exec.Argv, exec.Dir)
+	e.secrets.withhold(exec.Argv, result.Blocking)
 	for _, v := range result.Blocking {
 		v.Detail = "denied: " + v.Detail
 		e.violatedItself(v)

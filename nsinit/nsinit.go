@@ -61,6 +61,7 @@ type Init struct {
 	pid    int
 	conn   *wire.Conn
 	setup  *Process
+	gone   chan struct{}
 	killed sync.Once
 	reaped sync.Once
 
@@ -71,6 +72,9 @@ type Init struct {
 
 // PID returns the process id of PID 1 on the host.
 func (i *Init) PID() int { return i.pid }
+
+// Gone is closed when PID 1 has ended.
+func (i *Init) Gone() <-chan struct{} { return i.gone }
 
 // Setup sends the spec. It must be the first call, and does not wait: later calls
 // queue up behind it.
@@ -173,6 +177,7 @@ func (i *Init) receive() {
 		i.deliver(m)
 	}
 	i.conn.Close()
+	close(i.gone)
 	i.mu.Lock()
 	pending := i.pending
 	i.pending = nil

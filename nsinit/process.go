@@ -41,9 +41,6 @@ func (p *Process) Stops() <-chan unix.Signal { return p.stops }
 // Signal signals the command's process group.
 func (p *Process) Signal(sig unix.Signal) { p.request(&wire.Message{Op: wire.Signal, Signal: sig}) }
 
-// Terminate ends all the command's processes as a timeout does.
-func (p *Process) Terminate() { p.request(&wire.Message{Op: wire.Terminate}) }
-
 // Kill kills all the command's processes.
 func (p *Process) Kill() { p.request(&wire.Message{Op: wire.Kill}) }
 

@@ -102,7 +102,7 @@ func start(openProgram func(*vfork.Script) *vfork.Call) (*Init, error) {
 		conn.Close()
 		return nil, err
 	}
-	i := &Init{pid: int(*pid), conn: conn, pending: map[uint64]*Process{}}
+	i := &Init{pid: int(*pid), conn: conn, gone: make(chan struct{}), pending: map[uint64]*Process{}}
 	go i.receive()
 	return i, nil
 }

@@ -44,7 +44,7 @@ The exit code is the command's own, or: 124 when time, CPU time or output ran ou
 		case given && script == "":
 			script = ":"
 		}
-		c := launcher.Command{Args: args, Script: script, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Foreground: true}
+		c := launcher.Command{Args: args, Script: script, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Foreground: true, HandOver: true}
 		return reported(flags, reportPath, func(p *policy.Policy) *report.Report {
 			if r := runRemotely(c); r != nil {
 				return r
@@ -61,7 +61,7 @@ The exit code is the command's own, or: 124 when time, CPU time or output ran ou
 func reported(flags *policyFlags, path string, run func(*policy.Policy) *report.Report) error {
 	p, policyErr := flags.load()
 	if policyErr != nil {
-		p = policy.Default()
+		p = nil
 	}
 	var file *launcher.ReportFile
 	if path != "" {

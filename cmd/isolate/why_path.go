@@ -149,6 +149,8 @@ func asSeenInside(s *launcher.Sandbox, v policy.Verdict, onHost fs.FileInfo) pol
 		return policy.Verdict{Request: v.Request, Rule: "its permissions deny it, or the sandbox has something else in its place"}
 	case outside && shown && onHost.Mode()&fs.ModeDevice != 0:
 		return policy.Verdict{Allowed: true, Request: v.Request, Rule: "it is one of the sandbox's devices"}
+	case outside && writing && mount.Type == unix.TMPFS_MAGIC && mount.Flags&unix.ST_RDONLY == 0:
+		v.Rule += "; a command can write a private file of that name, which the host never sees"
 	case outside && shown && !writing:
 		return policy.Verdict{Allowed: true, Request: v.Request, Rule: "system folders, toolchains and caches can be read"}
 	}

@@ -57,6 +57,9 @@ type Details interface{ event() Event }
 type Created struct {
 	// Policy is the policy in force, as JSON.
 	Policy json.RawMessage `json:"policy"`
+	// Command is set for a sandbox that runs just one. It is on record even if the
+	// launcher is killed before the command ends.
+	Command []string `json:"command,omitempty"`
 }
 
 // Executed records how a command ended. Its fields are those of [report.Report].

@@ -23,6 +23,9 @@ func (l *Plan) addGrants(p *policy.Policy) error {
 			return fmt.Errorf("sandbox root: %w", err)
 		}
 	}
+	if p.Ring() == 3 && len(fixedParts(p.Grants())) > 0 {
+		l.Noticef("ring 3 may not write, so what is granted as writable is read-only\n  allow it with: --trust 0.6")
+	}
 	// Where two grants name one path, the writable one comes last and stays.
 	for _, writable := range [...]bool{false, true} {
 		for _, m := range mounts {

@@ -157,7 +157,7 @@ func (l *Plan) WritableMounts() (paths []string) {
 // HoldsWritable reports whether a writable host path is mounted beneath dir.
 func (l *Plan) HoldsWritable(dir string) bool {
 	return slices.ContainsFunc(l.tree, func(m nsinit.Mount) bool {
-		return m.Writable && m.Kind != nsinit.Overlay && m.Target != dir && hostpath.Within(m.Target, dir)
+		return m.Writable && m.Kind == nsinit.Bind && m.Target != dir && hostpath.Within(m.Target, dir)
 	}) || l.Root != dir && hostpath.Within(l.Root, dir)
 }
 

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"os"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -26,8 +27,9 @@ var devLinks = [...]hostpath.Link{
 	{Path: "/dev/ptmx", Target: "pts/ptmx"},
 }
 
-// procReadOnly are parts of /proc that uid 0 could write with no capability.
-var procReadOnly = [...]string{"sys", "sysrq-trigger", "irq", "bus", "fs", "driver", "pressure"}
+// procReadOnly are the settings that the owner of a namespace may write. The rest
+// of /proc is out of an ordinary user's reach.
+var procReadOnly = [...]string{"sys", "pressure"}
 
 // procMasked tell of the host's memory, keys, hardware or other processes, or
 // control them.
@@ -39,18 +41,14 @@ var procMasked = [...]string{
 }
 
 // addDefaults adds what every sandbox has, around what the policy granted.
-func (l *Plan) addDefaults(*policy.Policy) error {
+func (l *Plan) addDefaults(p *policy.Policy) error {
 	for _, path := range systemPaths {
 		l.addSystemPath(path)
 	}
 	l.addEtc()
 
-	l.Add(nsinit.Mount{Kind: nsinit.Proc, Target: "/proc"})
-	for _, name := range procReadOnly {
-		l.covers = append(l.covers, nsinit.Mount{Kind: nsinit.Pin, Target: "/proc/" + name, Optional: true, System: true})
-	}
-	for _, name := range procMasked {
-		l.covers = append(l.covers, nsinit.Mount{Kind: nsinit.Mask, Target: "/proc/" + name, Optional: true, System: true})
+	if err := l.addProc(p); err != nil {
+		return err
 	}
 
 	for _, path := range devices {
@@ -67,6 +65,35 @@ func (l *Plan) addDefaults(*policy.Policy) error {
 	l.addScratch(l.Home, 0o700)
 	if l.Root == "" {
 		l.addScratch(ScratchRoot, 0o755)
+	}
+	return nil
+}
+
+// addProc mounts /proc. Root owns its entries, whose modes are the same in every
+// mount of it, so that a chmod inside would reach the host. For root, all of it is
+// read-only; or, where debuggers and nested sandboxes must write to a process's
+// files, each entry but those.
+func (l *Plan) addProc(p *policy.Policy) error {
+	proc, readOnly := nsinit.Mount{Kind: nsinit.Proc, Target: "/proc", Writable: true}, procReadOnly[:]
+	if l.Host.UID == 0 {
+		if readOnly, proc.Writable = nil, p.Sandbox().Seccomp != "default"; proc.Writable {
+			entries, err := os.ReadDir("/proc")
+			if err != nil {
+				return err
+			}
+			for _, entry := range entries {
+				if name := entry.Name(); entry.Type() != os.ModeSymlink && (name[0] < '0' || name[0] > '9') {
+					readOnly = append(readOnly, name)
+				}
+			}
+		}
+	}
+	l.Add(proc)
+	for _, name := range readOnly {
+		l.covers = append(l.covers, nsinit.Mount{Kind: nsinit.Pin, Target: "/proc/" + name, Optional: true, System: true})
+	}
+	for _, name := range procMasked {
+		l.covers = append(l.covers, nsinit.Mount{Kind: nsinit.Mask, Target: "/proc/" + name, Optional: true, System: true})
 	}
 	return nil
 }

@@ -27,6 +27,8 @@ type Header struct {
 	Loader string
 	// Interpreter is the command that runs a script, without any env before it.
 	Interpreter []string
+	// Env is the path of that env, if there is one.
+	Env string
 }
 
 // ReadHeader reads the start of a file.
@@ -36,8 +38,8 @@ func ReadHeader(f io.ReaderAt) Header {
 	switch start := buf[:n]; {
 	case bytes.HasPrefix(start, []byte("#!")):
 		line, _, _ := strings.Cut(string(start[2:]), "\n")
-		if command := interpreter(line); len(command) > 0 {
-			return Header{Format: Script, Interpreter: command}
+		if env, command := interpreter(line); len(command) > 0 {
+			return Header{Format: Script, Interpreter: command, Env: env}
 		}
 	case bytes.HasPrefix(start, []byte("\x7fELF\x02\x01")):
 		return Header{Format: Binary, Loader: loader(f, buf)}
@@ -47,15 +49,15 @@ func ReadHeader(f io.ReaderAt) Header {
 	return Header{Format: Text}
 }
 
-func interpreter(line string) []string {
+func interpreter(line string) (env string, command []string) {
 	const blanks = " \t"
 	line = strings.Trim(line, blanks)
 	end := strings.IndexAny(line, blanks)
 	switch {
 	case line == "":
-		return nil
+		return "", nil
 	case end < 0:
-		return []string{line}
+		return "", []string{line}
 	}
 	// The kernel passes the rest as one argument.
 	name, argument := line[:end], strings.TrimLeft(line[end:], blanks)
@@ -64,10 +66,10 @@ func interpreter(line string) []string {
 		words := strings.Fields(rest)
 		// Anything fancier is left to env itself.
 		if len(words) > 0 && (split || len(words) == 1) && words[0][0] != '-' && !strings.Contains(words[0], "=") && !strings.ContainsAny(rest, `"'\$`) {
-			return words
+			return name, words
 		}
 	}
-	return []string{name, argument}
+	return "", []string{name, argument}
 }
 
 // loader finds PT_INTERP in a 64-bit little-endian ELF file. Package debug/elf

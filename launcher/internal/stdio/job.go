@@ -21,6 +21,11 @@ type Job struct {
 	// Ignored has bit N-1 set for each signal N that this process was started
 	// ignoring, as under nohup. The command should ignore it too.
 	Ignored uint64
+	// Awake keeps this process from ever stopping for the command, which a timer
+	// could wake to run on unwatched.
+	Awake bool
+	// Ending is set once SIGTERM or SIGHUP has been passed on.
+	Ending bool
 
 	signals  chan os.Signal
 	process  *nsinit.Process
@@ -77,16 +82,34 @@ func (j *Job) Follow(process *nsinit.Process, terminal *Terminal) {
 	}
 }
 
+// AwaitEnd returns true at the next signal that asks this process to end, and false
+// when done is closed.
+func (j *Job) AwaitEnd(done <-chan struct{}) bool {
+	for {
+		select {
+		case <-done:
+			return false
+		case sig := <-j.signals:
+			if sig == unix.SIGHUP || sig == unix.SIGINT || sig == unix.SIGQUIT || sig == unix.SIGTERM {
+				return true
+			}
+		}
+	}
+}
+
 func (j *Job) signaled(sig unix.Signal) {
 	switch sig {
 	case unix.SIGPIPE:
 	case unix.SIGTSTP:
-		j.suspend(sig)
+		if !j.Awake {
+			j.suspend(sig)
+		}
 	case unix.SIGWINCH:
 		if j.terminal != nil {
 			j.terminal.Resize()
 		}
 	default:
+		j.Ending = j.Ending || sig == unix.SIGHUP || sig == unix.SIGTERM
 		j.process.Signal(sig)
 		if j.waiting {
 			j.resume() // a stopped process would not act on it
@@ -101,10 +124,13 @@ func (j *Job) stopped(sig unix.Signal) {
 			j.resume()
 			return
 		}
-		j.waiting = true
-		signalRestOfJob(sig)
-		j.process.Suspend()
-		stopSelf(sig)
+		if j.waiting = true; !j.Awake {
+			signalRestOfJob(sig)
+			j.process.Suspend()
+			stopSelf(sig)
+		}
+	case j.Awake:
+		j.process.Resume(j.terminal.Taken())
 	case j.terminal.Taken() && (sig == unix.SIGTSTP || j.terminal.TypedSuspend()):
 		// In raw mode, the terminal did not send the key's signal itself.
 		j.terminal.Release()

@@ -1,6 +1,7 @@
 package stdio
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -153,6 +154,37 @@ func (r *relay) readBuffered(buf []byte) (n int, err error) {
 		return err
 	})
 	return n, err
+}
+
+// slowDelivery is far longer than a writer that is being read needs for a pipeful.
+const slowDelivery = time.Second
+
+func finishRelays(relays []*relay, await func(done <-chan struct{})) error {
+	var first error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for _, r := range relays {
+			first = cmp.Or(first, r.finish())
+		}
+	}()
+	if await == nil {
+		<-done
+	}
+	select {
+	case <-done:
+	case <-time.After(slowDelivery):
+		await(done)
+	}
+	select {
+	case <-done:
+		return first
+	default:
+		for _, r := range relays {
+			r.from.Close()
+		}
+		return ErrStalled
+	}
 }
 
 func (r *relay) finish() error {

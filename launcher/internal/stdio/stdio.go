@@ -30,6 +30,9 @@ type Config struct {
 	Watch func(io.Writer) io.Writer
 	// OpenPtmx, if set, lets the command have a terminal when the caller has one.
 	OpenPtmx func() (*os.File, error)
+	// HandOver has Started close the caller's Stdin and Stdout, where the command
+	// has those very pipes or sockets.
+	HandOver bool
 }
 
 // Streams are a command's connected streams.
@@ -49,7 +52,7 @@ type Streams struct {
 func Connect(c Config) (*Streams, error) {
 	s := new(Streams)
 	if err := s.connect(c); err != nil {
-		_ = s.Finish() // nothing was relayed yet
+		_ = s.Finish(nil) // nothing was relayed yet
 		return nil, err
 	}
 	return s, nil
@@ -91,6 +94,11 @@ func (s *Streams) connect(c Config) error {
 		}
 		if err := s.relayOutput(fd, watch(w)); err != nil {
 			return fmt.Errorf("output: %w", err)
+		}
+	}
+	for fd, f := range callers[:2] {
+		if c.HandOver && f != nil && s.Files[fd] == f {
+			s.owned = append(s.owned, f)
 		}
 	}
 	return nil
@@ -173,21 +181,25 @@ func (s *Streams) Started() {
 	s.owned = nil
 }
 
+// ErrStalled is the error of [Streams.Finish] when it gave up on a writer.
+var ErrStalled = errors.New("the rest of the command's output was dropped, as nothing read it")
+
 // Finish delivers what the command wrote, and returns the first error in doing
 // so. What its background processes write afterwards is discarded.
-func (s *Streams) Finish() error {
+//
+// If that is slow, it calls await, and gives up if that returns before done is
+// closed. A write may then still be under way. await may be nil.
+func (s *Streams) Finish(await func(done <-chan struct{})) error {
 	s.Started()
 	if s.input != nil {
 		s.input()
 	}
-	var first error
-	for _, r := range s.relays {
-		if err := r.finish(); first == nil {
-			first = err
-		}
+	var err error
+	if len(s.relays) > 0 {
+		err = finishRelays(s.relays, await)
 	}
 	if s.Terminal != nil {
 		s.Terminal.close()
 	}
-	return first
+	return err
 }

@@ -105,38 +105,59 @@ func (s *server) supervise(c *command) wire.Exit {
 		timeout = time.After(c.spec.Timeout)
 	}
 	var timedOut, ending bool
-	terminate := func() {
-		if !ending {
-			ending, timeout, kill = true, nil, time.After(c.spec.KillAfter)
-			s.signalAll(c, unix.SIGTERM)
-			s.signalAll(c, unix.SIGCONT)
-		}
-	}
+	var signaled time.Time
+	// A shell dies of a signal at once, while its children still clean up. They get
+	// until KillAfter has passed.
+	var exit wire.Exit
+	var look <-chan time.Time
+	var killed bool
 	for {
 		select {
-		case exit := <-c.exited:
-			if ending {
-				s.killAll(c)
+		case exit = <-c.exited:
+			exit.TimedOut, timeout = timedOut, nil
+			if !ending && !asksToEnd(exit.Status.Signal()) && time.Since(signaled) > c.spec.KillAfter {
+				return exit
 			}
-			exit.TimedOut = timedOut
-			return exit
+			if !ending {
+				kill = time.After(c.spec.KillAfter)
+			}
+			look = time.After(0)
+		case <-look:
+			if killed {
+				s.killAll(c)
+				return exit
+			}
+			if ending && !s.hasProcesses(c) || !ending && unix.Kill(-int(c.pid), 0) != nil {
+				return exit
+			}
+			look = time.After(5 * time.Millisecond)
 		case <-timeout:
-			timedOut = true
-			terminate()
+			timedOut, ending, kill = true, true, time.After(c.spec.KillAfter)
+			s.signalAll(c, unix.SIGTERM)
+			s.signalAll(c, unix.SIGCONT)
 		case <-kill:
+			if !ending {
+				return exit
+			}
+			killed = true
 			s.killAll(c)
 		case m := <-c.requests:
 			switch m.Op {
-			case wire.Terminate:
-				terminate()
 			case wire.Kill:
-				ending, timeout = true, nil
+				ending, killed, timeout = true, true, nil
 				s.killAll(c)
 			default:
+				if m.Op == wire.Signal && asksToEnd(m.Signal) {
+					signaled = time.Now()
+				}
 				s.control(c, m)
 			}
 		}
 	}
+}
+
+func asksToEnd(sig unix.Signal) bool {
+	return sig == unix.SIGHUP || sig == unix.SIGINT || sig == unix.SIGTERM
 }
 
 // control carries out job control. Errors mean that the command has just ended.

@@ -24,12 +24,12 @@ func (s *server) claimNamespace(c *command) {
 func (s *server) signalAll(c *command, sig unix.Signal) (pids []int) {
 	s.mu.Lock()
 	alone := s.started == 1
-	if alone {
-		_ = unix.Kill(-1, sig) // fails only when there is no one to signal
+	if alone && unix.Kill(-1, sig) == nil {
+		pids = []int{-1}
 	}
 	s.mu.Unlock()
 	if alone {
-		return nil
+		return pids
 	}
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
@@ -40,6 +40,8 @@ func (s *server) signalAll(c *command, sig unix.Signal) (pids []int) {
 	}
 	return pids
 }
+
+func (s *server) hasProcesses(c *command) bool { return len(s.signalAll(c, 0)) > 0 }
 
 func (c *command) owns(pid string) bool {
 	var st unix.Stat_t

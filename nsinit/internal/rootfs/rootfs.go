@@ -61,6 +61,8 @@ func newTree(spec *wire.Spec) (*tree, error) {
 	options := []option{{"mode", "0755"}}
 	if spec.ScratchSize > 0 {
 		options = append(options, option{"size", strconv.FormatInt(spec.ScratchSize+ownSize(spec), 10)})
+		// An empty file takes no space, but a kilobyte of the kernel's memory.
+		options = append(options, option{"nr_inodes", strconv.FormatInt(spec.ScratchSize/1024+int64(1024+8*len(spec.Mounts)), 10)})
 	}
 	root, err := newFilesystem("tmpfs", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV, options...)
 	if err != nil {
@@ -105,7 +107,7 @@ func (t *tree) add(m *wire.Mount) error {
 	case wire.File, wire.Symlink:
 		return t.create(m)
 	case wire.Proc:
-		return t.mountNew(m, "proc", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV|unix.MOUNT_ATTR_NOEXEC)
+		return t.mountNew(m, "proc", attributesOf(m)|unix.MOUNT_ATTR_NOEXEC)
 	case wire.Ptys:
 		// The host's ptys come from the same pool, of 4096 by default.
 		return t.mountNew(m, "devpts", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NOEXEC,

@@ -56,7 +56,7 @@ type Mount struct {
 	Target string
 	Source string
 	Mode   uint32
-	// Writable applies to Bind, Pin and Overlay. A Pin never adds write access.
+	// Writable applies to Bind, Proc, Pin and Overlay. A Pin never adds write access.
 	Writable bool
 	// Optional skips the step when its source or its target does not exist.
 	Optional bool
