@@ -21,9 +21,7 @@ import (
 )
 
 func auditCommand() *cobra.Command {
-	cmd := group("audit", "Read and verify the audit log", auditListCommand(), auditVerifyCommand(), auditUsageCommand())
-	cmd.Example = "  isolate audit list --event violation --since 24h\n  isolate audit verify"
-	return cmd
+	return group("audit", "Read and verify the audit log", auditListCommand(), auditVerifyCommand(), auditUsageCommand())
 }
 
 // logCommand completes a subcommand that reads the log which the policy names.

@@ -113,5 +113,11 @@ func group(use, short string, children ...*cobra.Command) *cobra.Command {
 		return cmd.Help()
 	}}
 	cmd.AddCommand(children...)
+	var examples []string
+	for _, child := range children {
+		first, _, _ := strings.Cut(child.Example, "\n")
+		examples = append(examples, first)
+	}
+	cmd.Example = strings.Join(examples, "\n")
 	return cmd
 }

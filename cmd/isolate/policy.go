@@ -39,9 +39,10 @@ version = 1
 func policyInitCommand() *cobra.Command {
 	var preset string
 	cmd := &cobra.Command{
-		Use:   "init [FILE]",
-		Short: "Print a policy to start from, or write it to a new FILE",
-		Args:  cobra.MaximumNArgs(1),
+		Use:     "init [FILE]",
+		Short:   "Print a policy to start from, or write it to a new FILE",
+		Example: "  isolate policy init --preset development ~/.config/isolate/policy.toml",
+		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			extends := `# extends = "development"`
 			if preset != "" {
@@ -80,9 +81,10 @@ func createPolicyFile(name, text string) error {
 
 func policyShowCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "show [flags] [FILE]",
-		Short: "Print the policy that a run with these flags would have",
-		Args:  cobra.MaximumNArgs(1),
+		Use:     "show [flags] [FILE]",
+		Short:   "Print the policy that a run with these flags would have",
+		Example: "  isolate policy show --preset agent-safe --timeout 5m",
+		Args:    cobra.MaximumNArgs(1),
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON, with the values of env.set redacted")
 	flags := addPolicyFlags(cmd, runFlags()...)
@@ -116,8 +118,9 @@ func policyShowCommand() *cobra.Command {
 func policyCheckCommand() *cobra.Command {
 	var parent string
 	cmd := &cobra.Command{
-		Use:   "check FILE [--parent FILE]",
-		Short: "Check a policy file, and warn of what is broad or has no effect",
+		Use:     "check FILE [--parent FILE]",
+		Short:   "Check a policy file, and warn of what is broad or has no effect",
+		Example: "  isolate policy check job.toml --parent fleet.toml",
 		Long: `Check a policy file, and warn of what is broad or has no effect. The exit code is
 0 for a valid policy, with or without warnings, and 125 otherwise.`,
 		Args: cobra.ExactArgs(1),

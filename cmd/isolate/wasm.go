@@ -81,9 +81,10 @@ failed or the policy is bad; 126 when denied, or the module is invalid or does n
 
 func wasmInspectCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "inspect MODULE",
-		Short: "List what a module or a skill imports, exports and requests",
-		Args:  cobra.ExactArgs(1),
+		Use:     "inspect MODULE",
+		Short:   "List what a module or a skill imports, exports and requests",
+		Example: "  isolate wasm inspect plugin.wasm",
+		Args:    cobra.ExactArgs(1),
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON object")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
