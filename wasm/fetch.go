@@ -71,7 +71,8 @@ func (b *broker) RoundTrip(request *http.Request) (*http.Response, error) {
 	// With no host allowed there is nothing for the guard to refine.
 	network, wanted := b.policy.Network(), policy.Capability{Kind: policy.NetConnect, Value: egress.HostPort(host, port)}
 	if v := b.policy.Check(wanted); !v.Allowed && len(network.Hosts()) == 0 {
-		return nil, b.refuse(v)
+		b.violated(forGuest(violation(v)))
+		return nil, engine.Refuse(v)
 	}
 	answer, err := egress.NewDialer(network, egress.Host{}).RoundTrip(request)
 	var denial *egress.Denial
@@ -80,7 +81,7 @@ func (b *broker) RoundTrip(request *http.Request) (*http.Response, error) {
 		normal, _ := policy.NormalizeHost(host) // the dialer has accepted it
 		b.connected(report.Connection{Host: normal, Port: port})
 	case errors.As(err, &denial):
-		b.violated(denial.Violation)
+		b.violated(forGuest(denial.Violation))
 		why := strings.TrimPrefix(denial.Detail, "denied: ")
 		if denial.Kind == report.KindSSRF {
 			return nil, engine.Refusal(ssrfPrefix + why)
@@ -88,4 +89,13 @@ func (b *broker) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, engine.Refuse(policy.Verdict{Request: wanted, Rule: why})
 	}
 	return answer, err
+}
+
+// forGuest mends a hint that is for a command. A guest has no loopback of its own for a
+// port of the host's to appear on.
+func forGuest(v report.Violation) report.Violation {
+	if _, port, ok := strings.Cut(v.Hint, "--host-port "); ok {
+		v.Hint = "fetch from 127.0.0.1, with: --allow-private --allow-host 127.0.0.1:" + port
+	}
+	return v
 }
