@@ -3,6 +3,8 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"regexp"
@@ -80,6 +82,8 @@ func TestMCPTools(t *testing.T) {
 	a.want(false, "run", `{"command": "echo $KEY | tee /tmp/key; seq 20000 > long; mkfifo fifo"}`, "exit code: 0\nstdout:\n<redacted>$")
 	a.want(false, "read_file", `{"path": "/tmp/key"}`, "<redacted>\n$")
 	a.want(false, "read_file", `{"path": "long"}`, `1\n.*\n10184\n\n\[cut at 50000 characters: go on with start_line 10185\]$`)
+	a.want(false, "run", `{"command": "printf 'caf\\351' > /tmp/latin"}`, "exit code: 0$")
+	a.want(false, "read_file", `{"path": "/tmp/latin"}`, `caf.\n\[bytes that are not UTF-8`)
 	a.want(false, "run", `{"argv": ["cat"]}`, "exit code: 0$") // it does not get the protocol's stdin
 	result := a.want(false, "run", `{"command": "cat f - >&2; exit 3", "workdir": "d", "stdin": "4"}`, "exit code: 3\nstderr:\n1\n2\n3\n4$")
 	structured, _ := json.Marshal(result.StructuredContent)
@@ -144,7 +148,8 @@ func TestMCPRunsCodeApart(t *testing.T) {
 	a := connectAgent(t, mcpServer(t, "--env", "SET=yes", "--dangerous", "off"))
 	a.want(true, "run_code", `{"language": "cobol", "code": "x"}`, ".*python, node or shell")
 	if !hasCgroup() {
-		a.want(true, "run_code", `{"language": "shell", "code": "echo ran"}`, ".*cgroup")
+		a.want(true, "run_code", `{"language": "shell", "code": "echo ran"}`,
+			"run_code failed because of this host.*cgroup.*\nInstead: Use the run tool.*\nFor the user: .*fix: .*ToolInvoke")
 		return
 	}
 	look := `"echo set=$SET; cat ` + a.cmd.Dir + `/f /tmp/f 2>/dev/null; echo left > /tmp/f"`
@@ -176,6 +181,40 @@ func TestMCPCancelsAndStops(t *testing.T) {
 	awaitEnd()
 	if _ = a.Wait(); a.Close() != nil {
 		t.Errorf("the server ended with %v", a.cmd.ProcessState)
+	}
+}
+
+// The SDK's client would hide an answer to a request that it has cancelled.
+func TestMCPLeavesACancelledCallUnanswered(t *testing.T) {
+	t.Parallel()
+	cmd := mcpServer(t)
+	stdin, err := cmd.StdinPipe()
+	must(t, err)
+	stdout, err := cmd.StdoutPipe()
+	must(t, err)
+	must(t, cmd.Start())
+	defer func() { stdin.Close(); must(t, cmd.Wait()) }()
+	answers := json.NewDecoder(stdout)
+	send := func(fields string) {
+		_, err := io.WriteString(stdin, `{"jsonrpc": "2.0", `+fields+"}\n")
+		must(t, err)
+	}
+	ask := func(id int, fields string) {
+		send(fmt.Sprintf(`"id": %d, %s`, id, fields))
+		var answer struct{ ID int }
+		if must(t, answers.Decode(&answer)); answer.ID != id {
+			t.Fatalf("request %d was answered, want %d", answer.ID, id)
+		}
+	}
+	const run = `"method": "tools/call", "params": {"name": "run", "arguments": `
+	ask(1, `"method": "initialize", "params": {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}`)
+	send(`"method": "notifications/initialized"`)
+	send(`"id": 2, ` + run + asCommand(holdLock) + "}")
+	awaitEnd := awaitLock(t, cmd.Dir)
+	send(`"method": "notifications/cancelled", "params": {"requestId": 2}`)
+	awaitEnd()
+	for id := 3; id < 8; id++ {
+		ask(id, run+`{"argv": ["true"]}}`)
 	}
 }
 

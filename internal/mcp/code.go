@@ -3,6 +3,7 @@ package mcp
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,7 +52,26 @@ func (s *session) runCode(ctx context.Context, in codeInput) (*sdk.CallToolResul
 	if err != nil {
 		return nil, err
 	}
-	return s.inTurn(ctx, func() (*launcher.Output, error) { return launcher.Capture(ctx, p, command) })
+	return s.inTurn(ctx, func() (*launcher.Output, error) {
+		out, err := launcher.Capture(ctx, p, command)
+		if err != nil && ctx.Err() == nil {
+			return nil, s.unavailable(err)
+		}
+		return out, err
+	})
+}
+
+// unavailable tells the agent and the operator what each can do about a failure of the
+// host's, which is mostly that it has no cgroup for the limits.
+func (s *session) unavailable(cause error) error {
+	instead := "Tell the user that you cannot run code."
+	if slices.Contains(s.offered(), "run") {
+		instead = "Use the run tool. What it does to files is kept."
+	}
+	remedy := fmt.Sprintf("%v\n  or withdraw run_code, by naming each other tool with: --grant 'ToolInvoke(NAME)'", cause)
+	s.notify("run_code: " + remedy)
+	return fmt.Errorf("run_code failed because of this host, not the code: it needs a sandbox of its own, with limits from a cgroup.\n"+
+		"Instead: %s\nFor the user: %s", instead, remedy)
 }
 
 // strictWithin returns what both the strict preset and the parent allow. It is made as

@@ -36,7 +36,11 @@ func (s *session) readFile(_ context.Context, in readInput) (*sdk.CallToolResult
 	if err != nil {
 		return nil, err
 	}
-	return textResult(warning(s.Flag(file.Path, text)), text, note), nil
+	var lossy string
+	if !utf8.ValidString(text) {
+		lossy = "[bytes that are not UTF-8 were replaced: writing this text back would change them]"
+	}
+	return textResult(warning(s.Flag(file.Path, text)), text, note, lossy), nil
 }
 
 // lineRange returns the lines from first to last (0 for the end) that fit in limit

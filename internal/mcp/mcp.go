@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -25,6 +26,8 @@ type session struct {
 	queue warm.Queue
 	// stopping ends every call.
 	stopping context.Context
+	// notify tells the operator.
+	notify func(string)
 }
 
 // Serve serves on stdin and stdout until the client closes stdin or ctx ends. It then
@@ -34,13 +37,13 @@ func Serve(ctx context.Context, p *policy.Policy, version string, notify func(st
 	if err != nil {
 		return launcher.Summary{}, err
 	}
-	s := &session{sandbox, warm.NewQueue(warm.DefaultRunning, warm.DefaultWaiting), ctx}
+	s := &session{sandbox, warm.NewQueue(warm.DefaultRunning, warm.DefaultWaiting), ctx, notify}
 	server := sdk.NewServer(&sdk.Implementation{Name: "isolate", Version: version}, &sdk.ServerOptions{
 		Instructions: s.instructions(),
 		// The list of tools never changes, and nothing is logged to the client.
 		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
 	})
-	server.AddReceivingMiddleware(s.refuseWithheld)
+	server.AddReceivingMiddleware(markCancelled, s.refuseWithheld)
 	for _, t := range s.tools() {
 		if t.verdict(s.Policy).Allowed {
 			if err := t.add(server, t.Tool); err != nil {
@@ -51,7 +54,7 @@ func Serve(ctx context.Context, p *policy.Policy, version string, notify func(st
 	if len(s.offered()) == 0 {
 		notify("the policy offers no tool\n  grant one with: --grant 'ToolInvoke(run)'")
 	}
-	if err = server.Run(ctx, &sdk.StdioTransport{}); ctx.Err() != nil {
+	if err = server.Run(ctx, &sdk.IOTransport{Reader: os.Stdin, Writer: answers{os.Stdout}}); ctx.Err() != nil {
 		err = nil
 	}
 	err = errors.Join(err, sandbox.Close())
