@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -50,7 +51,12 @@ func (t *Timeout) UnmarshalJSON(data []byte) (err error) {
 	if text == "null" {
 		return nil
 	}
-	_ = json.Unmarshal(data, &text) // a number stays as it is written
+	var seconds float64
+	if json.Unmarshal(data, &seconds) == nil {
+		text = strconv.FormatFloat(seconds, 'f', -1, 64) // JSON may have an exponent
+	} else {
+		_ = json.Unmarshal(data, &text) // anything but a string is refused as it is written
+	}
 	*t, err = ParseTimeout(text)
 	return err
 }
@@ -116,8 +122,7 @@ func Smuggled(p *policy.Policy, env []string) (report.Violation, bool) {
 		name, value, _ := strings.Cut(pair, "=")
 		v := report.Violation{Kind: report.KindCapability, Category: string(policy.ShellExec), Target: name}
 		switch {
-		case name == "BASH_ENV", strings.HasPrefix(name, "BASH_FUNC_"),
-			name == "PS4" && (strings.Contains(value, "$(") || strings.Contains(value, "`")):
+		case name == "BASH_ENV", strings.HasPrefix(name, "BASH_FUNC_"), name == "PS4" && evaluates(value):
 			v.Detail, v.Hint = name+" would have bash run code that the scanner has not read", "put that code in the command"
 		case (strings.HasPrefix(name, "LD_") || name == "GCONV_PATH") && (p.RestrictsExec() || p.Ring() == 3):
 			v.Detail, v.Hint = name+" would load code that the policy does not let run", "set it in the server's policy"
@@ -127,4 +132,10 @@ func Smuggled(p *policy.Policy, env []string) (report.Violation, bool) {
 		return v, true
 	}
 	return report.Violation{}, false
+}
+
+// evaluates reports whether bash could run a command to expand a prompt. An octal escape
+// can spell any character, and ${…} and $[…] can evaluate another variable's value.
+func evaluates(prompt string) bool {
+	return slices.ContainsFunc([]string{"`", `\`, "$(", "${", "$["}, func(mark string) bool { return strings.Contains(prompt, mark) })
 }
