@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/audit"
+	"github.com/isolate/isolate/internal/capture"
 	"github.com/isolate/isolate/internal/ci"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -29,6 +31,8 @@ func (s *step) standIn(name string) string { return s.files + "/" + strings.ToLo
 // handOver gives the runner what it may have of the step's files, and adds what
 // was held back to r. No process of the step's is left by now.
 func (s *step) handOver(r *report.Report) error {
+	logged := len(r.Violations) // by the launcher
+	r.Violations = append(r.Violations, s.log.finish()...)
 	err := errors.Join(
 		s.take("GITHUB_OUTPUT", maxFile, filterOutputs),
 		s.take("GITHUB_ENV", maxFile, func(text string) (string, error) { return s.filterEnv(text, r) }),
@@ -36,10 +40,42 @@ func (s *step) handOver(r *report.Report) error {
 		s.carried.save(s.job))
 	// Ours comes first, where an unclosed comment or code fence cannot hide it.
 	table := summaryTable(r.Violations)
-	return errors.Join(err,
+	return errors.Join(err, s.record(r, r.Violations[logged:]),
 		appendTo("GITHUB_STEP_SUMMARY", table),
 		s.take("GITHUB_STEP_SUMMARY", int64(maxSummary-len(table)), func(text string) (string, error) { return text, nil }))
 }
+
+// record adds what was kept from the runner to the audit log.
+func (s *step) record(r *report.Report, violations []report.Violation) error {
+	if s.policy.Audit().Off || len(violations) == 0 {
+		return nil
+	}
+	var details []audit.Details
+	for _, v := range violations {
+		details = append(details, audit.Violation(v))
+	}
+	log, err := audit.Open(s.policy.Audit().Path)
+	if err != nil {
+		return err
+	}
+	return log.Append(r.ID, r.Label, details...)
+}
+
+// mask takes the policy's secrets out of a text of the step's that we are to repeat.
+func (s *step) mask(text string) string {
+	var values [][]byte
+	for _, name := range s.given.Secrets() {
+		if value := lookUp(s.given.Environ(os.Environ()), name); value != "" {
+			// GITHUB_PATH and GITHUB_ENV are taken apart at line ends.
+			for line := range strings.FieldsFuncSeq(value, isLineEnd) {
+				values = append(values, []byte(line))
+			}
+		}
+	}
+	return capture.Mask(text, values...)
+}
+
+func isLineEnd(r rune) bool { return r == '\n' || r == '\r' }
 
 // take passes a stand-in through filter to the runner's file: all of it or none.
 func (s *step) take(name string, limit int64, filter func(string) (string, error)) error {
@@ -97,13 +133,14 @@ func (s *step) filterEnv(text string, r *report.Report) (string, error) {
 		s.carried.Variables = append(s.carried.Variables, v)
 	}
 	for _, name := range held {
+		name = s.mask(name)
 		r.Violations = append(r.Violations, heldBack(heldEnv, name, "GITHUB_ENV: "+name))
 	}
 	return formatVariables(named), nil
 }
 
 func (s *step) filterPath(text string, r *report.Report) (string, error) {
-	folders := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
+	folders := strings.FieldsFunc(text, isLineEnd)
 	switch {
 	case len(folders) == 0:
 		return "", nil
@@ -117,7 +154,7 @@ func (s *step) filterPath(text string, r *report.Report) (string, error) {
 	for _, folder := range folders {
 		s.carried.prepend(folder)
 	}
-	r.Violations = append(r.Violations, heldBack(heldPath, "PATH", "GITHUB_PATH: "+excerpt(strings.Join(folders, ", "))))
+	r.Violations = append(r.Violations, heldBack(heldPath, "PATH", "GITHUB_PATH: "+s.mask(strings.Join(folders, ", "))))
 	return "", nil
 }
 
@@ -128,7 +165,7 @@ func heldBack(category, name, what string) report.Violation {
 	}
 	// The hint gets pasted, so it holds only what the flag takes as one name.
 	_, err := policy.Default().With(policy.Setting{Key: "env.secrets", Value: name})
-	if err == nil && !strings.Contains(name, " ") {
+	if err == nil && !strings.Contains(name, " ") && !strings.Contains(name, capture.Redacted) {
 		v.Hint = "let it reach every step with: --env " + excerpt(name)
 	}
 	return v

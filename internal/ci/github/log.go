@@ -120,13 +120,19 @@ func (l *log) defuse(line string) string {
 func (l *log) allows(rest, end string) bool {
 	head, _, closed := strings.Cut(rest, end)
 	name, _, _ := strings.Cut(head, " ")
-	if !closed || slices.Contains(harmless[:], name) {
+	if slices.Contains(harmless[:], name) {
 		return true
 	}
+	// The runner looks for the closing "::" by the rules of a language, which may skip a
+	// character of no width between the two. So a known name counts without it.
+	word := name[:len(name)-len(strings.TrimLeftFunc(name, func(r rune) bool { return r == '-' || unicode.IsLetter(r) && r < unicode.MaxASCII }))]
 	for i, command := range reported {
-		l.defused[i] = l.defused[i] || strings.EqualFold(command.name, name)
+		if strings.EqualFold(command.name, word) {
+			l.defused[i] = true
+			return false
+		}
 	}
-	return false
+	return !closed
 }
 
 // finish ends each stream's last line, and returns what was made inert.

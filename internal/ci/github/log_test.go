@@ -20,18 +20,20 @@ func testLog() (*log, *bytes.Buffer) {
 
 func TestLines(t *testing.T) {
 	for in, want := range map[string]string{
-		"::warning file=a::text\n":    "",
-		"##[group]Build\r\n":          "",
-		"::1 localhost\n":             "",
-		"std::vector::size\n":         "",
-		"日本::a::b\n":                  "",
-		"##[ open\n":                  "",
-		"\u00a0\t::ADD-PATH::/x\n":    "\u00a0\t: :ADD-PATH::/x\n",
-		"\ufeff::echo::on\n":          "\ufeff: :echo::on\n",
-		"a\r::set-env name=A::1":      "a\r: :set-env name=A::1\n",
-		"::warning::a ##[add-path]\n": "::warning::a ## [add-path]\n",
-		"##[group]###[future]\n":      "##[group]### [future]\n",
-		"\xff\xfe:\x00:\x00\n":        " \xff\xfe:\x00:\x00\n",
+		"::warning file=a::text\n":     "",
+		"##[group]Build\r\n":           "",
+		"::1 localhost\n":              "",
+		"std::vector::size\n":          "",
+		"日本::a::b\n":                   "",
+		"::echo:\u200b:on\n":           ": :echo:\u200b:on\n",
+		"::set-output name=a:\x01:b\n": ": :set-output name=a:\x01:b\n",
+		"##[ open\n":                   "",
+		"\u00a0\t::ADD-PATH::/x\n":     "\u00a0\t: :ADD-PATH::/x\n",
+		"\ufeff::echo::on\n":           "\ufeff: :echo::on\n",
+		"a\r::set-env name=A::1":       "a\r: :set-env name=A::1\n",
+		"::warning::a ##[add-path]\n":  "::warning::a ## [add-path]\n",
+		"##[group]###[future]\n":       "##[group]### [future]\n",
+		"\xff\xfe:\x00:\x00\n":         " \xff\xfe:\x00:\x00\n",
 	} {
 		if want == "" {
 			want = in
@@ -110,6 +112,34 @@ func TestViolationsStayText(t *testing.T) {
 		}
 		if lines := strings.Split(summaryTable(r.Violations), "\n"); len(lines) != 7 || !row.MatchString(lines[4]) {
 			t.Fatalf("the table is %q", lines)
+		}
+	})
+}
+
+func FuzzLog(f *testing.F) {
+	f.Add("a\r ::set-env name=A::1\n", "x ##[add-path]/x", uint8(3))
+	f.Add("::group::a ##[b]\n:", ":echo::on\n##[", uint8(0))
+	f.Fuzz(func(t *testing.T, stdout, stderr string, size uint8) {
+		l, out := testLog()
+		for texts := [...]string{stdout, stderr}; texts[0]+texts[1] != ""; {
+			for i, s := range [...]*stream{l.stdout, l.stderr} {
+				part := texts[i][:min(len(texts[i]), int(size)+1)]
+				if _, err := s.Write([]byte(part)); err != nil {
+					t.Fatal(err)
+				}
+				texts[i] = texts[i][len(part):]
+			}
+		}
+		l.finish()
+		for _, name := range commandsIn(out.String()) {
+			if !slices.Contains(harmless[:], name) {
+				t.Fatalf("%q is a command in %q", name, out)
+			}
+		}
+		// Only spaces and line ends are added, and nothing is lost.
+		count := func(text string) int { return len(text) - strings.Count(text, " ") - strings.Count(text, "\n") }
+		if count(out.String()) != count(stdout+stderr) {
+			t.Fatalf("%q and %q became %q", stdout, stderr, out)
 		}
 	})
 }

@@ -136,14 +136,13 @@ func (s *step) run() (*report.Report, error) {
 		return nil, err
 	}
 	r := ci.Run(s.policy, c, launcher.WithHomeDir(s.home()), launcher.WithHidden(hidden...), launcher.WithNotices(s.log.say))
-	r.Violations = append(r.Violations, s.log.finish()...)
+	if err := s.handOver(r); err != nil {
+		fail(r, err)
+	}
 	if r.ExitCode != 0 && r.Status == report.Exited {
 		if view, err := launcher.NewPreview(s.policy); err == nil {
 			s.nameDropped(func(name string) bool { return view.Sets(name) || lookUp(c.Env, name) != "" })
 		}
-	}
-	if err := s.handOver(r); err != nil {
-		fail(r, err)
 	}
 	return r, nil
 }

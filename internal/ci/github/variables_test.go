@@ -43,3 +43,22 @@ func TestMentioned(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func FuzzVariables(f *testing.F) {
+	f.Add("a=1<<2\n\nb<<E=F\nx\r\nc=d\nE=F\n")
+	f.Add("\ufeffa<<E\nE\nb=\rc=1")
+	f.Fuzz(func(t *testing.T, text string) {
+		list, err := parseVariables(text)
+		if err != nil {
+			return
+		}
+		written := formatVariables(list)
+		if got, err := parseVariables(written); err != nil || !slices.Equal(got, list) {
+			t.Fatalf("%q reads back as %q (%v), want %q", written, got, err, list)
+		}
+		got, err := parseVariables(strings.ReplaceAll(written, "\r", "\n"))
+		if err != nil || !slices.EqualFunc(got, list, func(a, b variable) bool { return a.Name == b.Name }) {
+			t.Fatalf("with CR as a line end, %q reads as %q (%v)", written, got, err)
+		}
+	})
+}
