@@ -32,6 +32,9 @@ func (s *Sandbox) applyFileRules() error {
 	s.sweepDeltas()
 	mode := s.policy.Sandbox().Writes
 	deferred := mode != policy.WritesAuto && mode != policy.WritesDirect
+	if s.plan.Root == "" && s.policy.HasFileRules() {
+		return workspace.CheckReachWithoutRoot(s.policy, s.shownByChoice)
+	}
 	if s.plan.Root == "" || !deferred && !s.policy.HasFileRules() {
 		return nil
 	}
@@ -40,6 +43,9 @@ func (s *Sandbox) applyFileRules() error {
 		return err
 	}
 	defer w.root.Close()
+	if err := w.guard.CheckReach(w.root, w.shownByChoice); err != nil {
+		return err
+	}
 	w.takeOverMounts()
 	if !deferred {
 		if binds, ok := w.plainBinds(); ok {
@@ -77,6 +83,13 @@ func (w *ruledWorkspace) open() (err error) {
 		return fmt.Errorf("%s was replaced while the sandbox was starting", w.plan.Root)
 	}
 	return nil
+}
+
+// shownByChoice reports whether commands see a host path that is not just part of
+// the system, which a rule such as /bin/** does not mean.
+func (s *Sandbox) shownByChoice(hostPath string) bool {
+	granted, _ := s.plan.Granted(s.plan.MountAt(hostPath).Target)
+	return (granted || hostpath.Within(hostPath, s.plan.Home)) && s.plan.Visible(hostPath)
 }
 
 // relative returns a host path relative to the workspace, if it lies beneath that.

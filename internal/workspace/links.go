@@ -1,6 +1,8 @@
 package workspace
 
 import (
+	"errors"
+	"math"
 	"slices"
 	"strings"
 
@@ -18,6 +20,7 @@ type linkName struct {
 	rel   string
 	inode Inode
 	level policy.Level
+	count int // of the names that the file has
 }
 
 // suspects returns the inode numbers that a listing gave at two levels, the lower
@@ -40,20 +43,35 @@ func (w *walker) suspects() map[uint64]bool {
 }
 
 // noteName looks closer at a suspect: subvolumes repeat inode numbers.
-func (w *walker) noteName(dir beneath.Dir, at place, name string, level policy.Level) {
-	if st, err := dir.Lstat(name); err == nil && st.Nlink > 1 {
+func (w *walker) noteName(dir beneath.Dir, at place, e beneath.Entry, level policy.Level) {
+	st, err := dir.Lstat(e.Name)
+	if errors.Is(err, unix.EACCES) { // the folder can be listed but not entered
+		st, err = dir.Lstat(".")
+		st.Ino, st.Nlink = e.Ino, math.MaxInt32
+	}
+	if err == nil && st.Nlink > 1 {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.names = append(w.names, linkName{strings.Clone(beneath.Join(at.rel, name)), Inode{st.Dev, st.Ino}, level})
+		w.names = append(w.names, linkName{strings.Clone(beneath.Join(at.rel, e.Name)), Inode{st.Dev, st.Ino}, level, int(st.Nlink)})
 	}
 }
 
-// links returns the level of each linked file, and the paths that it lowers.
-func (w *walker) links() (linked map[Inode]policy.Level, lowered map[string]policy.Level) {
+// links returns the level of each linked file, and the paths that it lowers. astray
+// is set if a file that a rule keeps from being read has a name that was not found.
+func (w *walker) links() (linked map[Inode]policy.Level, lowered map[string]policy.Level, astray bool) {
 	linked, lowered = map[Inode]policy.Level{}, map[string]policy.Level{}
+	found := map[Inode]int{}
 	for _, name := range w.names {
-		if low, seen := linked[name.inode]; name.level < policy.LevelRead && (!seen || name.level < low) {
-			linked[name.inode] = name.level
+		found[name.inode]++
+	}
+	for _, name := range w.names {
+		level := name.level
+		if found[name.inode] < name.count { // the rest may be in a folder that cannot be listed
+			astray = astray || level < policy.LevelRead
+			level = min(level, w.unseen)
+		}
+		if low, seen := linked[name.inode]; level < policy.LevelRead && (!seen || level < low) {
+			linked[name.inode] = level
 		}
 	}
 	for _, name := range w.names {
@@ -61,7 +79,7 @@ func (w *walker) links() (linked map[Inode]policy.Level, lowered map[string]poli
 			lowered[name.rel] = low
 		}
 	}
-	return linked, lowered
+	return linked, lowered, astray
 }
 
 // LinkLevel returns the most that the file at an absolute path may be because it is

@@ -60,7 +60,7 @@ func (g *Guard) Survey(root beneath.Dir, baseline bool) (*Survey, error) {
 		}
 	}
 	walk := func(prepare func(*walker)) (*walker, error) {
-		w := &walker{wanted: wanted, hides: g.Hides(), baseline: baseline, spare: make(chan struct{}, min(runtime.GOMAXPROCS(0), 8))}
+		w := &walker{wanted: wanted, hides: g.Hides(), baseline: baseline, unseen: policy.LevelRead, spare: make(chan struct{}, min(runtime.GOMAXPROCS(0), 8))}
 		prepare(w)
 		w.Top = &Node{Name: ".", Type: unix.S_IFDIR}
 		w.folder(root, w.Top, place{rel: ".", key: RootKey, rules: g.rules.Root(), loose: loose.Root()})
@@ -72,17 +72,17 @@ func (g *Guard) Survey(root beneath.Dir, baseline bool) (*Survey, error) {
 	}
 	// Hard links to hidden files are rare, so they cost two more walks and spare
 	// every other run a stat of each file.
-	suspects := w.suspects()
-	if len(suspects) == 0 {
+	suspects, shut := w.suspects(), w.shut
+	if len(suspects) == 0 && !shut {
 		return &w.Survey, nil
 	}
-	search, err := walk(func(w *walker) { w.suspected, w.baseline = suspects, false })
+	search, err := walk(func(w *walker) { w.suspected, w.suspectAll, w.baseline = suspects, shut, false })
 	if err != nil {
 		return nil, err
 	}
-	linked, lowered := search.links()
-	if len(lowered) > 0 {
-		w, err = walk(func(w *walker) { w.lowered = lowered })
+	linked, lowered, astray := search.links()
+	if len(lowered) > 0 || shut && astray {
+		w, err = walk(func(w *walker) { w.lowered, w.hideShut = lowered, astray })
 	}
 	w.Linked = linked
 	return &w.Survey, err
@@ -114,6 +114,8 @@ type walker struct {
 	wanted          map[string][]string // the names on the way to named writable folders
 	hides, baseline bool
 	suspected       map[uint64]bool
+	suspectAll      bool
+	hideShut        bool // a hidden file has a name that the walk did not find
 	lowered         map[string]policy.Level
 	spare           chan struct{} // holds a token for each extra goroutine
 
@@ -121,6 +123,10 @@ type walker struct {
 	Survey
 	inodes [policy.LevelRead + 1][][]uint64 // of each folder's regular files: none, view, readable
 	names  []linkName
+	// shut is set if a command could get into a folder that cannot be listed, and
+	// unseen is the lowest level that a file in one of the caller's own could have.
+	shut   bool
+	unseen policy.Level
 	err    error
 }
 
@@ -210,8 +216,8 @@ func (w *walker) file(dir beneath.Dir, parent *Node, at place, e beneath.Entry, 
 	if w.hides && e.Type == unix.S_IFREG {
 		class := min(level, policy.LevelRead)
 		found.inodes[class] = append(found.inodes[class], e.Ino)
-		if w.suspected[e.Ino] {
-			w.noteName(dir, at, e.Name, level)
+		if w.suspectAll || w.suspected[e.Ino] {
+			w.noteName(dir, at, e, level)
 		}
 		if w.lowered != nil {
 			if lower, ok := w.lowered[beneath.Join(at.rel, e.Name)]; ok {
@@ -242,17 +248,33 @@ func (w *walker) missing(name string, at place) *Node {
 // unlisted fails closed for a folder that cannot be read: its owner could change
 // its mode from inside, and anyone may guess the names in it.
 func (w *walker) unlisted(parent beneath.Dir, n *Node, at place, err error) {
-	least, _ := at.rules.Bounds()
-	switch {
-	case beneath.Absent(err):
+	if beneath.Absent(err) {
 		n.Level = policy.LevelNone // it has just gone
-	case !errors.Is(err, unix.EACCES) || at.rel == ".":
+		return
+	} else if !errors.Is(err, unix.EACCES) || at.rel == "." {
 		w.add(&findings{}, at, err)
-	case least == policy.LevelWrite:
-	case least < policy.LevelRead && (n.Level == policy.LevelNone || unix.Faccessat(int(parent), n.Name, unix.X_OK, 0) == nil):
+		return
+	}
+	least, _ := at.rules.Bounds()
+	enterable := unix.Faccessat(int(parent), n.Name, unix.X_OK, 0) == nil
+	st, err := parent.Lstat(n.Name)
+	if err != nil {
+		// What stops the walk is the parent's mode, which a read-only mount here would not fix.
+		enterable = true
+		st, _ = parent.Lstat(".")
+	}
+	if own := int(st.Uid) == unix.Geteuid(); w.hides && (own || enterable) {
+		w.mu.Lock()
+		if w.shut = true; own {
+			w.unseen = min(w.unseen, least)
+		}
+		w.mu.Unlock()
+	}
+	switch {
+	case w.hideShut, least < policy.LevelRead && (n.Level == policy.LevelNone || enterable):
 		n.Level = policy.LevelNone
 		w.cap(at.rel, policy.LevelNone)
-	default:
+	case least < policy.LevelWrite:
 		n.Writable = false
 		w.cap(at.rel, policy.LevelRead)
 	}

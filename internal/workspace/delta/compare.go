@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -45,9 +46,11 @@ func (d *Delta) Changes() ([]Change, error) {
 	return d.changes(r)
 }
 
+var errDisposable = errors.New("these writes are being discarded, so there is nothing to compare them with")
+
 func (d *Delta) changes(r record) ([]Change, error) {
 	if d.Disposable {
-		return nil, errors.New("these writes are being discarded, so there is nothing to compare them with")
+		return nil, errDisposable
 	}
 	c := comparison{Delta: d}
 	for _, refused := range r.Refused {
@@ -391,6 +394,9 @@ func (c *comparison) same(change *Change, written *unix.Stat_t) bool {
 		return false
 	}
 	defer theirs.Close()
+	if !maps.Equal(ownAttributes(int(ours.Fd())), ownAttributes(int(theirs.Fd()))) {
+		return false
+	}
 	size := min(written.Size+1, 256<<10)
 	for a, b := make([]byte, size), make([]byte, size); ; {
 		n, errA := io.ReadFull(ours, a)

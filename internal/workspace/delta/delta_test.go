@@ -70,6 +70,30 @@ func TestNothingPrivilegedIsMerged(t *testing.T) {
 	}
 }
 
+func TestAChangeOfAttributesAloneIsMerged(t *testing.T) {
+	const write = "echo same >f; touch -d @1000000000 f"
+	_, d := create(t, write, write)
+	check(t, unix.Setxattr(d.Upper()+"/f", "user.note", []byte("new"), 0))
+	_, err := d.Commit(false)
+	check(t, err)
+	if size, err := unix.Getxattr(d.Root()+"/f", "user.note", nil); size != len("new") {
+		t.Errorf("the attribute has %d bytes: %v", size, err)
+	}
+}
+
+func TestDiscardedWritesAreSweptAfterAnAttemptToCommit(t *testing.T) {
+	deltas, d := create(t, ":", "echo x >f")
+	d.Disposable = true
+	check(t, store(d, manifestFile, d.manifest))
+	if _, err := d.Commit(true); !errors.Is(err, errDisposable) {
+		t.Errorf("got %v", err)
+	}
+	check(t, deltas.Sweep())
+	if ids, _ := deltas.IDs(); len(ids) > 0 {
+		t.Errorf("%v is left", ids)
+	}
+}
+
 // A merge that accepted a right guess would be an oracle.
 func TestARightGuessAtAHiddenFileIsRefusedToo(t *testing.T) {
 	_, d := create(t, "echo secret >.env", "echo secret >.env")

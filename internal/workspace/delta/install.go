@@ -75,6 +75,20 @@ func attributes(fd int) []string {
 	return strings.FieldsFunc(string(names[:max(size, 0)]), func(r rune) bool { return r == 0 })
 }
 
+// ownAttributes returns the values of the attributes that a merge carries over.
+func ownAttributes(fd int) map[string]string {
+	values := map[string]string{}
+	for _, name := range attributes(fd) {
+		if strings.HasPrefix(name, "user.") && !strings.HasPrefix(name, "user.overlay.") || name == "system.posix_acl_access" {
+			value := make([]byte, 64<<10)
+			if n, err := unix.Fgetxattr(fd, name, value); err == nil {
+				values[name] = string(value[:n])
+			}
+		}
+	}
+	return values
+}
+
 // stage copies a file from another filesystem to the staging name in dir.
 func (m *merger) stage(c *Change, from *os.File, dir int) error {
 	var st unix.Stat_t
@@ -124,13 +138,8 @@ func copyFile(to, from *os.File) error {
 			return err
 		}
 	}
-	for _, name := range attributes(source) {
-		if strings.HasPrefix(name, "user.") && !strings.HasPrefix(name, "user.overlay.") || name == "system.posix_acl_access" {
-			value := make([]byte, 64<<10)
-			if n, err := unix.Fgetxattr(source, name, value); err == nil {
-				_ = unix.Fsetxattr(target, name, value[:n], 0) // as with cp, the target may have none
-			}
-		}
+	for name, value := range ownAttributes(source) {
+		_ = unix.Fsetxattr(target, name, []byte(value), 0) // as with cp, the target may have none
 	}
 	if err := to.Truncate(st.Size); err != nil {
 		return err

@@ -32,6 +32,9 @@ type Outcome struct {
 func (d *Delta) Commit(force bool) (Outcome, error) {
 	defer d.Close()
 	out := Outcome{Kept: true}
+	if d.Disposable { // sealing it would keep it from being swept
+		return out, errDisposable
+	}
 	// Two merges at once could each find no conflict with the other.
 	turn, err := os.Open(filepath.Dir(d.dir))
 	if err != nil {
