@@ -144,14 +144,25 @@ func (p *Policy) checkGrants(c Capability, value string) Verdict {
 			return allow(c, "granted by "+grant.String())
 		}
 	}
-	needed := Capability{c.Kind, glob.Quote(value)}
-	flag := "--grant " + shellQuote(needed.String())
-	if parsed, err := parseCapability(needed.String(), origin{child: true}); err != nil || !parsed.matches(value) {
-		flag = ""
-	} else if c.Kind == NetListen {
-		flag = "--publish " + parsed.Value
+	return deny(c, report.KindCapability, "no "+string(c.Kind)+" grant covers it", grantFlag(c.Kind, value))
+}
+
+// grantFlag returns the flag that grants just that value, or "" if there is none.
+func grantFlag(kind Kind, value string) string {
+	// Guests and clients choose the value, and trying a grant on it takes quadratic time.
+	const longest = 512
+	if len(value) > longest {
+		return ""
 	}
-	return deny(c, report.KindCapability, "no "+string(c.Kind)+" grant covers it", flag)
+	needed := Capability{kind, glob.Quote(value)}
+	parsed, err := parseCapability(needed.String(), origin{child: true})
+	switch {
+	case err != nil || !parsed.matches(value):
+		return ""
+	case kind == NetListen:
+		return "--publish " + parsed.Value
+	}
+	return "--grant " + shellQuote(needed.String())
 }
 
 // RestrictsExec reports whether only the programs that ShellExec grants name

@@ -197,3 +197,12 @@ func TestValuesThatMayBeSecretAreNeverPrinted(t *testing.T) {
 	secret.Wipe()
 	equal(t, held, make([]byte, len(value)))
 }
+
+func TestALongRequestIsDeniedWithoutAFlag(t *testing.T) {
+	for length, wantFlag := range map[int]bool{100: true, 100_000: false} {
+		v := Default().Check(Capability{Kind: MemoryRead, Value: strings.Repeat("k", length)})
+		if v.Allowed || (v.Flag != "") != wantFlag {
+			t.Errorf("%d characters: allowed %v, flag %.40q", length, v.Allowed, v.Flag)
+		}
+	}
+}
