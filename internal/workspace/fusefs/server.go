@@ -140,7 +140,10 @@ func receive(channel int) (int, error) {
 		if len(fds) == 0 {
 			return -1, err
 		}
-		return fds[0], nil
+		// go-fuse takes /dev/fd/0 for a folder to mount on, and the caller may have
+		// closed its standard streams.
+		defer unix.Close(fds[0])
+		return unix.FcntlInt(uintptr(fds[0]), unix.F_DUPFD_CLOEXEC, 3)
 	}
 }
 
