@@ -35,8 +35,8 @@ type Command struct {
 	// it gets this process's signals and, if a stream is one, its terminal. Only
 	// one command at a time should have it.
 	Foreground bool
-	// HandOver allows Stdin and Stdout to be closed once the command has them, so
-	// that the other end of a pipe sees it when the command closes its own.
+	// HandOver allows Stdin and Stdout to be pointed at /dev/null once the command
+	// has them, so that the other end of a pipe sees it when the command closes its own.
 	HandOver bool
 	// Screen treats the output as captured: secrets are masked in it, and unless
 	// the policy says otherwise it is scanned for prompt injection.

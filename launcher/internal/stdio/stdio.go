@@ -30,8 +30,8 @@ type Config struct {
 	Watch func(io.Writer) io.Writer
 	// OpenPtmx, if set, lets the command have a terminal when the caller has one.
 	OpenPtmx func() (*os.File, error)
-	// HandOver has Started close the caller's Stdin and Stdout, where the command
-	// has those very pipes or sockets.
+	// HandOver has Started point the caller's Stdin and Stdout at /dev/null, where
+	// the command has those very pipes or sockets.
 	HandOver bool
 }
 
@@ -43,6 +43,7 @@ type Streams struct {
 	Terminal *Terminal
 
 	owned  []*os.File // the command's ends, which we close once it has them
+	handed []*os.File // the caller's own, of which we let go then
 	relays []*relay
 	// input closes stdin's relay, or moves the caller's offset on.
 	input func()
@@ -98,7 +99,7 @@ func (s *Streams) connect(c Config) error {
 	}
 	for fd, f := range callers[:2] {
 		if c.HandOver && f != nil && s.Files[fd] == f {
-			s.owned = append(s.owned, f)
+			s.handed = append(s.handed, f)
 		}
 	}
 	return nil
@@ -178,7 +179,14 @@ func (s *Streams) Started() {
 	for _, f := range s.owned {
 		f.Close()
 	}
-	s.owned = nil
+	for _, f := range s.handed {
+		// Closing would leave descriptor 0 or 1 for the next file that is opened.
+		if null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0); err == nil {
+			_ = unix.Dup3(null, int(f.Fd()), unix.O_CLOEXEC) // at worst the pipe stays open
+			unix.Close(null)
+		}
+	}
+	s.owned, s.handed = nil, nil
 }
 
 // ErrStalled is the error of [Streams.Finish] when it gave up on a writer.
