@@ -182,6 +182,21 @@ func TestValues(t *testing.T) {
 	})
 }
 
+func TestParametersReachTheBrokerUnchanged(t *testing.T) {
+	inBothModes(t, func(b bench) {
+		b.Setenv("XDG_STATE_HOME", b.top+"/state")
+		set := func(value string) string { return `{"method":"kv_set","params":{"key":"k","value":` + value + `}}` }
+		markup := `"` + strings.Repeat("<", 200_000) + `"`
+		b.ask("MemoryWrite(k) MemoryRead(k)", `{"ok":`+markup+`}`, set(markup), request("kv_get", "key", "k"))
+
+		const deepest = 10_000 - 2 // for encoding/json, with the request around it
+		deep := set(strings.Repeat("[", deepest) + strings.Repeat("]", deepest))
+		if r := b.run(b.Context(), "MemoryWrite(k)", wasm.Guest{Module: b.module("proxy"), Input: []byte(deep)}); r.stdout != "{\"ok\":true}\n" {
+			b.Errorf("a deep value: %q, %v", r.stdout, r.err)
+		}
+	})
+}
+
 func TestFetch(t *testing.T) {
 	var reached atomic.Int32
 	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Add(1) }))

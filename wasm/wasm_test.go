@@ -152,6 +152,7 @@ func TestOutcomes(t *testing.T) {
 			{endless, "fan 60", wasm.ErrTimeout, 124, "", "timeout"},
 			{endless, "fill", wasm.ErrTimeout, 124, "", "timeout"},
 			{endless, "sleep", wasm.ErrTimeout, 124, "", "timeout"},
+			{"wasm.timeout=2562047h47m16.854s", "fan 17", nil, 0, "", ""},
 			{"", "dive 1023", nil, 0, "", ""},
 			{"", "dive 1024", wasm.ErrExecution, 134, "call stack exhausted", "stack"},
 			{"wasm.stack=100000", "dive 99999", nil, 0, "", ""},
@@ -192,6 +193,7 @@ func TestFailuresBeforeTheGuestRuns(t *testing.T) {
 		}{
 			"not a WebAssembly binary": {wasm.Guest{Path: "a.txt"}, wasm.ErrCompilation, 126},
 			`imports "secret"`:         {wasm.Guest{Module: b.module("needy")}, wasm.ErrInstantiation, 126},
+			"does not fit its table":   {wasm.Guest{Module: b.module("overflow")}, wasm.ErrInstantiation, 126},
 			"neither _start nor":       {wasm.Guest{Module: b.module("fuel/fib")}, wasm.ErrABI, 126},
 			`must export "memory"`:     {wasm.Guest{Module: b.module("start"), Input: []byte("1")}, wasm.ErrABI, 126},
 			"fuel exhausted":           {wasm.Guest{Module: b.module("start")}, wasm.ErrFuelExhausted, 124},
@@ -204,6 +206,31 @@ func TestFailuresBeforeTheGuestRuns(t *testing.T) {
 			if r.err == nil || c.err != nil && !errors.Is(r.err, c.err) || !strings.Contains(r.err.Error(), text) || r.ExitCode != c.code {
 				b.Errorf("got %v and code %d, want %s", r.err, r.ExitCode, text)
 			}
+		}
+	})
+}
+
+func TestAWholeAddressSpaceIsRefused(t *testing.T) {
+	inBothModes(t, func(b bench) {
+		r := b.run(b.Context(), "wasm.memory=4g", wasm.Guest{Module: b.module("vast")})
+		if !errors.Is(r.err, wasm.ErrInstantiation) || !r.violated("memory") {
+			b.Errorf("%v, %+v", r.err, r.Report)
+		}
+	})
+}
+
+func TestImportsThatAreExportedAgain(t *testing.T) {
+	inBothModes(t, func(b bench) {
+		relay := b.module("relay")
+		skill := wasm.Guest{Module: relay, Input: []byte(request("time_now"))}
+		if r := b.run(b.Context(), "", skill); !strings.HasPrefix(r.stdout, `{"ok":1`) {
+			b.Errorf("host_call: %q, %v", r.stdout, r.err)
+		}
+		if r := b.run(b.Context(), "wasm.fuel=100", skill); !errors.Is(r.err, wasm.ErrFuelExhausted) {
+			b.Errorf("host_call without fuel: %q, %v", r.stdout, r.err)
+		}
+		if r := b.run(b.Context(), "", wasm.Guest{Module: relay, Invoke: "write", Args: []string{"1", "0", "1", "16"}}); r.stdout != "hi0\n" {
+			b.Errorf("fd_write: %q, %v", r.stdout, r.err)
 		}
 	})
 }

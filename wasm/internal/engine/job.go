@@ -4,7 +4,6 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"time"
@@ -46,10 +45,12 @@ type Broker interface {
 
 // Request is a host_call.
 type Request struct {
-	Method string          `json:"method"`
-	Params json.RawMessage `json:"params"`
+	Method string
+	// Params is the guest's JSON. It travels as bytes, since an encoder would escape
+	// it to six times its size, and nest it deeper than a decoder goes.
+	Params []byte
 	// Fuel is what the guest has left for its children.
-	Fuel int64 `json:"fuel"`
+	Fuel int64
 }
 
 // Reply answers a Request.

@@ -18,13 +18,13 @@ type memory struct {
 }
 
 func newMemory(limit int64, pages uint32) (m *memory, err error) {
+	// wazero keeps the length in 32 bits, and so cannot tell 4 GiB from none.
+	limit = min(limit, 1<<32-pageSize)
 	if int64(pages)*pageSize > limit {
 		return &memory{refused: true}, Failf(Instantiation, "the module starts with %d KiB of memory, and the limit is %d KiB", int64(pages)*pageSize>>10, limit>>10)
 	}
 	m = new(memory)
-	// wazero keeps the length in 32 bits, and so cannot tell 4 GiB from none.
-	size := min(limit, 1<<32-pageSize)
-	if m.mapped, err = unix.Mmap(-1, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE); err != nil {
+	if m.mapped, err = unix.Mmap(-1, 0, int(limit), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE); err != nil {
 		err = fmt.Errorf("map the guest's memory: %w", err)
 	}
 	return m, err

@@ -105,7 +105,10 @@ func (p *Params) Name(name string) string {
 }
 
 func (in *instance) answer(ctx context.Context, text []byte) []byte {
-	var request Request
+	var request struct {
+		Method string
+		Params json.RawMessage
+	}
 	if len(text) > MaxMessage {
 		return Encode("", nil, Refusal("Invalid request: it is larger than 1 MiB"))
 	} else if !utf8.Valid(text) {
@@ -128,8 +131,7 @@ func (in *instance) answer(ctx context.Context, text []byte) []byte {
 		result, err = in.readVariable(params)
 	default:
 		in.budget.Charge(ctx, brokerCost)
-		request.Fuel = in.budget.Left()
-		reply := in.Broker.Call(ctx, request)
+		reply := in.Broker.Call(ctx, Request{Method: request.Method, Params: request.Params, Fuel: in.budget.Left()})
 		if reply.Log != "" {
 			_, _ = io.WriteString(in.Stderr, reply.Log) // as in hostLog
 		}

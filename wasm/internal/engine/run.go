@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -57,6 +58,8 @@ type instance struct {
 	*Program
 	Host
 	guard *files.Guard
+	// guest is set once the start function has returned.
+	guest api.Module
 	// allocating is set while the guest's alloc runs for the host.
 	allocating bool
 }
@@ -71,10 +74,11 @@ func (p *Program) Run(ctx context.Context, host Host) Outcome {
 		defer cancel()
 	}
 	var outcome Outcome
+	in := &instance{Program: p, Host: host}
 	memory, err := newMemory(p.job.Limits.Memory, p.module.Pages)
 	if err == nil {
 		defer memory.unmap()
-		err = (&instance{Program: p, Host: host}).run(experimental.WithMemoryAllocator(ctx, memory))
+		err = in.run(experimental.WithMemoryAllocator(ctx, memory))
 	}
 	err = errors.Join(p.budget.Settle(), err)
 	outcome.Fuel, outcome.Duration, outcome.OutOfMemory = p.budget.Used(), time.Since(began), memory.refused
@@ -91,7 +95,7 @@ func (p *Program) Run(ctx context.Context, host Host) Outcome {
 		if outcome.ExitCode = exit.ExitCode(); outcome.ExitCode == 0 && p.kind == skill {
 			outcome.Error = Failf(ABI, "the skill exited without a result")
 		}
-	case outcome.Fuel == 0:
+	case outcome.Fuel == 0 && in.guest == nil:
 		outcome.Error = Failf(Instantiation, "%v", err)
 	default:
 		outcome.TooDeep = errors.Is(err, meter.ErrDepth)
@@ -126,10 +130,14 @@ func (in *instance) run(ctx context.Context) (err error) {
 	if err := errors.Join(in.budget.Link(ctx, in.runtime), in.link(ctx)); err != nil {
 		return err
 	}
+	if in.module.Overflows {
+		return Failf(Instantiation, "an element segment does not fit its table")
+	}
 	module, err := in.runtime.InstantiateModule(ctx, in.compiled, in.system(ctx))
 	if err != nil {
 		return err
 	}
+	in.guest = module
 	if in.kind == command {
 		_, err = module.ExportedFunction("_start").Call(ctx)
 		return err
@@ -169,13 +177,21 @@ func (in *instance) link(ctx context.Context) error {
 			if !ok {
 				return unknownImport(name, function)
 			}
-			builder.NewFunctionBuilder().WithGoModuleFunction(f.call, f.params, f.results).Export(function)
+			builder.NewFunctionBuilder().WithGoModuleFunction(in.onGuest(f.call), f.params, f.results).Export(function)
 		}
 		if _, err := builder.Instantiate(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// onGuest gives a host function the guest's memory and files even where the guest
+// exports it again, and wazero names the host's own module as the caller.
+func (in *instance) onGuest(call api.GoModuleFunc) api.GoModuleFunc {
+	return func(ctx context.Context, caller api.Module, stack []uint64) {
+		call(ctx, cmp.Or(in.guest, caller), stack)
+	}
 }
 
 func unknownImport(module, name string) error {

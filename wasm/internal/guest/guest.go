@@ -83,7 +83,8 @@ func (w *worker) serve() {
 	debug.SetGCPercent(100)
 
 	if began, timeout := time.Now(), order.Job.Limits.Timeout; timeout > 0 {
-		time.AfterFunc(timeout+grace, func() {
+		// The sum overflows for the longest timeouts.
+		time.AfterFunc(max(timeout, timeout+grace), func() {
 			w.end(engine.Outcome{Error: &engine.Error{Failure: engine.Timeout}, Fuel: program.Fuel(), Duration: time.Since(began)})
 		})
 	}

@@ -101,6 +101,9 @@ type Module struct {
 	Imports, Exports []Extern
 	// Pages is the size that its memory starts with.
 	Pages uint32
+	// Overflows is set if an element segment lies outside the size that its table starts
+	// with. Instantiation must then fail, but wazero skips it and all that follow.
+	Overflows bool
 
 	types             []signature
 	functions         []uint32 // the type of each, imports first

@@ -210,9 +210,14 @@ func (m *Module) elements(out []byte, r *reader, total *int) []byte {
 	const inactive, explicit, expressions = 1, 2, 4
 	flags := r.index("kind of element segment", 8)
 	out = appendU32(out, flags)
+	table, offset := uint32(0), int64(-1)
 	if flags&inactive == 0 {
 		if flags&explicit != 0 {
-			out = appendU32(out, r.index("table", len(m.tables)))
+			table = r.index("table", len(m.tables))
+			out = appendU32(out, table)
+		}
+		if ahead := *r; ahead.byte() == opI32Const {
+			offset = int64(uint32(ahead.signed(32)))
 		}
 		out = m.constant(out, r)
 	}
@@ -227,6 +232,9 @@ func (m *Module) elements(out []byte, r *reader, total *int) []byte {
 	n := r.count("elements", maxElements)
 	if *total += n; *total > maxElements {
 		r.failf("the segments have more than %d elements", maxElements)
+	}
+	if offset >= 0 && int(table) < len(m.tables) && offset+int64(n) > int64(m.tables[table]) {
+		m.Overflows = true
 	}
 	for out = appendU32(out, uint32(n)); n > 0 && r.ok(); n-- {
 		if flags&expressions != 0 {
