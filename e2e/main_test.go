@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"runtime"
+	"syscall"
 	"testing"
 
 	"github.com/isolate/isolate/e2e/internal/probe"
@@ -33,6 +35,12 @@ dangerous_commands = "off"
 func TestMain(m *testing.M) {
 	if filepath.Base(os.Args[0]) == "probe" {
 		os.Exit(probe.Main(os.Args[1:]))
+	}
+	// Under nohup or in the background, every command would inherit these as ignored.
+	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGHUP} {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
 	}
 	code := 1
 	if err := install(); err != nil {
