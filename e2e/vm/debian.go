@@ -135,7 +135,11 @@ func fetchSystem(ctx context.Context) (string, error) {
 		"bookworm", "system.tar",
 	}
 	return cached("system", argv, func(dir string) error {
-		_, err := command(ctx, dir, argv...)
+		var prefix []string
+		if os.Geteuid() == 0 { // mmdebstrap then mounts in whatever namespace it is started in
+			prefix = []string{"unshare", "--mount", "--propagation", "private"}
+		}
+		_, err := command(ctx, dir, append(prefix, argv...)...)
 		return err
 	})
 }
