@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -55,6 +56,8 @@ func manyRuns(s *site) error {
 		return err
 	}
 
+	earlier := staleCgroups()
+
 	random := rand.New(rand.NewPCG(s.seed, 0))
 	counts, slots := map[string]int{}, make(chan struct{}, atOnce)
 	var mu sync.Mutex
@@ -79,7 +82,10 @@ func manyRuns(s *site) error {
 	fmt.Println("   ", counts)
 
 	// The next run removes what SIGKILL left.
-	failures = append(failures, reapOrphans(), exec.Command(s.isolate, "run", "--writes", "discard", "true").Run(), s.verifyLog(), noCgroups(), s.noFiles())
+	failures = append(failures, reapOrphans(), exec.Command(s.isolate, "run", "--writes", "discard", "true").Run(), s.verifyLog(), s.noFiles())
+	if left := slices.DeleteFunc(staleCgroups(), func(path string) bool { return slices.Contains(earlier, path) }); len(left) > 0 {
+		failures = append(failures, fmt.Errorf("%d cgroups are left, such as %s", len(left), left[0]))
+	}
 	if after, _ := os.ReadFile("/proc/self/mountinfo"); !bytes.Equal(mounts, after) {
 		failures = append(failures, errors.New("the mounts have changed"))
 	}
@@ -119,10 +125,9 @@ func reapOrphans() error {
 	return errors.New("a process outlived its launcher")
 }
 
-// noCgroups looks for a sandbox's cgroup that no launcher has locked. It looks
+// staleCgroups returns the sandboxes' cgroups that no launcher has locked. It looks
 // twice, since someone else's run may be between mkdir and flock.
-func noCgroups() error {
-	var left []string
+func staleCgroups() (left []string) {
 	_ = filepath.WalkDir("/sys/fs/cgroup", func(path string, entry fs.DirEntry, err error) error { // it returns no error
 		if err == nil && entry.IsDir() && strings.HasPrefix(entry.Name(), "isolate-") && unlocked(path) {
 			if time.Sleep(time.Second); unlocked(path) {
@@ -131,10 +136,7 @@ func noCgroups() error {
 		}
 		return nil
 	})
-	if len(left) > 0 {
-		return fmt.Errorf("%d cgroups are left, such as %s", len(left), left[0])
-	}
-	return nil
+	return left
 }
 
 func unlocked(path string) bool {

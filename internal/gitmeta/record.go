@@ -32,12 +32,9 @@ func (g *Guard) Record(dir string) (remove func(), err error) {
 		}
 	}
 	path := dir + "/" + digest(g.root()) + "-" + rand.Text()
-	create := func() (int, error) {
-		return unix.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
-	}
-	fd, err := create()
+	fd, err := createLocked(path)
 	if errors.Is(err, unix.ENOENT) && os.MkdirAll(dir, 0o700) == nil {
-		fd, err = create()
+		fd, err = createLocked(path)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", dir, err)
@@ -50,14 +47,29 @@ func (g *Guard) Record(dir string) (remove func(), err error) {
 		_ = unix.Unlink(path) // if it stays, the next run checks once more
 		f.Close()
 	}
-	if err = unix.Flock(fd, unix.LOCK_EX); err == nil {
-		_, err = f.Write(g.encode())
-	}
-	if err != nil {
+	if _, err = f.Write(g.encode()); err != nil {
 		remove()
 		return nil, err
 	}
 	return remove, nil
+}
+
+// createLocked tries again if another run took the file, before it was locked, for
+// one that a killed launcher left.
+func createLocked(path string) (int, error) {
+	for {
+		fd, err := unix.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+		if err != nil {
+			return -1, err
+		}
+		var st unix.Stat_t
+		if err = errors.Join(unix.Flock(fd, unix.LOCK_EX), unix.Fstat(fd, &st)); err == nil && st.Nlink > 0 {
+			return fd, nil
+		}
+		if unix.Close(fd); err != nil {
+			return -1, err
+		}
+	}
 }
 
 func keepTouching(path string, closed <-chan struct{}) {
@@ -87,7 +99,7 @@ func Recover(dir, root string) (findings []Finding, err error) {
 }
 
 func recoverRecord(path string) ([]Finding, error) {
-	f, size, err := openRegular(path)
+	f, _, err := openRegular(path)
 	if err != nil {
 		return nil, nil // its sandbox has just closed
 	}
@@ -96,11 +108,12 @@ func recoverRecord(path string) ([]Finding, error) {
 		return nil, nil // its sandbox lives
 	}
 	st, ok := lstat(path)
-	if !ok || size == 0 && time.Since(time.Unix(st.Ctim.Unix())) < time.Minute {
-		return nil, nil // just closed, or about to be locked
+	var held unix.Stat_t
+	if !ok || unix.Fstat(int(f.Fd()), &held) != nil || held.Nlink == 0 {
+		return nil, nil // just closed, or taken by another run
 	}
 	var findings []Finding
-	if size > 0 {
+	if st.Size > 0 {
 		survey, err := readRecord(path)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
