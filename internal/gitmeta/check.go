@@ -181,7 +181,7 @@ func (c *check) newTree(r repo, strict bool) {
 				c.moveAside(way.Links[0].Path, "git would run what it leads to", "")
 			}
 		case isFolder(path):
-			for _, e := range list(path) {
+			for _, e := range hostpath.List(path) {
 				if hook := path + "/" + e.Name(); !e.IsDir() && !strings.Contains(e.Name(), asideMark) && differs(hook) {
 					c.moveAside(hook, "git would run it", "")
 				}
@@ -273,7 +273,7 @@ func (c *check) unlock(dir string) {
 
 func (c *check) list(dir string) []fs.DirEntry {
 	c.unlock(dir)
-	return list(dir)
+	return hostpath.List(dir)
 }
 
 func (c *check) subfolders(dir string) []string {

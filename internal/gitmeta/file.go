@@ -104,18 +104,6 @@ func isFolder(path string) bool {
 	return unix.Stat(path, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFDIR
 }
 
-// list returns what it can read of a folder, unsorted.
-func list(dir string) []fs.DirEntry {
-	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil
-	}
-	f := os.NewFile(uintptr(fd), dir)
-	defer f.Close()
-	entries, _ := f.ReadDir(-1)
-	return entries
-}
-
 func withinAny(path string, dirs []string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool { return hostpath.Within(path, dir) })
 }

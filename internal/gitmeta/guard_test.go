@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/hostpath"
 )
 
 func survey(root string, lifted ...string) *Guard {
@@ -117,7 +119,7 @@ start "" "9000000000000000000"
 writable "ROOT" ""
 absent "ROOT/planted" "ROOT/planted"
 `, "ROOT", root))
-	if findings, err := Recover(dir, root); len(findings) != 1 || err != nil || exists(root+"/planted") || len(list(dir)) != 0 {
+	if findings, err := Recover(dir, root); len(findings) != 1 || err != nil || exists(root+"/planted") || len(hostpath.List(dir)) != 0 {
 		t.Errorf("recovered %v, %v", findings, err)
 	}
 }
@@ -130,7 +132,7 @@ func TestMemoEndsWithTheIndex(t *testing.T) {
 	}
 	git(t, root, args...)
 	scope := Scope{Root: root, Memos: t.TempDir()}
-	for deadline := time.Now().Add(time.Minute); len(list(scope.Memos)) == 0; time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); len(hostpath.List(scope.Memos)) == 0; time.Sleep(10 * time.Millisecond) {
 		if Survey(scope); time.Now().After(deadline) {
 			t.Fatal("no memo was written")
 		}

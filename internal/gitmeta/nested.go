@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+
+	"github.com/isolate/isolate/internal/hostpath"
 )
 
 // Most repositories that no index names are not mounted read-only. File times cannot tell
@@ -12,7 +14,7 @@ import (
 
 // surveyNested notes the repositories directly in root.
 func (g *Guard) surveyNested(root string) {
-	for _, e := range list(root) {
+	for _, e := range hostpath.List(root) {
 		if e.IsDir() && e.Name() != ".git" {
 			g.noteNested(root + "/" + e.Name())
 		}
@@ -53,7 +55,7 @@ func (g *Guard) runsOtherFiles(r repo, config []entry) bool {
 		slices.ContainsFunc(config, func(e entry) bool { return e.includes() || len(namedPaths(e)) > 0 }) ||
 		slices.ContainsFunc(g.paths(factRelative), func(rel string) bool { return g.get(factRelative, rel) != "" }) ||
 		realPath(r.dir+"/hooks") != r.dir+"/hooks" && exists(r.dir+"/hooks") ||
-		slices.ContainsFunc(list(r.dir+"/hooks"), func(e fs.DirEntry) bool { return e.Type() == fs.ModeSymlink })
+		slices.ContainsFunc(hostpath.List(r.dir+"/hooks"), func(e fs.DirEntry) bool { return e.Type() == fs.ModeSymlink })
 }
 
 // wasNested also knows a folder that has been renamed since.

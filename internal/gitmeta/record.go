@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/xdg"
 )
 
@@ -125,7 +126,7 @@ func recoverRecord(path string) ([]Finding, error) {
 
 func records(dir, root string) (paths []string) {
 	prefix := digest(root)
-	for _, e := range list(dir) {
+	for _, e := range hostpath.List(dir) {
 		if root == AnyRoot || strings.HasPrefix(e.Name(), prefix) {
 			paths = append(paths, dir+"/"+e.Name())
 		}

@@ -84,7 +84,7 @@ func moduleFolders(modules string, list func(string) []string, depth int) (found
 
 // subfolders returns the real paths of the folders in dir.
 func subfolders(dir string) (paths []string) {
-	for _, e := range list(dir) {
+	for _, e := range hostpath.List(dir) {
 		if path := realPath(dir + "/" + e.Name()); isFolder(path) && (e.IsDir() || looksLikeGitFolder(path)) {
 			paths = append(paths, path)
 		}

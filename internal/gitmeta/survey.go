@@ -296,7 +296,7 @@ func (g *Guard) guardConfig(file string, depth int) []entry {
 // redact also covers the file's earlier versions that a check has moved aside.
 func (g *Guard) redact(path, text string) {
 	g.Redacted = append(g.Redacted, Redacted{path, text})
-	for _, e := range list(filepath.Dir(path)) {
+	for _, e := range hostpath.List(filepath.Dir(path)) {
 		if old := filepath.Join(filepath.Dir(path), e.Name()); strings.HasPrefix(old, path+asideMark) && e.Type().IsRegular() {
 			g.Redacted = append(g.Redacted, Redacted{old, text})
 		}
@@ -331,7 +331,7 @@ func (g *Guard) protectHooks(dir string) {
 	if path := g.protect(dir); path == "" || g.lifted(path) {
 		return
 	}
-	for _, e := range list(dir) {
+	for _, e := range hostpath.List(dir) {
 		if e.Type()&^0o777 != 0 && !e.IsDir() {
 			g.protect(dir + "/" + e.Name())
 		}

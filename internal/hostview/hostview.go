@@ -7,7 +7,6 @@ package hostview
 
 import (
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -187,16 +186,4 @@ func readText(path string) string {
 	defer f.Close()
 	data, _ := io.ReadAll(io.LimitReader(f, maxTextFile)) // settings that cannot be read are left out
 	return string(data)
-}
-
-// list returns what it can read of a folder, unsorted.
-func list(dir string) []fs.DirEntry {
-	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil
-	}
-	f := os.NewFile(uintptr(fd), dir)
-	defer f.Close()
-	entries, _ := f.ReadDir(-1)
-	return entries
 }

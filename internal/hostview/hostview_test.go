@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/isolate/isolate/internal/hostpath"
 )
 
 // newHome makes files from "path" or "path=text". All are executable.
@@ -153,7 +155,7 @@ func TestLayers(t *testing.T) {
 	if use(func(l *Layers) { l.Close() }) {
 		t.Error("a layer outlived a crash")
 	}
-	if _, err := SweepLayers(home + "/store"); err != nil || len(list(home+"/store/v1")) != 0 || !exists(home+"/precious/file") {
+	if _, err := SweepLayers(home + "/store"); err != nil || len(hostpath.List(home+"/store/v1")) != 0 || !exists(home+"/precious/file") {
 		t.Errorf("the sweep removed too little or too much: %v", err)
 	}
 }

@@ -96,7 +96,7 @@ func (l *Layers) dropAfterCrash() error {
 	boot := readText("/proc/sys/kernel/random/boot_id")
 	if readText(l.dir+"/boot") != boot {
 		if readText(l.dir+"/closed") != closedMark {
-			for _, e := range list(l.dir) {
+			for _, e := range hostpath.List(l.dir) {
 				if _, err := removeTree(l.dir, e.Name()); err != nil {
 					return err
 				}
@@ -148,7 +148,7 @@ func SweepLayers(store string) (freed int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	for _, e := range list(r.Path) {
+	for _, e := range hostpath.List(r.Path) {
 		lock, lockErr := lockFolder(r.Path + "/" + e.Name())
 		if lockErr != nil {
 			if !errors.Is(lockErr, ErrLayersBusy) {

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/isolate/isolate/internal/hostpath"
 )
 
 // Lookup is where and how a program is started.
@@ -157,7 +159,7 @@ func newest(installs, version string) string {
 	}
 	var best []int
 	found := ""
-	for _, e := range list(installs) {
+	for _, e := range hostpath.List(installs) {
 		rest, ok := strings.CutPrefix(e.Name(), version+".")
 		var numbers []int
 		for part := range strings.SplitSeq(rest, ".") {
@@ -179,7 +181,7 @@ func (l Lookup) toolVersions(shim, root string) string {
 	if isMise {
 		prefix, files = "MISE_", words("mise.local.toml .mise.local.toml mise.toml .mise.toml .config/mise.toml .config/mise/config.toml .tool-versions")
 	}
-	for _, tool := range list(root + "/installs") {
+	for _, tool := range hostpath.List(root + "/installs") {
 		versions := words(h.getenv(prefix + strings.ToUpper(strings.ReplaceAll(tool.Name(), "-", "_")) + "_VERSION"))
 		visit := func(_, file, text string) bool {
 			if len(versions) == 0 {
@@ -193,7 +195,7 @@ func (l Lookup) toolVersions(shim, root string) string {
 		}
 		visit("", ".tool-versions", readText(h.Home+"/.tool-versions"))
 		installs := root + "/installs/" + tool.Name()
-		if slices.ContainsFunc(list(installs), func(e fs.DirEntry) bool { return l.first(shim, installs, []string{e.Name()}) != "" }) {
+		if slices.ContainsFunc(hostpath.List(installs), func(e fs.DirEntry) bool { return l.first(shim, installs, []string{e.Name()}) != "" }) {
 			if program := l.first(shim, installs, versions); program != "" {
 				return program
 			}
@@ -247,7 +249,7 @@ func (l Lookup) rustup(home, name string) string {
 		return channel != ""
 	}, "rust-toolchain", "rust-toolchain.toml")
 	channel = cmp.Or(channel, settings.Default)
-	for _, e := range list(home + "/toolchains") {
+	for _, e := range hostpath.List(home + "/toolchains") {
 		// What follows the channel is a target, such as x86_64-unknown-linux-gnu, or a date.
 		target, ok := strings.CutPrefix(e.Name(), channel+"-")
 		if program := home + "/toolchains/" + e.Name() + "/bin/" + name; (e.Name() == channel || ok && target > "9~") && isProgram(program) {

@@ -94,7 +94,7 @@ func (b *builder) addSecrets(root string, patterns []string) {
 			b.secrets = append(b.secrets, root+"/"+pattern)
 			continue
 		}
-		for _, e := range list(root + "/" + dir) {
+		for _, e := range hostpath.List(root + "/" + dir) {
 			b.secrets = append(b.secrets, root+"/"+dir+"/"+e.Name()+"/"+rest)
 		}
 	}
@@ -145,7 +145,7 @@ func (b *builder) addPathFolder(dir string) {
 		return
 	}
 	linked := 0
-	for _, e := range list(r.Path) {
+	for _, e := range hostpath.List(r.Path) {
 		switch path := r.Path + "/" + e.Name(); {
 		case e.Type() == fs.ModeSymlink:
 			if linked < maxLinkedPrograms && b.addLinkedProgram(path) {

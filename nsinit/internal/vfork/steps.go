@@ -46,7 +46,9 @@ func (s *Script) ResetSignals(ignored uint64) {
 // Descriptors makes fds the child's descriptors 0, 1, 2 and so on, and closes
 // every other. Closing them only at execve would be too late: until then a path
 // through /proc/self/fd, as the current folder or the program, would reach them.
-// It returns the calls that take each descriptor as their first argument.
+//
+// It returns the calls that take each descriptor as their first argument, for one
+// that an earlier call yields to be fed in.
 func (s *Script) Descriptors(fds ...int) []*Call {
 	// Copy them out of the way first: one may sit where another has to go.
 	copies := make([]*Call, len(fds))
