@@ -38,7 +38,7 @@ func TestSignalsReachTheCommand(t *testing.T) {
 		name := unix.SignalName(sig)
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			cmd := isolate(t, "run", "-c", "trap 'sleep 0.3; echo cleaned; exit 3' "+name+"; echo up; for i in $(seq 600); do sleep 0.1 & wait; done")
+			cmd := isolate(t, "run", "-c", "trap 'sleep 0.3; echo cleaned; exit 3' "+name+"; echo up; for ((i = 0; i < 600; i++)); do sleep 0.1 & wait; done")
 			out := started(t, cmd)
 			if err := cmd.Process.Signal(sig); err != nil {
 				t.Fatal(err)

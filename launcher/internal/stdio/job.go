@@ -169,6 +169,8 @@ func (j *Job) shareInterrupt() {
 func signalRestOfJob(sig unix.Signal) {
 	defer setAction(sig, setAction(sig, sigaction{handler: 1})) // SIG_IGN
 	_ = unix.Kill(0, sig)                                       // the group has at least us
+	// Our own copy is still pending if the main thread had it blocked. This drops it.
+	setAction(sig, sigaction{handler: 1})
 }
 
 // stopSelf takes the default action for sig, which os/signal cannot restore.
