@@ -53,7 +53,7 @@ func createV1(h host, o Options) (*Group, error) {
 func parentV1(t hierarchy, parent string) (string, error) {
 	dir, err := t.resolve(parent)
 	if err == nil && !within(dir, t.own) {
-		err = blocked("give a path relative to the current cgroup", "on cgroup v1 the parent must be beneath %s, and %s is not", t.own, dir)
+		err = blocked("name a cgroup beneath your own, as /proc/self/cgroup writes it", "on cgroup v1 the parent must be beneath %s, and %s is not", t.own, dir)
 	}
 	return dir, err
 }

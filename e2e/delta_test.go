@@ -100,6 +100,10 @@ func TestKilledMergeIsFinished(t *testing.T) {
 			if err := cmd.Start(); err != nil {
 				t.Fatal(err)
 			}
+			// However slow this test is, the merge is slower.
+			if err := unix.Setpriority(unix.PRIO_PROCESS, cmd.Process.Pid, 19); err != nil {
+				t.Fatal(err)
+			}
 			for err = unix.EINTR; err == unix.EINTR; { //nolint:errorlint // a bare errno
 				_, err = unix.Poll([]unix.PollFd{{Fd: int32(watch), Events: unix.POLLIN}}, 60_000)
 			}
@@ -114,7 +118,9 @@ func TestKilledMergeIsFinished(t *testing.T) {
 				}
 				return len(names)
 			}
-			t.Logf("killed after %d files", whole("/f*"))
+			if arrived := whole("/f*"); arrived == 0 || arrived == files {
+				t.Fatalf("the kill came after %d files, and not in mid-merge", arrived)
+			}
 			finish := exec.Command("sh", "-ec", `for id in $(isolate delta list | tail -n +2 | cut -d' ' -f1); do isolate delta commit $id; done`)
 			finish.Env = cmd.Env
 			if out, err := finish.CombinedOutput(); err != nil {

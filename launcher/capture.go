@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/isolate/isolate/internal/capture"
 	"github.com/isolate/isolate/internal/injection"
@@ -85,4 +87,40 @@ func (e *execution) flushOutput() (err error) {
 		err = errors.Join(err, flush())
 	}
 	return err
+}
+
+// outputLimit lets so many bytes through, of all a command's streams together.
+type outputLimit struct {
+	left       atomic.Int64
+	overflowed chan struct{} // nil if there is no limit
+	overflow   func()
+}
+
+func (l *outputLimit) set(bytes int64) {
+	l.left.Store(bytes)
+	l.overflowed = make(chan struct{})
+	l.overflow = sync.OnceFunc(func() { close(l.overflowed) })
+}
+
+func (l *outputLimit) passed() bool { return l.left.Load() < 0 }
+
+func (l *outputLimit) wrap(w io.Writer) io.Writer { return limitedWriter{w, l} }
+
+type limitedWriter struct {
+	to    io.Writer
+	limit *outputLimit
+}
+
+func (w limitedWriter) Write(p []byte) (int, error) {
+	allowed := p
+	if left := w.limit.left.Add(-int64(len(p))); left < 0 {
+		allowed = p[:max(int64(len(p))+left, 0)]
+		w.limit.overflow()
+	}
+	if len(allowed) > 0 {
+		if n, err := w.to.Write(allowed); err != nil {
+			return n, err
+		}
+	}
+	return len(p), nil
 }

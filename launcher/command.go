@@ -52,7 +52,7 @@ func (c Command) argv() []string {
 	if c.Script == "" {
 		return c.Args
 	}
-	for _, bash := range [...]string{"/usr/bin/bash", "/bin/bash", "/run/current-system/sw/bin/bash"} {
+	for _, bash := range [...]string{"/usr/bin/bash", "/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash"} {
 		if _, err := os.Stat(bash); err == nil {
 			return []string{bash, "-c", c.Script}
 		}

@@ -141,7 +141,7 @@ func (e *execution) run(ctx context.Context) error {
 		if e.group, err = e.takeLeaf(); err != nil {
 			return err
 		}
-		defer e.running.Go(func() { e.retire(e.group); e.prepareLeaf() })
+		defer e.running.Go(func() { e.prepareLeaf(); e.watchLeftovers(); e.retire(e.group) })
 	}
 	job := e.job
 	if e.command.Foreground && job == nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/isolate/isolate/internal/danger"
 	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/xdg"
@@ -129,7 +130,7 @@ func (s *Sandbox) shareGitFolder(scope *gitmeta.Scope, level policy.Level) error
 	if level < policy.LevelRead {
 		return nil
 	}
-	outside, err := gitmeta.FindOutside(s.plan.Root, s.plan.Hostile())
+	outside, err := gitmeta.FindOutside(s.plan.Root, s.plan.HostileHere())
 	if outside.Path == "" {
 		return nil
 	}
@@ -137,7 +138,7 @@ func (s *Sandbox) shareGitFolder(scope *gitmeta.Scope, level policy.Level) error
 		return nil // as the policy has it
 	}
 	if err != nil {
-		s.plan.Noticef("git will not work inside: %s\n  if that is your repository, show it with: --rw %s", report.Printable(err.Error()), report.Printable(outside.Path))
+		s.plan.Noticef("git will not work inside: %s\n  if that is your repository, show it with: --rw %s", report.Printable(err.Error()), danger.Quote(outside.Path))
 		return nil
 	}
 	// Writes there cannot be held back with the workspace's.

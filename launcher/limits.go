@@ -3,11 +3,9 @@ package launcher
 import (
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -150,6 +148,26 @@ func (e *execution) enforce(cancelled <-chan struct{}) {
 	}
 }
 
+// watchLeftovers holds a finished command's background processes to its CPU time.
+func (e *execution) watchLeftovers() {
+	for e.limits.CPUTime > 0 && e.exceeded == "" && !e.group.Empty() {
+		if usage, err := e.group.Usage(); err != nil || usage.CPUTime > e.limits.CPUTime {
+			_ = e.group.Kill() // Close reports a group that stays
+			e.violated(report.Violation{
+				Kind: report.KindResource, Category: "cpu_time", Target: e.command.argv()[0],
+				Detail: fmt.Sprint("its background processes were killed, out of CPU time: the limit is ", e.limits.CPUTime),
+				Hint:   "raise it with: --cpu-time",
+			})
+			return
+		}
+		select {
+		case <-time.After(usagePoll):
+		case <-e.init.Gone():
+			return
+		}
+	}
+}
+
 func (e *execution) kill() {
 	e.process.Kill()
 	if e.group != nil {
@@ -177,40 +195,4 @@ func (e *execution) readUsage() {
 	case e.limits.CPUTime > 0 && usage.CPUTime > e.limits.CPUTime:
 		e.exceeded = report.CPULimit
 	}
-}
-
-// outputLimit lets so many bytes through, of all a command's streams together.
-type outputLimit struct {
-	left       atomic.Int64
-	overflowed chan struct{} // nil if there is no limit
-	overflow   func()
-}
-
-func (l *outputLimit) set(bytes int64) {
-	l.left.Store(bytes)
-	l.overflowed = make(chan struct{})
-	l.overflow = sync.OnceFunc(func() { close(l.overflowed) })
-}
-
-func (l *outputLimit) passed() bool { return l.left.Load() < 0 }
-
-func (l *outputLimit) wrap(w io.Writer) io.Writer { return limitedWriter{w, l} }
-
-type limitedWriter struct {
-	to    io.Writer
-	limit *outputLimit
-}
-
-func (w limitedWriter) Write(p []byte) (int, error) {
-	allowed := p
-	if left := w.limit.left.Add(-int64(len(p))); left < 0 {
-		allowed = p[:max(int64(len(p))+left, 0)]
-		w.limit.overflow()
-	}
-	if len(allowed) > 0 {
-		if n, err := w.to.Write(allowed); err != nil {
-			return n, err
-		}
-	}
-	return len(p), nil
 }

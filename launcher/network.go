@@ -52,18 +52,10 @@ func (s *Sandbox) planNetwork() error {
 
 	var mu sync.Mutex
 	var unreached []string
-	folded := s.secrets.lowerCase()
 	g := gateway.New(egress.NewDialer(n, egress.Host{}), gateway.Events{
-		Violated: func(v report.Violation) {
-			folded.maskViolation(&v)
-			s.violated(v)
-		},
-		Connected: func(c report.Connection) {
-			folded.mask(&c.Host)
-			s.connected(c)
-		},
+		Violated:  s.violated,
+		Connected: s.connected,
 		Failed: func(text string) {
-			folded.mask(&text)
 			mu.Lock()
 			defer mu.Unlock()
 			if len(unreached) < maxUnreached && !slices.Contains(unreached, text) {
@@ -87,7 +79,6 @@ func (s *Sandbox) planNetwork() error {
 		<-supply.ready
 		g.Close()
 		anchor.Close()
-		folded.wipe()
 		for _, text := range unreached {
 			s.notify(report.Printable(text))
 		}
@@ -98,16 +89,6 @@ func (s *Sandbox) planNetwork() error {
 
 func isNetworkGrant(c policy.Capability) bool {
 	return c.Kind == policy.NetConnect || c.Kind == policy.NetListen
-}
-
-// lowerCase returns the secrets as they would be spelled in a host's name.
-func (s secrets) lowerCase() (folded secrets) {
-	for _, one := range s {
-		one.value.Use(func(value []byte) {
-			folded = append(folded, secret{one.name, policy.NewSecret(strings.ToLower(string(value)))})
-		})
-	}
-	return folded
 }
 
 func publish(g *gateway.Gateway, n *policy.Network, supply *socketSupply) error {

@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/passfd"
 )
 
 // A socketSupply gets sockets from PID 1, over the channel of an nsinit.Network.
@@ -43,29 +45,17 @@ func (s *socketSupply) receive() (*os.File, error) {
 	if err != nil {
 		return nil, io.EOF
 	}
-	control := make([]byte, unix.CmsgSpace(4))
-	var n, size, flags int
+	var socket int
 	closed := raw.Read(func(fd uintptr) bool {
-		n, size, flags, _, err = unix.Recvmsg(int(fd), make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC)
+		socket, err = passfd.Receive(int(fd))
 		return !errors.Is(err, unix.EAGAIN)
 	})
-	switch {
-	case closed != nil || err == nil && n == 0:
+	if closed != nil {
 		return nil, io.EOF
-	case flags&unix.MSG_CTRUNC != 0:
-		return nil, unix.EMFILE
-	case err != nil || size == 0:
+	} else if socket < 0 {
 		return nil, err
 	}
-	messages, err := unix.ParseSocketControlMessage(control[:size])
-	if err != nil {
-		return nil, err
-	}
-	fds, err := unix.ParseUnixRights(&messages[0])
-	if err != nil {
-		return nil, err
-	}
-	return os.NewFile(uintptr(fds[0]), "sandbox socket"), nil
+	return os.NewFile(uintptr(socket), "sandbox socket"), nil
 }
 
 // request returns a new TCP socket in the sandbox.

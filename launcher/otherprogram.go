@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/isolate/isolate/internal/danger"
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/hostview"
 	"github.com/isolate/isolate/launcher/internal/plan"
@@ -65,7 +66,7 @@ func (e *execution) noticeOtherVersion(shim string, inside, outside hostview.Loo
 	if here, ok := inside.ResolveShim(shim); ok && !sameProgram(here, there) {
 		text := fmt.Sprintf("%s is %s inside, but %s on the host", filepath.Base(shim), here, there)
 		if unseen != "" {
-			text += "\n  for the same version, add: --ro " + unseen
+			text += "\n  for the same version, add: --ro " + danger.Quote(unseen)
 		}
 		e.notify(text)
 	}
@@ -120,11 +121,11 @@ func (s *Sandbox) howToShow(program string) string {
 		return "it is in the workspace, where a file rule or the private home hides it"
 	case hostpath.Within(program, s.plan.Root):
 		// The workspace chose this path, so the user should look before granting it.
-		return fmt.Sprintf("a symlink in the workspace leads to %s; if you trust that, show it with: --ro %s", r.Path, s.hostView().Around(r.Path))
+		return fmt.Sprintf("a symlink in the workspace leads to %s; if you trust that, show it with: --ro %s", r.Path, danger.Quote(s.hostView().Around(r.Path)))
 	case len(r.Links) > 0:
-		return "show it with: --ro " + program
+		return "show it with: --ro " + danger.Quote(program)
 	}
-	return "show it with: --ro " + s.hostView().Around(r.Path)
+	return "show it with: --ro " + danger.Quote(s.hostView().Around(r.Path))
 }
 
 // resolveShim returns the program that a version manager's shim would run for c.

@@ -49,9 +49,7 @@ func (s *Sandbox) findPrograms() (*programs, error) {
 		return nil, fmt.Errorf("create a Landlock ruleset: %w", err)
 	}
 	p, v := &programs{ruleset: os.NewFile(uintptr(fd), "landlock")}, view{Sandbox: s}
-	s.mu.Lock()
 	s.onClose(p.ruleset.Close)
-	s.mu.Unlock()
 	if refer != 0 {
 		err = p.allow(v, "/", refer)
 	}

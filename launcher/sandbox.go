@@ -191,5 +191,9 @@ func (s *Sandbox) tearDown() error {
 	return nil
 }
 
-// onClose adds a step to Close. It must be called before the sandbox is shared.
-func (s *Sandbox) onClose(cleanup func() error) { s.cleanups = append(s.cleanups, cleanup) }
+// onClose adds a step to Close. It must be called while starting, or for a command.
+func (s *Sandbox) onClose(cleanup func() error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cleanups = append(s.cleanups, cleanup)
+}

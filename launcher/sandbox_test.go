@@ -109,6 +109,20 @@ func TestEachCommandHasItsOwnStreamsEnvironmentAndFolder(t *testing.T) {
 	wg.Wait()
 }
 
+func TestBackgroundProcessesKeepToTheCPUTime(t *testing.T) {
+	s := start(t, "limits.cpu_time", "0.2")
+	sh(t, s, holder("asleep"))
+	sh(t, s, `{ touch spinning; exec flock busy timeout 60 sh -c 'while :; do :; done'; } & until [ -e spinning ]; do sleep 0.01; done`)
+	for deadline := time.Now().Add(50 * time.Second); len(s.Summary().Violations) == 0; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("it spins on")
+		}
+	}
+	if out := sh(t, s, "flock -w 10 busy echo killed; flock -n asleep true || echo spared"); out != "killed\nspared\n" {
+		t.Errorf("got %q, with %v", out, s.Summary().Violations)
+	}
+}
+
 func TestEndingACommandKillsItsProcessesOnly(t *testing.T) {
 	s := start(t, "limits.kill_after", "0.1")
 	if sh(t, s, "true"); !s.Idle() {

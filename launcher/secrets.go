@@ -1,26 +1,24 @@
 package launcher
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/isolate/isolate/internal/capture"
+	"github.com/isolate/isolate/internal/secret"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 )
 
 // secrets are the variables whose values appear in nothing that we write.
-type secrets []secret
+type secrets []namedSecret
 
-type secret struct {
+type namedSecret struct {
 	name  string
-	value policy.Secret
+	value secret.Value
 }
 
 // findSecrets reads the policy's secrets from what a command would be given.
@@ -32,7 +30,7 @@ func findSecrets(p *policy.Policy, host []string) (found secrets) {
 	env := plan.Environ(p.Environ(host))
 	for _, name := range names {
 		if value := env.Get(name); value != "" {
-			found = append(found, secret{name, policy.NewSecret(value)})
+			found = append(found, namedSecret{name, secret.New(value)})
 		}
 	}
 	return found
@@ -40,27 +38,27 @@ func findSecrets(p *policy.Policy, host []string) (found secrets) {
 
 // removeFrom takes them out of env, so that only s holds them between commands.
 func (s secrets) removeFrom(env *plan.Environ) {
-	for _, secret := range s {
-		*env = slices.DeleteFunc(*env, func(pair string) bool { return strings.HasPrefix(pair, secret.name+"=") })
+	for _, one := range s {
+		*env = slices.DeleteFunc(*env, func(pair string) bool { return strings.HasPrefix(pair, one.name+"=") })
 	}
 }
 
 func (s secrets) addTo(env *plan.Environ) {
-	for _, secret := range s {
-		secret.value.Use(func(value []byte) { env.Set(secret.name, string(value)) })
+	for _, one := range s {
+		one.value.Use(func(value []byte) { env.Set(one.name, string(value)) })
 	}
 }
 
 func (s secrets) wipe() {
-	for _, secret := range s {
-		secret.value.Wipe()
+	for _, one := range s {
+		one.value.Wipe()
 	}
 }
 
 // copies returns the values, and a function that wipes those copies.
 func (s secrets) copies() (values [][]byte, wipe func()) {
-	for _, secret := range s {
-		secret.value.Use(func(value []byte) { values = append(values, slices.Clone(value)) })
+	for _, one := range s {
+		one.value.Use(func(value []byte) { values = append(values, slices.Clone(value)) })
 	}
 	return values, func() {
 		for _, value := range values {
@@ -75,30 +73,9 @@ func (s secrets) mask(texts ...*string) {
 	}
 	values, wipe := s.copies()
 	defer wipe()
-	for _, value := range values {
-		values = append(values, quotedForms(value)...)
-	}
 	for _, text := range texts {
 		*text = capture.Mask(*text, values...)
 	}
-}
-
-// quotedForms returns what our own texts may turn value into: hints quote it for a
-// shell, even twice, errors for Go, and the log for JSON.
-func quotedForms(value []byte) (forms [][]byte) {
-	if !bytes.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' || strings.ContainsRune(`'"\<>&`, r) }) {
-		return nil
-	}
-	text := string(value)
-	for range 3 {
-		quoted, _ := json.Marshal(text) // a string always encodes
-		lenient := strings.NewReplacer(`\u003c`, "<", `\u003e`, ">", `\u0026`, "&").Replace(string(quoted))
-		for _, form := range [...]string{`"` + text + `"`, string(quoted), lenient, strconv.Quote(text), `"` + report.Printable(text) + `"`} {
-			forms = append(forms, []byte(form[1:len(form)-1]))
-		}
-		text = strings.ReplaceAll(text, "'", `'\''`)
-	}
-	return forms
 }
 
 // withhold takes the command's text out of what the scanner found in it, if that
@@ -141,6 +118,9 @@ func (s secrets) maskReport(r *report.Report) {
 	s.maskViolations(r.Violations)
 	for i := range r.Command {
 		s.mask(&r.Command[i])
+	}
+	for i := range r.Connections {
+		s.mask(&r.Connections[i].Host)
 	}
 }
 

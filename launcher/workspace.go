@@ -32,10 +32,10 @@ func (s *Sandbox) applyFileRules() error {
 	s.sweepDeltas()
 	mode := s.policy.Sandbox().Writes
 	deferred := mode != policy.WritesAuto && mode != policy.WritesDirect
-	if s.plan.Root == "" && s.policy.HasFileRules() {
+	if s.plan.Root == "" && len(s.policy.Rules()) > 0 {
 		return workspace.CheckReachWithoutRoot(s.policy, s.shownByChoice)
 	}
-	if s.plan.Root == "" || !deferred && !s.policy.HasFileRules() {
+	if s.plan.Root == "" || !deferred && len(s.policy.Rules()) == 0 {
 		return nil
 	}
 	w := &ruledWorkspace{Sandbox: s, bind: s.plan.MountAt(s.plan.Root)}

@@ -64,6 +64,8 @@ type Init struct {
 	gone   chan struct{}
 	killed sync.Once
 	reaped sync.Once
+	// ownKeyring is unset where PID 1 still has the caller's session keyring.
+	ownKeyring bool
 
 	mu      sync.Mutex
 	lastID  uint64
@@ -79,7 +81,21 @@ func (i *Init) Gone() <-chan struct{} { return i.gone }
 // Setup sends the spec. It must be the first call, and does not wait: later calls
 // queue up behind it.
 func (i *Init) Setup(spec *Spec) {
+	// Only the built-in filters are known to refuse the key calls.
+	if !i.ownKeyring && len(spec.Filters.Init) == 0 && hasKeyrings() {
+		i.Kill()
+		i.setup = &Process{done: make(chan struct{})}
+		i.setup.finish(errSharedKeyring)
+		return
+	}
 	i.setup = i.call(&wire.Message{Op: wire.Setup, Spec: spec})
+}
+
+var errSharedKeyring = errors.New("no keyring could be made for the sandbox, and its seccomp profile may let commands use yours\n  raise the sysctl kernel.keys.maxkeys, or use a built-in profile")
+
+func hasKeyrings() bool {
+	_, err := unix.KeyctlGetKeyringID(unix.KEY_SPEC_SESSION_KEYRING, false)
+	return !errors.Is(err, unix.EPERM) && !errors.Is(err, unix.ENOSYS)
 }
 
 // Ready waits until the sandbox is built.

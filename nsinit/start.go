@@ -81,7 +81,10 @@ func start(openProgram func(*vfork.Script) *vfork.Call) (*Init, error) {
 	program := openProgram(s)
 	// The quota on keyrings may be used up, and containers refuse the call. The
 	// built-in filters keep commands from the inherited keyring all the same.
-	s.Add("join a keyring", unix.SYS_KEYCTL, unix.KEYCTL_JOIN_SESSION_KEYRING).Optional()
+	keyring := new(int32)
+	join := s.Add("join a keyring", unix.SYS_KEYCTL, unix.KEYCTL_JOIN_SESSION_KEYRING)
+	join.Optional()
+	join.StoreIn(keyring)
 	limitPrivilege(s)
 	// The runtime's monitor thread would wake every 20 µs while PID 1 starts.
 	s.Add("set the timer slack", unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(2*time.Millisecond))
@@ -102,7 +105,7 @@ func start(openProgram func(*vfork.Script) *vfork.Call) (*Init, error) {
 		conn.Close()
 		return nil, err
 	}
-	i := &Init{pid: int(*pid), conn: conn, gone: make(chan struct{}), pending: map[uint64]*Process{}}
+	i := &Init{pid: int(*pid), ownKeyring: *keyring != 0, conn: conn, gone: make(chan struct{}), pending: map[uint64]*Process{}}
 	go i.receive()
 	return i, nil
 }

@@ -81,8 +81,14 @@ func (p *Policy) FileRules(root string, aliases ...string) (*FileRules, error) {
 	return q.compileRules(), nil
 }
 
-// HasFileRules reports whether p has any [[files]] rule.
-func (p *Policy) HasFileRules() bool { return len(p.rules) > 0 }
+// Rules returns the [[files]] rules as they were written.
+func (p *Policy) Rules() []FileRule {
+	rules := slices.Clone(p.rules)
+	for i := range rules {
+		rules[i].Except = slices.Clone(rules[i].Except)
+	}
+	return rules
+}
 
 // RootAliases returns the other names that [Policy.Rooted] was given for the
 // workspace, by which a file rule may name a path in it.

@@ -67,7 +67,7 @@ func keys() []key {
 			auditKeys(),
 			fileKeys(),
 			networkKeys(),
-			guestKeys(),
+			wasmKeys(),
 		)
 	})
 	return keyTable.rows

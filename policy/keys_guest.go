@@ -6,13 +6,42 @@ import (
 	"time"
 )
 
-func guestKeys() []key {
+// Wasm is the [wasm] table: the limits of one guest.
+type Wasm struct {
+	// Fuel is 10,000,000 by default. Zero lifts the limit.
+	Fuel int64
+	// Stack is the deepest nesting of calls: 1024 by default.
+	Stack int
+	// Timeout is 30 s by default. Zero lifts the limit.
+	Timeout time.Duration
+	// Memory is in bytes, from one page to 4 GiB: 64 MiB by default.
+	Memory int64
+	// TimeoutGiven and MemoryGiven tell a value that was asked for from the default.
+	TimeoutGiven, MemoryGiven bool
+}
+
+// Wasm returns the [wasm] table.
+func (p *Policy) Wasm() Wasm { return p.wasm }
+
+func wasmKeys() []key {
 	return []key{
 		single("wasm.fuel", zeroShown(optional(count[int64](math.MaxInt64))), func(p *Policy) *int64 { return &p.wasm.Fuel }, tighter),
 		single("wasm.stack", atLeast(1, count[int](1<<20)), func(p *Policy) *int { return &p.wasm.Stack }, atMost),
-		single("wasm.timeout", zeroShown(optional(duration())), func(p *Policy) *time.Duration { return &p.wasm.Timeout }, tighter),
-		single("wasm.memory", guestMemory(), func(p *Policy) *int64 { return &p.wasm.Memory }, atMost),
+		noted(single("wasm.timeout", zeroShown(optional(duration())), func(p *Policy) *time.Duration { return &p.wasm.Timeout }, tighter),
+			func(p *Policy) { p.wasm.TimeoutGiven = true }),
+		noted(single("wasm.memory", guestMemory(), func(p *Policy) *int64 { return &p.wasm.Memory }, atMost),
+			func(p *Policy) { p.wasm.MemoryGiven = true }),
 	}
+}
+
+// noted has note called whenever the key is set.
+func noted(k key, note func(*Policy)) key {
+	set := k.set
+	k.set = func(p *Policy, text string, from origin) error {
+		note(p)
+		return set(p, text, from)
+	}
+	return k
 }
 
 // zeroShown prints a lifted limit, since leaving it out would mean the default.

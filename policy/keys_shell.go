@@ -46,8 +46,8 @@ func (p *Policy) Shell() Shell {
 	return s
 }
 
-// DangerCategories returns the names that shell.allow_categories takes.
-func DangerCategories() []string {
+// dangerCategories returns the names that shell.allow_categories takes.
+func dangerCategories() []string {
 	return []string{
 		"filesystem_deletion", "privilege_escalation", "disk_operations", "sql_drop",
 		"system_file_overwrite", "service_management", "process_kill", "fork_bomb",
@@ -60,7 +60,7 @@ func shellKeys() []key {
 		single("shell.dangerous_commands", keyword[DangerMode]("manual", "smart", "off"),
 			func(p *Policy) *DangerMode { return &p.shell.Dangerous }, ordered(DangerManual, DangerSmart, DangerOff)),
 		list("shell.allow", text(parseCommand), func(p *Policy) *[]string { return &p.shell.Allow }),
-		list("shell.allow_categories", keyword[string](DangerCategories()...), func(p *Policy) *[]string { return &p.shell.AllowCategories }),
+		list("shell.allow_categories", keyword[string](dangerCategories()...), func(p *Policy) *[]string { return &p.shell.AllowCategories }),
 		single("shell.watch_exec", boolean(), func(p *Policy) *bool { return &p.shell.WatchExec }, onlyOn),
 		single("shell.scan_output", codec[ScanMode]{shapeBool, parseScanMode, func(m ScanMode) string { return string(m) }},
 			func(p *Policy) *ScanMode { return &p.shell.ScanOutput }, ordered(ScanAlways, ScanCaptured, ScanNever)),

@@ -241,6 +241,7 @@ func TestShownPolicyLoadsAgain(t *testing.T) {
 	for _, p := range policies {
 		a, b := *p, *parse(show(p))
 		a.sources, a.compiled, b.compiled = nil, nil, nil
+		a.wasm.TimeoutGiven, a.wasm.MemoryGiven = true, true // by being shown
 		equal(t, b, a)
 		if !json.Valid(must(json.Marshal(p))) {
 			t.Errorf("no JSON for\n%s", show(p))
@@ -248,6 +249,18 @@ func TestShownPolicyLoadsAgain(t *testing.T) {
 	}
 	_, err := with("sandbox.read_only=/\xff").MarshalTOML()
 	wantError(t, err, "not UTF-8")
+}
+
+// The sample is as the first release read it. Later ones may show more keys.
+func TestStoredPolicyKeepsItsMeaning(t *testing.T) {
+	shown := strings.Split(show(must(Load("testdata/v1/policy.toml"))), "\n")
+	for line := range strings.Lines(string(must(os.ReadFile("testdata/v1/shown.toml")))) {
+		at := slices.Index(shown, strings.TrimSuffix(line, "\n"))
+		if at < 0 {
+			t.Fatalf("no longer shown, or out of its place: %s", line)
+		}
+		shown = shown[at+1:]
+	}
 }
 
 func TestWithLeavesThePolicyAlone(t *testing.T) {

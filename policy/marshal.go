@@ -67,7 +67,7 @@ func (s syntax) value(k key, items []string) string {
 			name, value, _ := strings.Cut(item, "=")
 			// The log outlives the run, and --env TOKEN=… is a common mistake.
 			if s.json && k.name == "env.set" {
-				value = redacted
+				value = "<redacted>"
 			}
 			pairs[i] = s.pair(name, s.quote(value))
 		}

@@ -106,19 +106,6 @@ func (n *Network) AllowsPrivate(host string, port int) bool {
 		slices.ContainsFunc(n.matching(host), func(e hostname.Entry) bool { return e.Named() && e.Takes(port) })
 }
 
-// Ports returns the sorted ports that are listed for a name, and whether every
-// other port is allowed too. If so, the list includes 80 and 443.
-func (n *Network) Ports(name string) (ports []int, anyPort bool) {
-	for _, e := range n.matching(name) {
-		if e.Port == hostname.AnyPort {
-			anyPort, e.Port = true, hostname.WebPorts
-		}
-		ports = append(ports, e.Ports()...)
-	}
-	slices.Sort(ports)
-	return slices.Compact(ports), anyPort
-}
-
 // Pinned returns the address that network.resolve gives a name. A pin does not
 // allow the name.
 func (n *Network) Pinned(name string) (netip.Addr, bool) {

@@ -197,6 +197,18 @@ func TestParametersReachTheBrokerUnchanged(t *testing.T) {
 	})
 }
 
+func TestADeniedHostKeepsASecretOut(t *testing.T) {
+	t.Setenv("TOKEN", "Made-Up-7F3A")
+	inBothModes(t, func(b bench) {
+		for rules, shown := range map[string]string{"env.pass=TOKEN": "made-up-7f3a.test", "env.secrets=TOKEN": "<redacted>.test"} {
+			r := b.ask("NetConnect(other.test) "+rules, denied, request("net_fetch", "url", "http://Made-Up-7F3A.test"))
+			if len(r.Violations) != 1 || !strings.HasPrefix(r.Violations[0].Target, shown) {
+				b.Errorf("%s: %v", rules, r.Violations)
+			}
+		}
+	})
+}
+
 func TestFetch(t *testing.T) {
 	var reached atomic.Int32
 	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Add(1) }))

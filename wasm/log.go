@@ -1,7 +1,9 @@
 package wasm
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 
@@ -27,13 +29,17 @@ func (r *run) writable() (folders []string) {
 	return folders
 }
 
+func (r *run) secrets() (values [][]byte) {
+	for _, name := range r.base.Secrets() {
+		values = append(values, []byte(os.Getenv(name)))
+	}
+	return values
+}
+
 // openLog does for a run without a sandbox what the launcher does for the others. The
 // returned function masks the secrets in the report, and logs it.
 func (r *run) openLog(id string) (finish func(*report.Report), err error) {
-	var secrets [][]byte
-	for _, name := range r.base.Secrets() {
-		secrets = append(secrets, []byte(os.Getenv(name)))
-	}
+	secrets := r.secrets()
 	settings, label := r.base.Audit(), capture.Mask(r.base.Label(), secrets...)
 	var log audit.Log
 	if !settings.Off {
@@ -59,6 +65,9 @@ func (r *run) logCreation(id, label string, secrets [][]byte) (audit.Log, error)
 	path := r.base.Audit().Path
 	log, err := audit.Open(path)
 	if err == nil && path != "" {
+		if r.policy == nil {
+			return log, errors.New("the workspace is unknown, so the audit log may be in it")
+		}
 		hostile := r.writable()
 		if r.view.Root != "" {
 			hostile = append(hostile, r.view.Root)
@@ -68,7 +77,7 @@ func (r *run) logCreation(id, label string, secrets [][]byte) (audit.Log, error)
 	if err != nil {
 		return log, err
 	}
-	text, err := r.policy.MarshalJSON()
+	text, err := cmp.Or(r.policy, r.base).MarshalJSON()
 	if err != nil {
 		return log, err
 	}

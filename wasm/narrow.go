@@ -2,6 +2,7 @@ package wasm
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -38,11 +39,11 @@ func (r *run) narrow(requests []string) (*policy.Policy, error) {
 		name, value, _ := strings.Cut(variable, "=")
 		values[name] = value
 	}
-	only, err := json.Marshal(map[string]map[string]map[string]string{"env": {"set": values}})
+	only, err := json.Marshal(values)
 	if err != nil {
 		return nil, err
 	}
-	return p.NarrowJSON(only)
+	return p.NarrowJSON(fmt.Appendf(nil, `{"env": {"set": %s}}`, only))
 }
 
 // anchored makes the path in a request absolute, since a manifest cannot know the workspace's.

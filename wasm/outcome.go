@@ -116,6 +116,15 @@ func (r *run) notStarted(err error) (*report.Report, error) {
 	if errors.As(err, new(notFoundError)) {
 		rep.ExitCode = report.ExitNotFound
 	}
+	text := rep.Error
+	if log, logErr := r.openLog(rep.ID); logErr == nil {
+		log(rep)
+	} else {
+		maskReport(rep, r.secrets())
+	}
+	if rep.Error != text {
+		err = errors.New(rep.Error)
+	}
 	return rep, err
 }
 

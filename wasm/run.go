@@ -48,7 +48,7 @@ func (r *run) prepare() (err error) {
 	case g.Invoke != "" && g.Input != nil:
 		return errors.New("a guest has either a function to invoke or an input, not both")
 	case len(g.Input) > engine.MaxMessage:
-		return fmt.Errorf("the input has %d bytes: the limit is 1 MiB", len(g.Input))
+		return errors.New("the input is too large: the limit is 1 MiB")
 	case g.Timeout < 0:
 		return fmt.Errorf("the timeout %v is negative", g.Timeout)
 	case strings.ContainsRune(g.Path+strings.Join(g.Args, ""), 0):

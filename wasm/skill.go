@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/danger"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -112,7 +113,7 @@ func (r *run) refusedSkill(err error) error {
 			violations = append(violations, report.Violation{
 				Kind: report.KindCapability, Category: kind, Target: request,
 				Detail: "the skill requests " + request + ", which the policy does not cover",
-				Hint:   "allow it with: --grant '" + strings.ReplaceAll(request, "'", `'\''`) + "'",
+				Hint:   "allow it with: --grant " + danger.Quote(request),
 			})
 		}
 	}
@@ -135,11 +136,11 @@ func (r *run) runScript(ctx context.Context) (*report.Report, error) {
 	}
 	l.grants = append(l.grants, policy.Capability{Kind: policy.ShellExec, Value: s.interpreter})
 	p, err := r.policyFor(l)
-	timeout, own, usual := scriptTime, r.base.Wasm(), policy.Default().Wasm()
-	if own.Timeout != usual.Timeout {
+	timeout, own := scriptTime, r.base.Wasm()
+	if own.TimeoutGiven {
 		timeout = own.Timeout
 	}
-	if limit := r.base.Limits().Memory; err == nil && own.Memory != usual.Memory && (limit == 0 || own.Memory < limit) {
+	if limit := r.base.Limits().Memory; err == nil && own.MemoryGiven && (limit == 0 || own.Memory < limit) {
 		p, err = p.With(policy.Setting{Key: "limits.memory", Value: strconv.FormatInt(own.Memory, 10)})
 	}
 	if err != nil {

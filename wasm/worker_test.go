@@ -19,7 +19,7 @@ import (
 
 // impostor lets a test speak as a worker that its guest has taken over. It returns
 // when the host has stopped listening, with why the worker was killed.
-func impostor(t *testing.T, speak func(*guest.Conn)) (*session, error) {
+func impostor(t *testing.T, code []byte, speak func(*guest.Conn)) (*session, error) {
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
 	r := &run{options: options{dir: t.TempDir()}, base: policy.Default(), guest: Guest{Module: []byte("module")}}
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
@@ -35,7 +35,7 @@ func impostor(t *testing.T, speak func(*guest.Conn)) (*session, error) {
 		defer theirs.Stream.Close()
 		_, _ = theirs.Receive(new(guest.Order), guest.MaxAttachment)
 		_, _ = theirs.ReceiveFile()
-		_ = theirs.Send(guest.Message{Compiled: true}, nil)
+		_ = theirs.Send(guest.Message{Compiled: true}, code)
 		speak(theirs)
 	}()
 	s.serve(ctx, guest.Order{})
@@ -43,8 +43,11 @@ func impostor(t *testing.T, speak func(*guest.Conn)) (*session, error) {
 }
 
 func TestAWorkerCannotCacheAfterItsGuestRan(t *testing.T) {
+	if _, err := impostor(t, []byte("code"), func(*guest.Conn) {}); err != nil || store.CodeFor([]byte("module")).Open().Close() != nil {
+		t.Errorf("nothing was cached before the guest ran: %v", err)
+	}
 	for _, attachment := range [][]byte{nil, []byte("poison")} {
-		_, killed := impostor(t, func(c *guest.Conn) { _ = c.Send(guest.Message{Compiled: true}, attachment) })
+		_, killed := impostor(t, nil, func(c *guest.Conn) { _ = c.Send(guest.Message{Compiled: true}, attachment) })
 		if !errors.Is(killed, errProtocol) || store.CodeFor([]byte("module")).Open() != nil {
 			t.Errorf("killed for %v", killed)
 		}
@@ -53,7 +56,7 @@ func TestAWorkerCannotCacheAfterItsGuestRan(t *testing.T) {
 
 func TestTheBrokerJudgesAgain(t *testing.T) {
 	replies := make(chan string, 4)
-	s, _ := impostor(t, func(c *guest.Conn) {
+	s, _ := impostor(t, nil, func(c *guest.Conn) {
 		defer close(replies)
 		params := []byte(`{"key":"k","value":1,"command":"true","url":"http://example.test","manifest":""}`)
 		for _, method := range []string{"kv_set", "shell_exec", "net_fetch", "agent_spawn"} {

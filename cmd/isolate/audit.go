@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,8 +10,6 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
-	"unicode/utf16"
 
 	"github.com/spf13/cobra"
 
@@ -107,27 +104,6 @@ func auditListCommand() *cobra.Command {
 			return err
 		})
 	})
-}
-
-// printJSON prints a line of JSON that is safe on a terminal too. The encoder
-// leaves DEL, the C1 controls and direction marks as they are.
-func printJSON[T audit.Entry | audit.Summary | audit.Usage](out io.Writer, value T) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	var line strings.Builder
-	for _, r := range string(data) {
-		if unicode.IsGraphic(r) {
-			line.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&line, `\u%04x`, unit)
-		}
-	}
-	_, err = fmt.Fprintln(out, line.String())
-	return err
 }
 
 func auditVerifyCommand() *cobra.Command {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -126,9 +125,7 @@ func (p *verdictPrinter) checkLines(preview *launcher.Preview, in io.Reader) err
 func (p *verdictPrinter) print(violations, notes []report.Violation) error {
 	p.flagged = p.flagged || len(violations) > 0
 	if p.json {
-		encoder := json.NewEncoder(p.out)
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(struct {
+		return printJSON(p.out, struct {
 			Violations []report.Violation `json:"violations"`
 			Notes      []report.Violation `json:"notes,omitempty"`
 		}{append([]report.Violation{}, violations...), notes})

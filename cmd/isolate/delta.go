@@ -114,7 +114,7 @@ func deltaCommitCommand() *cobra.Command {
 		checkGit := watchGit(d)
 		outcome, err := d.Commit(force)
 		if err != nil && outcome.Merged == 0 && !d.Merging || !outcome.Kept && err != nil {
-			checkGit()
+			sayOutcome(&report.Report{Violations: checkGit()})
 			return err
 		}
 		r := new(report.Report)
@@ -166,12 +166,4 @@ func watchGit(d *delta.Delta) (check func() []report.Violation) {
 
 func deltaDiscardCommand() *cobra.Command {
 	return deltaSubcommand("discard", "Drop a delta", delta.Store.Discard)
-}
-
-func sweepDeltas() (int64, error) {
-	store, err := delta.UserStore()
-	if err == nil {
-		err = store.Sweep()
-	}
-	return 0, err
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -36,7 +35,7 @@ func deltaListCommand() *cobra.Command {
 		case err != nil:
 			return err
 		case *asJSON:
-			return json.NewEncoder(cmd.OutOrStdout()).Encode(rows)
+			return printJSON(cmd.OutOrStdout(), rows)
 		case len(rows) == 0:
 			return nil
 		}

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"encoding/json"
-
 	"github.com/spf13/cobra"
 
 	"github.com/isolate/isolate/internal/doctor"
@@ -20,7 +18,7 @@ run with the default policy works, even if a limit is unavailable, and else with
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			result := doctor.Examine(cmd.Context())
 			if asJSON {
-				err = json.NewEncoder(cmd.OutOrStdout()).Encode(result)
+				err = printJSON(cmd.OutOrStdout(), result)
 			} else {
 				err = result.Print(cmd.OutOrStdout())
 			}

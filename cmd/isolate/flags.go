@@ -11,57 +11,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/xdg"
 	"github.com/isolate/isolate/policy"
 )
-
-// keyFlag is a flag that sets a policy key.
-type keyFlag struct {
-	name string
-	// value names the flag's value in the help. A flag without one is a switch.
-	value string
-	key   string
-	usage string
-}
-
-var sandboxFlags = []keyFlag{
-	{"root", "DIR|none", "sandbox.root", "the workspace (default: the git top level, else this folder)"},
-	{"workdir", "DIR", "sandbox.workdir", "where the command starts (default: this folder)"},
-	{"ro", "PATH", "sandbox.read_only", "also show PATH, read-only"},
-	{"rw", "PATH", "sandbox.read_write", "also show PATH, writable"},
-	{"device", "PATH", "sandbox.devices", "also show a device, such as /dev/kvm"},
-	{"seccomp", "NAME|FILE", "sandbox.seccomp", "default, debug (ptrace, perf), nested (user namespaces) or compiled BPF"},
-	{"env", "NAME[=VALUE]", "env.pass", "pass or set a variable; NAME may be a glob"},
-	{"secret", "NAME", "env.secrets", "pass a variable, and keep its value out of reports and logs"},
-	{"grant", "Kind(value)", "capabilities", "grant a capability"},
-	{"trust", "SCORE", "trust", "0 to 1; below 0.6 the command can only read (default 0.7)"},
-	{"label", "NAME", "label", "name the run in its report and the audit log"},
-}
-
-var shellFlags = []keyFlag{
-	{"dangerous", "off|manual|smart", "shell.dangerous_commands", "what the danger scanner refuses (default manual)"},
-	{"allow-command", "SCRIPT", "shell.allow", "let exactly this command past the scanner"},
-	{"allow-category", "NAME", "shell.allow_categories", "let a category past the scanner"},
-	{"watch-exec", "", "shell.watch_exec", "also scan every program that is started inside"},
-	{"scan-output", "", "shell.scan_output", "scan the output for prompt injection"},
-}
-
-var auditFlags = []keyFlag{
-	{"audit", "FILE|off", "audit.path", "the audit log (default ~/.local/state/isolate/audit.jsonl)"},
-}
-
-var limitFlags = []keyFlag{
-	{"timeout", "TIME", "limits.timeout", "wall time, such as 90s or 2m"},
-	{"kill-after", "TIME", "limits.kill_after", "time from SIGTERM to SIGKILL at the timeout (default 2s)"},
-	{"cpu-time", "TIME", "limits.cpu_time", "CPU time of all processes together"},
-	{"cpus", "N", "limits.cpus", "share of CPUs, such as 0.5"},
-	{"memory", "SIZE", "limits.memory", "memory and swap, such as 512m"},
-	{"pids", "N", "limits.pids", "processes and threads (default 4096)"},
-	{"max-output", "SIZE", "limits.output", "stdout and stderr together"},
-	{"tmp-size", "SIZE", "limits.tmp_size", "/tmp, /var/tmp, /dev/shm and $HOME together"},
-	{"rlimit", "NAME=N", "limits.rlimits", "a resource limit, such as nofile=1024"},
-	{"cgroup-parent", "PATH", "limits.cgroup_parent", "the cgroup to make ours in"},
-}
 
 // runFlags returns the flags of every key that a native run enforces.
 func runFlags() [][]keyFlag {
@@ -70,6 +23,9 @@ func runFlags() [][]keyFlag {
 
 // policyFlags collects the flags that make up a policy.
 type policyFlags struct {
+	// skipFile leaves out a file that no flag names.
+	skipFile bool
+
 	file, preset string
 	// settings are in the order of the command line.
 	settings []policy.Setting
@@ -156,7 +112,7 @@ func (f *policyFlags) base() (*policy.Policy, error) {
 // fileName returns the policy file to read, if there is one. It is never looked
 // for in the workspace.
 func (f *policyFlags) fileName() string {
-	if f.file != "" {
+	if f.file != "" || f.skipFile {
 		return f.file
 	}
 	if file := os.Getenv("ISOLATE_POLICY"); file != "" {
@@ -166,12 +122,12 @@ func (f *policyFlags) fileName() string {
 	if err != nil {
 		return ""
 	}
-	// A dangling symlink is an error to report, not a reason to run unrestricted. A
-	// folder that cannot be searched is another user's, as after su.
+	// A dangling symlink is an error to report, not a reason to run unrestricted. So
+	// is a locked folder, unless it is another user's, as after su.
 	file := filepath.Join(dir, "policy.toml")
 	if _, err := os.Lstat(file); errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
 		return ""
-	} else if _, dirErr := os.Lstat(dir); err != nil && errors.Is(dirErr, fs.ErrPermission) {
+	} else if way, dirErr := hostpath.Resolve(dir); err != nil && way.Foreign(dirErr) {
 		return ""
 	}
 	return file

@@ -9,6 +9,7 @@ import (
 	"github.com/isolate/isolate/cgroups"
 	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/hostview"
+	"github.com/isolate/isolate/internal/workspace/delta"
 	"github.com/isolate/isolate/report"
 	"github.com/isolate/isolate/wasm"
 )
@@ -70,6 +71,14 @@ func finishGitChecks() (int64, error) {
 	findings, err := gitmeta.Recover(dir, gitmeta.AnyRoot)
 	for _, f := range findings {
 		say(report.Printable(f.Detail) + "\n" + f.Hint)
+	}
+	return 0, err
+}
+
+func sweepDeltas() (int64, error) {
+	store, err := delta.UserStore()
+	if err == nil {
+		err = store.Sweep()
 	}
 	return 0, err
 }

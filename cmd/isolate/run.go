@@ -21,9 +21,10 @@ func runCommand() *cobra.Command {
 		Short: "Run a command in a sandbox",
 		Long: `Run a command in a new sandbox. Its arguments pass through no shell.
 
-The exit code is the command's own, or: 124 when time, CPU time or output ran out;
-125 when isolate failed or the policy is bad; 126 when denied or not executable;
-127 when not found; 128+N after signal N, and so 137 when out of memory.`,
+The exit code is the command's own, or: 123 when its writes were not all merged;
+124 when time, CPU time or output ran out; 125 when isolate failed or the policy
+is bad; 126 when denied or not executable; 127 when not found; 128+N after signal
+N, and so 137 when out of memory.`,
 		Example: `  isolate run -- make test
   isolate run --ro ~/datasets --env 'CI_*' -- python3 train.py
   isolate run --timeout 2m --memory 1g --report out.json -c './configure && make'`,
@@ -45,6 +46,7 @@ The exit code is the command's own, or: 124 when time, CPU time or output ran ou
 			script = ":"
 		}
 		c := launcher.Command{Args: args, Script: script, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Foreground: true, HandOver: true}
+		flags.skipFile = cmd.Flags().Changed("sandbox")
 		return reported(flags, reportPath, func(p *policy.Policy) *report.Report {
 			if r := runRemotely(c); r != nil {
 				return r

@@ -1,8 +1,13 @@
 package main
 
 import (
+	"encoding/json"
+	"fmt"
+	"io"
 	"os"
 	"strings"
+	"unicode"
+	"unicode/utf16"
 
 	"github.com/isolate/isolate/report"
 )
@@ -38,4 +43,27 @@ func sayOutcome(r *report.Report) {
 		say(r.Error)
 	}
 	sayRemedies(r)
+}
+
+// printJSON prints a line of JSON that is safe on a terminal too. The encoder
+// leaves DEL, the C1 controls and direction marks as they are.
+func printJSON[T any](out io.Writer, value T) error {
+	var data strings.Builder
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	var line strings.Builder
+	for _, r := range strings.TrimSuffix(data.String(), "\n") {
+		if unicode.IsGraphic(r) {
+			line.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&line, `\u%04x`, unit)
+		}
+	}
+	_, err := fmt.Fprintln(out, line.String())
+	return err
 }

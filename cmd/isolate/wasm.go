@@ -62,16 +62,13 @@ failed or the policy is bad; 126 when denied, or the module is invalid or does n
 		}
 		g := wasm.Guest{Path: args[0], Args: args[1:], Invoke: invoke, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Foreground: true}
 		if input == "-" {
-			if g.Input, err = io.ReadAll(io.LimitReader(os.Stdin, 64<<20)); err != nil {
+			if g.Input, err = io.ReadAll(io.LimitReader(os.Stdin, 1<<20+1)); err != nil {
 				return fmt.Errorf("read the input: %w", err)
 			}
 		} else if input != "" {
 			g.Input = json.RawMessage(input)
 		}
 		return reported(flags, reportPath, func(p *policy.Policy) *report.Report {
-			if cmd.Flags().Changed("timeout") {
-				g.Timeout = p.Wasm().Timeout // for a script too, even where it is the default
-			}
 			r, _ := wasm.Run(context.Background(), p, g, wasm.WithNotices(say)) // the report holds the error
 			return r
 		})
@@ -92,7 +89,7 @@ func wasmInspectCommand() *cobra.Command {
 		if err != nil {
 			return err
 		} else if *asJSON {
-			return json.NewEncoder(cmd.OutOrStdout()).Encode(d)
+			return printJSON(cmd.OutOrStdout(), d)
 		}
 		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 		row := func(what, name, note string) {

@@ -1,16 +1,19 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/isolate/isolate/internal/danger"
+	"github.com/isolate/isolate/internal/egress"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -105,7 +108,7 @@ func judgeProgram(p *policy.Policy, program string) (policy.Verdict, error) {
 
 func printVerdict(cmd *cobra.Command, action string, v policy.Verdict, asJSON bool) error {
 	if asJSON {
-		return json.NewEncoder(cmd.OutOrStdout()).Encode(struct {
+		return printJSON(cmd.OutOrStdout(), struct {
 			Allowed bool   `json:"allowed"`
 			Action  string `json:"action"`
 			Target  string `json:"target"`
@@ -123,4 +126,25 @@ func printVerdict(cmd *cobra.Command, action string, v policy.Verdict, asJSON bo
 	}
 	_, err := fmt.Fprintln(cmd.OutOrStdout(), text)
 	return err
+}
+
+// judgeConnect adds to the policy's verdict what the SSRF guard can tell with no lookup.
+func judgeConnect(p *policy.Policy, target string) policy.Verdict {
+	v := p.Check(policy.Capability{Kind: policy.NetConnect, Value: target})
+	host, digits, _ := net.SplitHostPort(v.Request.Value) // if it is no host, the guard has nothing to add
+	port, _ := strconv.Atoi(digits)
+	if v.Kind == report.KindRing {
+		return v
+	}
+	if host == "localhost" && slices.Contains(p.Network().HostPorts(), port) {
+		return policy.Verdict{Allowed: true, Request: v.Request, Rule: "listed in network.host_ports"}
+	}
+	if denial := egress.NewDialer(p.Network(), egress.Host{}).Foresee(host, port); denial != nil && denial.Kind == report.KindSSRF {
+		_, rule, _ := strings.Cut(denial.Detail, denial.Target+": ")
+		return policy.Verdict{Kind: denial.Kind, Request: v.Request, Rule: rule, Flag: strings.TrimPrefix(denial.Hint, egress.HintPrefix)}
+	}
+	if v.Allowed {
+		v.Rule += "; its address must still pass the SSRF guard"
+	}
+	return v
 }

@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
+
+	"github.com/isolate/isolate/internal/hostpath"
 )
 
 // CheckOutside returns an error if a command that can write to the given host
@@ -18,36 +19,21 @@ func (l Log) CheckOutside(writable []string) error {
 		}
 		path = dir + "/" + path // not Join, which drops "link/.." unseen
 	}
-	links, end := resolve(path)
+	// As far as a path cannot be resolved, what was reached is judged.
+	way, _ := hostpath.Resolve(path)
+	steps := []string{way.Path, way.Path + ".head"}
+	for _, link := range way.Links {
+		steps = append(steps, link.Path)
+	}
 	for _, mount := range writable {
-		_, mount = resolve(mount)
-		for _, step := range append(links, end, end+".head") {
-			if step == mount || strings.HasPrefix(step, strings.TrimSuffix(mount, "/")+"/") {
+		if r, err := hostpath.Resolve(mount); err == nil {
+			mount = r.Path
+		}
+		for _, step := range steps {
+			if hostpath.Within(step, mount) {
 				return fmt.Errorf("the audit log %s is within the writable mount %s, where the command could rewrite it: move it with --audit FILE", l.Path, mount)
 			}
 		}
 	}
 	return nil
-}
-
-// resolve follows an absolute path, which need not exist, and returns the
-// symlinks that it passed and where it ended.
-func resolve(path string) (links []string, end string) {
-	const maxLinks = 40
-	end = "/"
-	for path != "" {
-		var name string
-		name, path, _ = strings.Cut(path, "/")
-		next := filepath.Join(end, name)
-		target, err := os.Readlink(next)
-		if err != nil || len(links) == maxLinks {
-			end = next
-			continue
-		}
-		links, path = append(links, next), target+"/"+path
-		if filepath.IsAbs(target) {
-			end = "/"
-		}
-	}
-	return links, end
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"io"
 	"slices"
-	"strings"
 )
 
 // Redacted stands in for a secret.
@@ -24,15 +23,6 @@ type Masker struct {
 // so wipe them only after Close. Empty ones are ignored.
 func NewMasker(w io.Writer, secrets ...[]byte) *Masker {
 	return &Masker{to: w, secrets: slices.DeleteFunc(slices.Clone(secrets), func(s []byte) bool { return len(s) == 0 })}
-}
-
-// Mask returns text without the secrets, for a report, a log or an error.
-func Mask(text string, secrets ...[]byte) string {
-	var out strings.Builder
-	m := NewMasker(&out, secrets...)
-	_, _ = io.WriteString(m, text) // a Builder cannot fail
-	_ = m.Close()
-	return out.String()
 }
 
 // Write passes on at once all that cannot be the start of a secret.

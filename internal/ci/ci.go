@@ -87,3 +87,13 @@ func ReadFile(path string, flags int, limit int64) (string, error) {
 	}
 	return string(data), err
 }
+
+// Settings are what an integration adds to a policy.
+type Settings []policy.Setting
+
+// Add sets a key, or adds to its list.
+func (s *Settings) Add(key string, values ...string) {
+	for _, value := range values {
+		*s = append(*s, policy.Setting{Key: key, Value: value, Source: "isolate ci"})
+	}
+}

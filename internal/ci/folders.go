@@ -31,20 +31,13 @@ func MakeFolder(path string) error {
 	return nil
 }
 
-// RemoveFolder is [os.RemoveAll] for a tree with folders that cannot be written or
-// read, as Go's module cache has them. No command may still be running in it.
+// RemoveFolder removes a tree in which no command is still running, whatever its modes.
 func RemoveFolder(path string) error {
-	if os.RemoveAll(path) == nil {
+	_, err := hostpath.RemoveTree(Real(filepath.Dir(path)), filepath.Base(path))
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	// The walk visits a folder before it reads it, and follows no symlink.
-	_ = filepath.WalkDir(path, func(name string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() {
-			_ = os.Chmod(name, 0o700) // RemoveAll will tell
-		}
-		return nil
-	})
-	return os.RemoveAll(path)
+	return err
 }
 
 // Real returns an absolute path without its symlinks, as far as it exists.
@@ -68,14 +61,4 @@ func Mounts(p *policy.Policy) ([]policy.Mount, error) {
 // and in which a runner might be installed.
 func SystemFolders() []string {
 	return []string{Real("/usr"), Real("/opt"), Real("/nix"), Real("/snap")}
-}
-
-// Settings are what an integration adds to a policy.
-type Settings []policy.Setting
-
-// Add sets a key, or adds to its list.
-func (s *Settings) Add(key string, values ...string) {
-	for _, value := range values {
-		*s = append(*s, policy.Setting{Key: key, Value: value, Source: "isolate ci"})
-	}
 }

@@ -52,14 +52,6 @@ const (
 	MaxDepth = 100     // levels of nesting
 )
 
-// Categories lists the categories that can be allowed.
-func Categories() []string {
-	return []string{
-		FilesystemDeletion, PrivilegeEscalation, DiskOperations, SQLDrop, SystemFileOverwrite, ServiceManagement,
-		ProcessKill, ForkBomb, ArbitraryCodeExecution, DestructiveFind, DestructiveGit,
-	}
-}
-
 // View is what the scanner knows of the sandbox. Paths are absolute, clean and
 // as the command sees them. Only Workdir and Home are called for every command.
 type View interface {
@@ -165,7 +157,7 @@ func (s *scan) argv(file string, argv []string) string {
 	}
 	// Long argument lists are ordinary, and a script among them has its own limit.
 	s.budget += 8 * (size + stepCost*len(argv))
-	s.target = shellText(argv)
+	s.target = ShellText(argv)
 	if len(argv) == 0 {
 		return ""
 	}
@@ -226,7 +218,7 @@ func (sc Scanner) judge(s *scan, text string, allowed bool) Result {
 		case sc.Mode == Smart && s.harmless(f):
 			continue
 		case len(text) <= maxHinted && !strings.Contains(text, "\x00"):
-			v.Hint = "allow it with: --allow-command " + quote(text)
+			v.Hint = "allow it with: --allow-command " + Quote(text)
 		default:
 			v.Hint = "allow it with: --allow-category " + f.category
 		}

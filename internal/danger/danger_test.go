@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 )
 
@@ -112,7 +113,7 @@ func TestHintsWork(t *testing.T) {
 	}
 	for _, name := range []string{"x", "it's", `"$a" *`, "a\nb\x1b", "~", "{a,b}", strings.Repeat("x", maxHinted)} {
 		argv := []string{"rm", "-rf", name}
-		script := "ls && " + shellText(argv)
+		script := "ls && " + ShellText(argv)
 		expect(t, allowedBy(Scanner{}.Script(script)), "", script)
 		if r := allowedBy(Scanner{}.Argv(argv)).Argv(argv); verdict(r) != "" {
 			t.Errorf("%q: %+v", argv, r)
@@ -214,4 +215,19 @@ func TestLimits(t *testing.T) {
 	expect(t, sc, TooComplex, strings.Repeat("x", MaxSize+1), strings.Repeat("(", MaxSize), strings.Repeat("$(", MaxSize/2),
 		"(("+strings.Repeat("!", MaxSize/2), "[[ "+strings.Repeat("( ", MaxSize/4), "a=x;"+strings.Repeat("a=$a$a;", 100))
 	expect(t, sc, "", strings.Repeat("true && ", 2000)+"true", strings.Repeat("cat | ", 2000)+"cat", "echo '"+strings.Repeat("(", 5000)+"'")
+}
+
+func Categories() []string {
+	return []string{
+		FilesystemDeletion, PrivilegeEscalation, DiskOperations, SQLDrop, SystemFileOverwrite, ServiceManagement,
+		ProcessKill, ForkBomb, ArbitraryCodeExecution, DestructiveFind, DestructiveGit,
+	}
+}
+
+func TestAPolicyCanAllowEachCategory(t *testing.T) {
+	for _, name := range Categories() {
+		if _, err := policy.Default().With(policy.Setting{Key: "shell.allow_categories", Value: name}); err != nil {
+			t.Error(err)
+		}
+	}
 }

@@ -217,5 +217,5 @@ func (s *scan) checkPath(file word, writing bool) {
 	} else if writing {
 		flag = "--rw "
 	}
-	s.flag(finding{target: name, why: flag + quote(name)})
+	s.flag(finding{target: name, why: flag + Quote(name)})
 }

@@ -83,8 +83,8 @@ func excerpt(text string) string {
 	}, text)
 }
 
-// quote returns text as one word of a shell command, on one printable line.
-func quote(text string) string {
+// Quote returns text as one word of a shell command, on one printable line.
+func Quote(text string) string {
 	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:,+@%="
 	if text != "" && strings.Trim(text, plain) == "" {
 		return text
@@ -97,10 +97,13 @@ func quote(text string) string {
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
-func shellText(argv []string) string {
+// ShellText returns argv as the shell text that [Scanner.AllowCommands] would take for it.
+func ShellText(argv []string) string {
 	quoted := make([]string, len(argv))
 	for i, arg := range argv {
-		quoted[i] = quote(arg)
+		if quoted[i] = Quote(arg); i == 0 && quoted[i] == arg && strings.Contains(arg, "=") {
+			quoted[i] = "'" + arg + "'" // or it would be an assignment
+		}
 	}
 	return strings.Join(quoted, " ")
 }

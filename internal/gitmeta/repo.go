@@ -111,7 +111,7 @@ func FindOutside(root string, hostile []string) (Outside, error) {
 	way, _ := hostpath.Resolve(readPath(root+"/.git", "gitdir: "))
 	var back string
 	switch {
-	case withinAny(r.dir, hostile) || withinAny(r.common, hostile):
+	case hostpath.WithinAny(r.dir, hostile) || hostpath.WithinAny(r.common, hostile):
 		return Outside{Path: r.common}, fmt.Errorf("%s/.git leads to %s, where a sandboxed command could have written", root, r.dir)
 	case way.Path != r.dir:
 	case !looksLikeGitFolder(r.common) || exists(r.common+"/.git"):

@@ -79,6 +79,7 @@ func Survey(scope Scope) *Guard {
 	if scope.Root != "" {
 		if r, ok := enclosingRepo(scope.Root); ok {
 			g.surveyRepo(r)
+			g.surveyEnclosing(r)
 		}
 		g.surveyAutorun(scope.Root)
 		g.surveyNested(scope.Root)
@@ -103,7 +104,7 @@ func (g *Guard) IsProtected(rel string) bool { return g.Covers(filepath.Join(g.r
 
 // Covers is [Guard.IsProtected] for an absolute path without symlinks.
 func (g *Guard) Covers(path string) bool {
-	return !g.lifted(path) && withinAny(path, g.resolved) || slices.Contains(g.passed, path)
+	return !g.lifted(path) && hostpath.WithinAny(path, g.resolved) || slices.Contains(g.passed, path)
 }
 
 // HoldsProtected reports whether a protected path lies beneath rel, which may
@@ -134,6 +135,24 @@ func (g *Guard) surveyRepo(r repo) {
 	if g.protect(r.dir + "/commondir"); r.isLinked() {
 		g.protect(r.dir + "/gitdir")
 	}
+	g.surveySettings(r)
+	if r.common != r.dir {
+		g.surveyRepo(repo{dir: r.common, common: r.common})
+	}
+	g.surveyTwins(r.dir)
+}
+
+// surveyEnclosing protects what the repositories around r would run from the scope.
+func (g *Guard) surveyEnclosing(r repo) {
+	for ok := true; r.tree != "" && r.tree != "/"; {
+		if r, ok = enclosingRepo(filepath.Dir(r.tree)); !ok {
+			return
+		}
+		g.surveySettings(r)
+	}
+}
+
+func (g *Guard) surveySettings(r repo) {
 	var config []entry
 	for _, file := range append(g.user.configFiles(), r.common+"/config", r.dir+"/config.worktree") {
 		config = append(config, g.guardConfig(file, 0)...)
@@ -142,10 +161,6 @@ func (g *Guard) surveyRepo(r repo) {
 	for _, e := range config {
 		g.protectNamed(e, r)
 	}
-	if r.common != r.dir {
-		g.surveyRepo(repo{dir: r.common, common: r.common})
-	}
-	g.surveyTwins(r.dir)
 }
 
 // namedPaths returns what a setting has git run: a folder of hooks, or a program

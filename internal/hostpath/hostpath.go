@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -63,6 +64,13 @@ func Resolve(path string) (Resolved, error) {
 	return r, nil
 }
 
+// Foreign reports whether [Resolve] failed at another user's folder. One of this
+// user's may have been locked by a command, which can also open it again.
+func (r Resolved) Foreign(err error) bool {
+	var st unix.Stat_t
+	return errors.Is(err, fs.ErrPermission) && unix.Lstat(r.Path, &st) == nil && int(st.Uid) != os.Geteuid()
+}
+
 // Escape returns a link that lies in one of the hostile folders and takes the
 // path out of that folder.
 func (r Resolved) Escape(hostile ...string) (Link, bool) {
@@ -81,6 +89,11 @@ func (r Resolved) Escape(hostile ...string) (Link, bool) {
 func Within(path, dir string) bool {
 	rest, ok := strings.CutPrefix(path, dir)
 	return ok && dir != "" && (rest == "" || rest[0] == '/' || dir == "/")
+}
+
+// WithinAny is [Within] for any of dirs.
+func WithinAny(path string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(path, dir) })
 }
 
 // Open opens a path that [Resolve] returned, and fails if any part of it has

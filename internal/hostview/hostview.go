@@ -85,7 +85,7 @@ func (h Host) trusted(path string) (hostpath.Resolved, bool) {
 }
 
 func (h Host) tainted(r hostpath.Resolved) bool {
-	return withinAny(r.Path, h.Hostile) || slices.ContainsFunc(r.Links, func(l hostpath.Link) bool { return withinAny(l.Path, h.Hostile) })
+	return hostpath.WithinAny(r.Path, h.Hostile) || slices.ContainsFunc(r.Links, func(l hostpath.Link) bool { return hostpath.WithinAny(l.Path, h.Hostile) })
 }
 
 // Read returns the text of a small file of the user's, or "".
@@ -141,11 +141,7 @@ func (h Host) fit(dir string) bool {
 		return false
 	}
 	// /etc/profiles is where NixOS keeps programs.
-	return !withinAny(dir, secret) && filepath.Dir(dir) != "/home" && (!hostpath.Within(dir, "/etc") || hostpath.Within(dir, "/etc/profiles"))
-}
-
-func withinAny(path string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return hostpath.Within(path, dir) })
+	return !hostpath.WithinAny(dir, secret) && filepath.Dir(dir) != "/home" && (!hostpath.Within(dir, "/etc") || hostpath.Within(dir, "/etc/profiles"))
 }
 
 // kindOf follows symlinks, and returns 0 for what is not there.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -97,7 +96,7 @@ func (l *Layers) dropAfterCrash() error {
 	if readText(l.dir+"/boot") != boot {
 		if readText(l.dir+"/closed") != closedMark {
 			for _, e := range hostpath.List(l.dir) {
-				if _, err := removeTree(l.dir, e.Name()); err != nil {
+				if _, err := hostpath.RemoveTree(l.dir, e.Name()); err != nil {
 					return err
 				}
 			}
@@ -126,7 +125,7 @@ func (l *Layers) Work(name string) (string, error) {
 	err := unix.Mkdir(l.dir+"/"+name, 0o700)
 	if errors.Is(err, unix.EEXIST) {
 		// A volatile mount leaves a mark in there that forbids the next.
-		_, err = removeTree(l.dir+"/"+name, "work")
+		_, err = hostpath.RemoveTree(l.dir+"/"+name, "work")
 	}
 	l.work = append(l.work, l.dir+"/"+name)
 	return l.dir + "/" + name, err
@@ -136,7 +135,7 @@ func (l *Layers) Work(name string) (string, error) {
 func (l *Layers) Close() error {
 	for _, dir := range l.work {
 		// Its mode is 0, which would stop the user's own rm -r.
-		_, _ = removeTree(dir, "work") // the next run tries again
+		_, _ = hostpath.RemoveTree(dir, "work") // the next run tries again
 	}
 	_ = os.WriteFile(l.dir+"/closed", []byte(closedMark), 0o600) // without it, a reboot drops the layers
 	return l.lock.Close()
@@ -156,56 +155,8 @@ func SweepLayers(store string) (freed int64, err error) {
 			}
 			continue
 		}
-		size, removeErr := removeTree(r.Path, e.Name())
+		size, removeErr := hostpath.RemoveTree(r.Path, e.Name())
 		freed, err = freed+size, errors.Join(err, removeErr, lock.Close())
 	}
 	return freed, err
-}
-
-// removeTree is os.RemoveAll for folders without permissions, as Go's module cache
-// and overlayfs leave them. It returns the bytes freed.
-func removeTree(dir, name string) (int64, error) {
-	parent, err := hostpath.Open(dir, unix.O_PATH|unix.O_DIRECTORY)
-	if err != nil {
-		return 0, err
-	}
-	defer parent.Close()
-	freed, err := removeAt(int(parent.Fd()), name)
-	if err != nil {
-		err = &fs.PathError{Op: "remove", Path: filepath.Join(dir, name), Err: err}
-	}
-	return freed, err
-}
-
-func removeAt(parent int, name string) (freed int64, err error) {
-	var st unix.Stat_t
-	if err := unix.Fstatat(parent, name, &st, unix.AT_SYMLINK_NOFOLLOW); errors.Is(err, unix.ENOENT) {
-		return 0, nil
-	} else if err != nil {
-		return 0, err
-	}
-	const blockSize = 512
-	if st.Mode&unix.S_IFMT != unix.S_IFDIR {
-		return st.Blocks * blockSize, unix.Unlinkat(parent, name, 0)
-	}
-	if st.Mode&0o700 != 0o700 {
-		_ = unix.Fchmodat(parent, name, 0o700, 0) // opening it will tell
-	}
-	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return 0, err
-	}
-	dir := os.NewFile(uintptr(fd), name)
-	defer dir.Close()
-	names, err := dir.Readdirnames(-1)
-	for _, child := range names {
-		size, childErr := removeAt(fd, child)
-		if freed += size; childErr != nil {
-			err = childErr
-		}
-	}
-	if err != nil {
-		return freed, err
-	}
-	return freed + st.Blocks*blockSize, unix.Unlinkat(parent, name, unix.AT_REMOVEDIR)
 }

@@ -44,7 +44,9 @@ func (h Host) Secrets() View {
 	return b.View
 }
 
-func (b *builder) visible(path string) bool { return withinAny(path, b.Shown) || b.Visible(path) }
+func (b *builder) visible(path string) bool {
+	return hostpath.WithinAny(path, b.Shown) || b.Visible(path)
+}
 
 // show adds a trusted path, unless it is a folder that holds too much.
 func (b *builder) show(r hostpath.Resolved) bool {
@@ -136,7 +138,7 @@ func (b *builder) addPathFolder(dir string) {
 	if !ok || !isFolder(r.Path) {
 		return
 	}
-	known := withinAny(r.Path, b.Shown)
+	known := hostpath.WithinAny(r.Path, b.Shown)
 	if known || b.addInstallation(r.Path) || b.Visible(r.Path) {
 		b.show(r)
 		return
@@ -162,7 +164,7 @@ func (b *builder) addPathFolder(dir string) {
 func (b *builder) addInstallation(bin string) bool {
 	prefix := filepath.Dir(bin)
 	if base := filepath.Base(bin); base != "bin" && base != "condabin" || slices.Contains(b.examined, prefix) {
-		return withinAny(prefix, b.Shown)
+		return hostpath.WithinAny(prefix, b.Shown)
 	}
 	b.examined = append(b.examined, prefix)
 	if !b.fit(prefix) {
@@ -198,7 +200,7 @@ func (b *builder) addLinkedProgram(link string) bool {
 }
 
 // Shows reports whether the view includes a resolved path.
-func (v View) Shows(path string) bool { return withinAny(path, v.Shown) }
+func (v View) Shows(path string) bool { return hostpath.WithinAny(path, v.Shown) }
 
 // Around returns what a program probably needs shown: its installation, or itself.
 func (h Host) Around(program string) string {

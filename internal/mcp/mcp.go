@@ -78,7 +78,7 @@ func (s *session) reach() string {
 	switch {
 	case s.Policy.Ring() == 3:
 		return fmt.Sprintf("You may read and list files in %s, and change none.", root)
-	case s.Policy.HasFileRules():
+	case len(s.Policy.Rules()) > 0:
 		return fmt.Sprintf("You may use /tmp, and those files in %s that the policy's file rules leave open.", root)
 	}
 	return fmt.Sprintf("You may read and write files in %s and in /tmp.", root)

@@ -6,8 +6,8 @@ import (
 	"encoding/base64"
 	"errors"
 	"net/http"
-	"strings"
 
+	"github.com/isolate/isolate/internal/danger"
 	"github.com/isolate/isolate/internal/server/warm"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/report"
@@ -93,18 +93,6 @@ func blocked(script string, r *report.Report) error {
 	if v.Kind == report.KindDangerousCommand {
 		p.Text = blockedText
 	}
-	p.Command, p.Report = cmp.Or(script, quoted(r.Command)), r
+	p.Command, p.Report = cmp.Or(script, danger.ShellText(r.Command)), r
 	return p
-}
-
-// quoted returns argv as the shell text that the allowlist would take for it.
-func quoted(argv []string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:=@,+%"
-	words := make([]string, len(argv))
-	for i, arg := range argv {
-		if words[i] = arg; arg == "" || strings.Trim(arg, plain) != "" || i == 0 && strings.Contains(arg, "=") {
-			words[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(words, " ")
 }

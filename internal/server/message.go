@@ -25,7 +25,7 @@ import (
 // Bounds on a request's body.
 const (
 	smallBody   = 1 << 20
-	largeBody   = warm.MaxFile // where it holds stdin, a file or a module
+	largeBody   = warm.MaxFile // where it holds stdin or a file
 	bodyTimeout = time.Minute
 )
 

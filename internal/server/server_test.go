@@ -42,8 +42,8 @@ func TestTheCommandOfARefusalCanBeAllowed(t *testing.T) {
 		if len((danger.Scanner{}).Argv(argv).Blocking) == 0 {
 			t.Fatalf("%q is not refused", argv)
 		}
-		if blocking := (danger.Scanner{AllowCommands: []string{quoted(argv)}}).Argv(argv).Blocking; len(blocking) > 0 {
-			t.Errorf("%s does not allow %q", quoted(argv), argv)
+		if blocking := (danger.Scanner{AllowCommands: []string{danger.ShellText(argv)}}).Argv(argv).Blocking; len(blocking) > 0 {
+			t.Errorf("%s does not allow %q", danger.ShellText(argv), argv)
 		}
 	}
 }

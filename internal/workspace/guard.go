@@ -3,7 +3,6 @@
 package workspace
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
@@ -73,21 +72,18 @@ func NewGuard(p *policy.Policy, root string, aliases ...string) (*Guard, error) 
 		}
 	}
 	var err error
-	if g.rules, err = p.FileRules(root, aliases...); err != nil || !p.HasFileRules() {
+	if g.rules, err = p.FileRules(root, aliases...); err != nil {
 		return g, err
 	}
-	var document struct{ Files []Rule }
-	text, err := p.MarshalJSON()
-	if err == nil {
-		err = json.Unmarshal(text, &document)
-	}
-	g.terms.Rules = document.Files
-	for _, r := range g.terms.Rules {
-		if strings.ContainsRune(r.Pattern, utf8.RuneError) {
-			return nil, fmt.Errorf("the file rule %q is not UTF-8\n  write * in the place of such bytes", r.Pattern)
+	for _, r := range p.Rules() {
+		for _, pattern := range append(r.Except, r.Pattern) {
+			if !utf8.ValidString(pattern) {
+				return nil, fmt.Errorf("the file rule %q is not UTF-8\n  write * in the place of such bytes", pattern)
+			}
 		}
+		g.terms.Rules = append(g.terms.Rules, Rule{Pattern: r.Pattern, Permission: r.Level.String(), Priority: r.Priority, Except: r.Except})
 	}
-	return g, err
+	return g, nil
 }
 
 // Guard rebuilds the guard that the terms came from.

@@ -1,11 +1,11 @@
 package workspace
 
 import (
-	"os"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/moby/sys/mountinfo"
 
 	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/workspace/beneath"
@@ -32,14 +32,10 @@ func IgnoresCase(root beneath.Dir) bool {
 // MountInside returns a mount point beneath root, or "". The kernel lets no user
 // namespace put an overlay on such a folder, since that would uncover the place.
 func MountInside(root string) string {
-	table, _ := os.ReadFile("/proc/self/mountinfo") // without it, the mount fails with a poorer message
-	for line := range strings.Lines(string(table)) {
-		if fields := strings.SplitN(line, " ", 6); len(fields) == 6 {
-			// The kernel writes white space and backslashes in octal.
-			point, err := strconv.Unquote(`"` + strings.ReplaceAll(fields[4], `"`, `\"`) + `"`)
-			if err == nil && strings.HasPrefix(point, root+"/") {
-				return point
-			}
+	mounts, _ := mountinfo.GetMounts(nil) // without them, the mount fails with a poorer message
+	for _, m := range mounts {
+		if strings.HasPrefix(m.Mountpoint, root+"/") {
+			return m.Mountpoint
 		}
 	}
 	return ""

@@ -87,7 +87,7 @@ func (w *walker) links() (linked map[Inode]policy.Level, lowered map[string]poli
 func LinkLevel(p *policy.Policy, file string) (policy.Level, error) {
 	root := p.Sandbox().Root
 	var st unix.Stat_t
-	if !p.HasFileRules() || !strings.HasPrefix(file, root+"/") || unix.Lstat(file, &st) != nil || st.Nlink < 2 || beneath.IsDir(st.Mode) {
+	if len(p.Rules()) == 0 || !strings.HasPrefix(file, root+"/") || unix.Lstat(file, &st) != nil || st.Nlink < 2 || beneath.IsDir(st.Mode) {
 		return policy.LevelWrite, nil
 	}
 	g, err := NewGuard(p, root, p.RootAliases()...)

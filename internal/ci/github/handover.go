@@ -55,10 +55,14 @@ func (s *step) record(r *report.Report, violations []report.Violation) error {
 		details = append(details, audit.Violation(v))
 	}
 	log, err := audit.Open(s.policy.Audit().Path)
-	if err != nil {
-		return err
+	if err == nil {
+		err = log.Append(r.ID, r.Label, details...)
 	}
-	return log.Append(r.ID, r.Label, details...)
+	if err != nil && s.policy.Audit().Path == "" {
+		s.log.say("an entry is missing from the audit log: " + err.Error())
+		return nil // as in the launcher, only a log that was asked for fails a run
+	}
+	return err
 }
 
 // mask takes the policy's secrets out of a text of the step's that we are to repeat.

@@ -19,6 +19,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/passfd"
 	"github.com/isolate/isolate/internal/workspace"
 	"github.com/isolate/isolate/internal/workspace/beneath"
 	"github.com/isolate/isolate/report"
@@ -126,25 +127,16 @@ func (fs *filesystem) serve(device int, top *node) (err error) {
 
 // receive returns the descriptor that is sent on a socket, or -1.
 func receive(channel int) (int, error) {
-	control := make([]byte, unix.CmsgSpace(4))
-	for {
-		_, n, _, _, err := unix.Recvmsg(channel, make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC)
-		if errors.Is(err, unix.EINTR) {
-			continue
-		}
-		messages, _ := unix.ParseSocketControlMessage(control[:max(n, 0)])
-		if err != nil || len(messages) == 0 {
-			return -1, err
-		}
-		fds, err := unix.ParseUnixRights(&messages[0])
-		if len(fds) == 0 {
-			return -1, err
-		}
-		// go-fuse takes /dev/fd/0 for a folder to mount on, and the caller may have
-		// closed its standard streams.
-		defer unix.Close(fds[0])
-		return unix.FcntlInt(uintptr(fds[0]), unix.F_DUPFD_CLOEXEC, 3)
+	fd, err := passfd.Receive(channel)
+	if errors.Is(err, io.EOF) {
+		return -1, nil
+	} else if fd < 0 {
+		return -1, err
 	}
+	// go-fuse takes /dev/fd/0 for a folder to mount on, and the caller may have
+	// closed its standard streams.
+	defer unix.Close(fd)
+	return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3)
 }
 
 func (fs *filesystem) String() string { return "isolate" }

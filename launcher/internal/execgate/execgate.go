@@ -15,6 +15,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/passfd"
 )
 
 // notification is struct seccomp_notif.
@@ -108,21 +110,12 @@ func ioctl(fd, request uintptr, argument unsafe.Pointer) unix.Errno {
 
 func receive(socket *os.File) *os.File {
 	defer socket.Close()
-	control := make([]byte, unix.CmsgSpace(4))
-	_, size, _, _, err := unix.Recvmsg(int(socket.Fd()), make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC)
-	if err != nil {
+	fd, _ := passfd.Receive(int(socket.Fd())) // without a listener, the command did not start
+	if fd < 0 {
 		return nil
 	}
-	messages, err := unix.ParseSocketControlMessage(control[:size])
-	if err != nil || len(messages) != 1 {
-		return nil
-	}
-	fds, err := unix.ParseUnixRights(&messages[0])
-	if err != nil || len(fds) != 1 {
-		return nil
-	}
-	_ = unix.SetNonblock(fds[0], true) // it only has the runtime poll the file
-	return os.NewFile(uintptr(fds[0]), "seccomp listener")
+	_ = unix.SetNonblock(fd, true) // it only has the runtime poll the file
+	return os.NewFile(uintptr(fd), "seccomp listener")
 }
 
 // maxArguments is the most that the kernel takes: three quarters of 8 MiB.

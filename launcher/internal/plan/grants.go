@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/danger"
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
@@ -74,7 +75,7 @@ func (l *Plan) grant(m policy.Mount, mustBeFolder bool) error {
 	case mustBeFolder && kind != unix.S_IFDIR:
 		return fmt.Errorf("%s: %w", r.Path, unix.ENOTDIR)
 	case kind == unix.S_IFCHR || kind == unix.S_IFBLK:
-		return fmt.Errorf("it is a device\n  add it with: --device %s", r.Path)
+		return fmt.Errorf("it is a device\n  add it with: --device %s", danger.Quote(r.Path))
 	}
 	l.granted = append(slices.DeleteFunc(l.granted, func(old nsinit.Mount) bool { return old.Target == r.Path }), mount)
 	l.Add(mount)

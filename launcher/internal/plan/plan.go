@@ -50,6 +50,8 @@ type Plan struct {
 	narrowed []string
 	// hostile are the host folders whose symlinks a command may have made.
 	hostile []string
+	// enclosing are the repositories around the default workspace, which are hostile too.
+	enclosing []string
 	// held keeps each granted inode's number from being used again.
 	held []*os.File
 }
@@ -168,13 +170,16 @@ func (l *Plan) LeadsToMount(path string) bool {
 
 // Hostile returns the host folders that commands can write, or could in an
 // earlier run.
-func (l *Plan) Hostile() []string { return l.hostile }
+func (l *Plan) Hostile() []string { return slices.Concat(l.hostile, l.enclosing) }
+
+// HostileHere leaves out the enclosing repositories, where a submodule's git folder is.
+func (l *Plan) HostileHere() []string { return l.hostile }
 
 // Resolve resolves a host path, and refuses one that a symlink leads out of a
 // hostile folder.
 func (l *Plan) Resolve(path string) (hostpath.Resolved, error) {
 	r, err := hostpath.Resolve(path)
-	if link, escapes := r.Escape(l.hostile...); err == nil && escapes {
+	if link, escapes := r.Escape(l.Hostile()...); err == nil && escapes {
 		err = fmt.Errorf("%s is a symlink that a sandboxed command could have made, and leads to %s\n  if that is what you mean, give that path instead", link.Path, r.Path)
 	}
 	return r, err
@@ -201,4 +206,16 @@ func (l *Plan) hold(path string, writable bool) (nsinit.Mount, uint32, error) {
 	var st unix.Stat_t
 	err = unix.Fstat(int(f.Fd()), &st)
 	return nsinit.Mount{Kind: nsinit.Bind, Source: path, Target: path, Writable: writable, Dev: st.Dev, Ino: st.Ino}, st.Mode & unix.S_IFMT, err
+}
+
+// MayBeHidden lets each mount inside the workspace be skipped if its target is not
+// there, as when a file rule hides it.
+func (l *Plan) MayBeHidden() {
+	for _, list := range [][]nsinit.Mount{l.tree, l.covers} {
+		for i := range list {
+			if m := &list[i]; m.Target != l.Root && hostpath.Within(m.Target, l.Root) {
+				m.Optional, m.System = true, false
+			}
+		}
+	}
 }

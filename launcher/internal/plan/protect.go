@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/nsinit"
@@ -31,7 +32,10 @@ func (l *Plan) Protect(path string) error {
 func (l *Plan) Hide(dir string) error {
 	r, err := hostpath.Resolve(dir)
 	if err != nil {
-		return nil //nolint:nilerr // what the caller cannot reach, its commands cannot either
+		if r.Foreign(err) || !l.Writable(r.Path) && !slices.ContainsFunc(r.Links, func(link hostpath.Link) bool { return l.Writable(link.Path) }) {
+			return nil // commands cannot reach it either
+		}
+		return fmt.Errorf("cannot hide %s: %w", dir, err)
 	}
 	for _, m := range l.granted {
 		if hostpath.Within(m.Target, r.Path) {

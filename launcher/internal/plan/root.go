@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -39,7 +40,7 @@ func isSystem(path string) bool {
 func Locate(p *policy.Policy, host Host) (root string, hostile []string) {
 	l := &Plan{Host: host}
 	_ = l.locate(p) // a run with this policy will say what is wrong
-	return l.Root, l.hostile
+	return l.Root, l.Hostile()
 }
 
 // locate finds the home, the workspace and the hostile folders.
@@ -51,10 +52,14 @@ func (l *Plan) locate(p *policy.Policy) error {
 		}
 	}
 	// Whatever this run's workspace is, the default one may have been another's.
-	top := l.topLevel()
-	fit := top != "" && top != l.Home && !isSystem(top)
+	top := cmp.Or(topLevel(l.Host.Dir), l.Host.Dir)
+	fit := l.fits(top)
 	if fit {
 		l.hostile = append(l.hostile, top)
+		// A run further up may have made this .git, to pass for the whole project.
+		for outer := topLevel(filepath.Dir(top)); l.fits(outer); outer = topLevel(filepath.Dir(outer)) {
+			l.enclosing = append(l.enclosing, outer)
+		}
 	}
 	mounts, err := p.Mounts()
 	if err != nil {
@@ -77,10 +82,33 @@ func (l *Plan) locate(p *policy.Policy) error {
 		l.Root, l.hostile = r.Path, append(l.hostile, r.Path)
 	case fit:
 		l.Root = top
+		return l.checkAnchors(p.Rules())
 	case top == "":
 		return errors.New("the current folder no longer exists" + hint)
 	default:
 		l.Noticef("%s is too much to hand to a command, so it starts in an empty folder"+hint, top)
+	}
+	return nil
+}
+
+func (l *Plan) fits(root string) bool { return root != "" && root != l.Home && !isSystem(root) }
+
+// checkAnchors refuses a default workspace within another if a rule seems to be
+// written for the outer one. Anchored here, it would match nothing.
+func (l *Plan) checkAnchors(rules []policy.FileRule) error {
+	for _, outer := range l.enclosing {
+		between := strings.Split(l.Root[len(outer)+1:], "/")
+		for _, rule := range rules {
+			if rule.Level == policy.LevelWrite || hostpath.Within(rule.Pattern, l.Root) {
+				continue
+			}
+			folders := strings.Split(strings.TrimRight(strings.TrimSuffix(rule.Pattern, "/**"), "/"), "/")
+			for _, folder := range folders[:len(folders)-1] {
+				if folder != "**" && slices.ContainsFunc(between, func(name string) bool { ok, err := filepath.Match(folder, name); return ok || err != nil }) {
+					return fmt.Errorf("the rule %s could be meant for %s, or for the repository %s within it\n  name the workspace with: --root DIR", rule.Pattern, outer, l.Root)
+				}
+			}
+		}
 	}
 	return nil
 }
@@ -118,23 +146,20 @@ func (l *Plan) RootAliases(p *policy.Policy) (aliases []string) {
 	return aliases
 }
 
-// topLevel returns the nearest folder with a .git, or else the current one. Only
+// topLevel returns the nearest folder with a .git, from dir upwards, or "". Only
 // the name counts: what a .git holds or points to is never read here.
-func (l *Plan) topLevel() string {
-	for dir := l.Host.Dir; dir != ""; dir = filepath.Dir(dir) {
+func topLevel(dir string) string {
+	for ; dir != "" && dir != "/"; dir = filepath.Dir(dir) {
 		var st unix.Stat_t
-		if unix.Lstat(filepath.Join(dir, ".git"), &st) == nil {
+		if unix.Lstat(dir+"/.git", &st) == nil {
 			// Anyone can put a .git in /tmp, to widen other users' sandboxes.
 			if unix.Lstat(dir, &st) == nil && st.Mode&unix.S_IWOTH != 0 && st.Mode&unix.S_ISVTX != 0 {
 				break
 			}
 			return dir
 		}
-		if dir == "/" {
-			break
-		}
 	}
-	return l.Host.Dir
+	return ""
 }
 
 func (l *Plan) findWorkdir(p *policy.Policy) error {

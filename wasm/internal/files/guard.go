@@ -74,7 +74,7 @@ func NewGuard(p *policy.Policy, view View) (g *Guard, err error) {
 			g.bases = append(g.bases, view.Real(base.Path), base.Path)
 		}
 	}
-	if p.HasFileRules() && view.Root != "" {
+	if len(p.Rules()) > 0 && view.Root != "" {
 		g.rules, err = p.FileRules(view.Root)
 	}
 	return g, err
@@ -174,10 +174,10 @@ func (g *Guard) grants(a access, path string) bool {
 }
 
 func (g *Guard) offLimits(a access, path string) bool {
-	if OfKernel(path) || withinAny(path, g.Hidden) || !withinAny(path, g.bases) && !g.leadsToGrant(path) {
+	if OfKernel(path) || hostpath.WithinAny(path, g.Hidden) || !hostpath.WithinAny(path, g.bases) && !g.leadsToGrant(path) {
 		return true
 	}
-	if a.level > policy.LevelView && !withinAny(path, g.bases) {
+	if a.level > policy.LevelView && !hostpath.WithinAny(path, g.bases) {
 		return true
 	}
 	if a.level < policy.LevelWrite {
@@ -185,7 +185,7 @@ func (g *Guard) offLimits(a access, path string) bool {
 	}
 	// A folder above what is protected could be moved away, or replaced by a link.
 	above := func(kept string) bool { return hostpath.Within(kept, path) }
-	return withinAny(path, g.Protected) || g.Bare && InGit(path) ||
+	return hostpath.WithinAny(path, g.Protected) || g.Bare && InGit(path) ||
 		a.onLink && slices.ContainsFunc(slices.Concat(g.Hidden, g.Protected, g.Links), above)
 }
 
@@ -266,8 +266,8 @@ func bare(err error) error {
 // shows reports whether a listing of a resolved folder includes an entry.
 func (g *Guard) shows(folder string, entry fs.DirEntry) bool {
 	path, look := filepath.Join(folder, entry.Name()), access{level: policy.LevelView}
-	if g.Level(path, entry.IsDir()) == policy.LevelNone || OfKernel(path) || withinAny(path, g.Hidden) {
+	if g.Level(path, entry.IsDir()) == policy.LevelNone || OfKernel(path) || hostpath.WithinAny(path, g.Hidden) {
 		return false
 	}
-	return withinAny(folder, g.bases) && g.Granted(policy.FileRead, folder) || g.grants(look, path) && !g.offLimits(look, path)
+	return hostpath.WithinAny(folder, g.bases) && g.Granted(policy.FileRead, folder) || g.grants(look, path) && !g.offLimits(look, path)
 }

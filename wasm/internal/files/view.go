@@ -82,7 +82,7 @@ func FindAliases(p *policy.Policy, hostile ...string) (aliases []Alias) {
 	}
 	for _, base := range bases {
 		r, err := hostpath.Resolve(base.Path)
-		planted := slices.ContainsFunc(r.Links, func(link hostpath.Link) bool { return withinAny(link.Path, hostile) })
+		planted := slices.ContainsFunc(r.Links, func(link hostpath.Link) bool { return hostpath.WithinAny(link.Path, hostile) })
 		if alias := (Alias{base.Path, r.Path}); err == nil && len(r.Links) > 0 && !planted && !slices.Contains(aliases, alias) {
 			aliases = append(aliases, alias)
 		}
@@ -121,11 +121,7 @@ func (v *View) Relative(path string) (rel string, ok bool) {
 }
 
 // OfKernel reports whether a path lies in /proc, /sys or /dev, where no guest goes.
-func OfKernel(path string) bool { return withinAny(path, []string{"/proc", "/sys", "/dev"}) }
+func OfKernel(path string) bool { return hostpath.WithinAny(path, []string{"/proc", "/sys", "/dev"}) }
 
 // InGit reports whether a path is or lies in a .git.
 func InGit(path string) bool { return strings.Contains(strings.ToLower(path)+"/", "/.git/") }
-
-func withinAny(path string, folders []string) bool {
-	return slices.ContainsFunc(folders, func(folder string) bool { return hostpath.Within(path, folder) })
-}

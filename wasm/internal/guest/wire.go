@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/passfd"
 	"github.com/isolate/isolate/wasm/internal/engine"
 	"github.com/isolate/isolate/wasm/internal/files"
 )
@@ -93,10 +94,9 @@ func (c *Conn) SendFile(f *os.File) error {
 
 // ReceiveFile returns what [Conn.SendFile] was given.
 func (c *Conn) ReceiveFile() (*os.File, error) {
-	rights := make([]byte, unix.CmsgSpace(4))
-	_, n, _, _, err := unix.Recvmsg(int(c.Stream.Fd()), make([]byte, 1), rights, unix.MSG_CMSG_CLOEXEC)
-	if err != nil || n == 0 {
+	fd, err := passfd.Receive(int(c.Stream.Fd()))
+	if fd < 0 {
 		return nil, err
 	}
-	return os.NewFile(uintptr(binary.NativeEndian.Uint32(rights[unix.CmsgLen(0):])), "cache"), nil
+	return os.NewFile(uintptr(fd), "cache"), nil
 }

@@ -1,0 +1,58 @@
+package hostpath
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// RemoveTree is os.RemoveAll for folders without permissions, as Go's module cache
+// and overlayfs leave them. It returns the bytes freed.
+func RemoveTree(dir, name string) (int64, error) {
+	parent, err := Open(dir, unix.O_PATH|unix.O_DIRECTORY)
+	if err != nil {
+		return 0, err
+	}
+	defer parent.Close()
+	freed, err := removeAt(int(parent.Fd()), name)
+	if err != nil {
+		err = &fs.PathError{Op: "remove", Path: filepath.Join(dir, name), Err: err}
+	}
+	return freed, err
+}
+
+func removeAt(parent int, name string) (freed int64, err error) {
+	var st unix.Stat_t
+	if err := unix.Fstatat(parent, name, &st, unix.AT_SYMLINK_NOFOLLOW); errors.Is(err, unix.ENOENT) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	const blockSize = 512
+	if st.Mode&unix.S_IFMT != unix.S_IFDIR {
+		return st.Blocks * blockSize, unix.Unlinkat(parent, name, 0)
+	}
+	if st.Mode&0o700 != 0o700 {
+		_ = unix.Fchmodat(parent, name, 0o700, 0) // opening it will tell
+	}
+	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0, err
+	}
+	dir := os.NewFile(uintptr(fd), name)
+	defer dir.Close()
+	names, err := dir.Readdirnames(-1)
+	for _, child := range names {
+		size, childErr := removeAt(fd, child)
+		if freed += size; childErr != nil {
+			err = childErr
+		}
+	}
+	if err != nil {
+		return freed, err
+	}
+	return freed + st.Blocks*blockSize, unix.Unlinkat(parent, name, unix.AT_REMOVEDIR)
+}
