@@ -31,9 +31,6 @@ var only = map[string][]string{
 	"internal": {"policy", "report"},
 }
 
-// exceptions are imports that break the order, for the reason in docs/design.md.
-var exceptions = map[string]string{"internal/headstart": "nsinit"}
-
 func folderOf(path string) (folder string, layer int) {
 	for i, row := range layers {
 		for _, name := range row {
@@ -60,7 +57,7 @@ func TestImportsKeepToTheLayers(t *testing.T) {
 			path, ours := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), "github.com/isolate/isolate/")
 			to, toLayer := folderOf(path)
 			allowed := toLayer < fromLayer && (only[from] == nil || slices.Contains(only[from], to))
-			if ours && to != from && !allowed && exceptions[dir] != to {
+			if ours && to != from && !allowed {
 				t.Errorf("%s imports %s", file, path)
 			}
 		}

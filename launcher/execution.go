@@ -159,8 +159,8 @@ func (e *execution) run(ctx context.Context) error {
 		return errors.Join(err, streams.Finish(nil))
 	}
 	streams.Started()
-	if e.single && e.log != nil {
-		audit.Prepare()
+	if e.single {
+		go e.prepareEnd()
 	}
 
 	var following sync.WaitGroup
@@ -171,7 +171,9 @@ func (e *execution) run(ctx context.Context) error {
 	following.Wait()
 
 	exit, err := e.process.Wait()
-	e.readUsage()
+	if e.readUsage(); e.single {
+		e.settled = exit.Alone && e.writes == nil
+	}
 	streamErr := streams.Finish(func(done <-chan struct{}) { e.awaitOutput(ctx, job, exit, done) })
 	if !errors.Is(streamErr, stdio.ErrStalled) {
 		streamErr = errors.Join(streamErr, e.flushOutput())
@@ -185,6 +187,16 @@ func (e *execution) run(ctx context.Context) error {
 		_ = e.group.Kill() // the limit may have been found only after the exit
 	}
 	return errors.Join(streamErr, e.usageErr)
+}
+
+// prepareEnd does, while the command starts, what would otherwise delay the end.
+func (s *Sandbox) prepareEnd() {
+	if s.log != nil {
+		audit.Prepare()
+	}
+	if s.openHome != nil {
+		_, _ = s.openHome() // the result is kept
+	}
 }
 
 // awaitOutput waits on a slow reader of the command's output for as long as the

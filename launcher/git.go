@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -49,27 +50,29 @@ func (s *Sandbox) protectGit() error {
 	}
 
 	forget := func() {}
-	if recordErr == nil {
-		var remove func()
-		if remove, recordErr = guard.Record(records); recordErr == nil {
-			forget = remove
+	s.whileBuilding = append(s.whileBuilding, func() {
+		if recordErr == nil {
+			var remove func()
+			if remove, recordErr = guard.Record(records); recordErr == nil {
+				forget = remove
+			}
 		}
-	}
-	if recordErr != nil && len(guard.Protected) > 0 {
-		s.plan.Noticef("should isolate be killed, git's files will go unchecked: %v", recordErr)
-	}
+		if recordErr != nil && len(guard.Protected) > 0 {
+			s.notify(fmt.Sprint("should isolate be killed, git's files will go unchecked: ", recordErr))
+		}
+	})
 	var checking sync.Mutex
 	check := func() {
 		checking.Lock()
 		defer checking.Unlock()
 		s.reportGit(guard.Check())
 	}
-	s.afterCommand = append(s.afterCommand, check)
-	s.onClose(func() error {
+	finish := sync.OnceFunc(func() {
 		check()
 		forget()
-		return nil
 	})
+	s.afterCommand, s.whenSettled = append(s.afterCommand, check), append(s.whenSettled, finish)
+	s.onClose(func() error { finish(); return nil })
 	return nil
 }
 

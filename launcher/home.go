@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -25,6 +26,7 @@ func (s *Sandbox) keepHome() error {
 	case granted:
 		return nil
 	case !kept:
+		s.openHome = sync.OnceValues(func() (*os.File, error) { return s.init.Open(home, os.O_RDONLY|unix.O_DIRECTORY, 0) })
 		s.lastLooks = append(s.lastLooks, s.nameThrownAway)
 		return nil
 	}
@@ -79,7 +81,7 @@ func (s *Sandbox) nameThrownAway() {
 	if s.spec.Mounts == nil {
 		return // the start failed
 	}
-	home, err := s.init.Open(s.plan.Home, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	home, err := s.openHome()
 	if err != nil {
 		return
 	}

@@ -49,10 +49,18 @@ type Sandbox struct {
 	offlineTries atomic.Int64
 	// gates are the goroutines that judge execve calls.
 	gates sync.WaitGroup
+	// whileBuilding steps run before the first command, while PID 1 is busy mounting.
+	whileBuilding []func()
 	// cleanups run last to first, when no process is left.
 	cleanups []func() error
 	// lastLooks run before that, while files can still be opened inside.
 	lastLooks []func()
+	// whenSettled are cleanups that can run sooner, while the kernel takes the namespaces
+	// apart, if settled says that the workspace can no longer change.
+	whenSettled []func()
+	settled     bool
+	// openHome opens the private home, once. It is nil for any other home.
+	openHome func() (*os.File, error)
 	// afterCommand steps run after each command unless it is the only one, and may
 	// run concurrently.
 	afterCommand []func()
@@ -174,6 +182,11 @@ func (s *Sandbox) tearDown() error {
 	// The cgroup goes while the kernel takes the namespaces apart.
 	if s.group != nil {
 		errs = append(errs, s.group.Remove())
+	}
+	for _, step := range s.whenSettled {
+		if s.settled {
+			step()
+		}
 	}
 	if s.init != nil {
 		s.init.Close()

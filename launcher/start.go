@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/diagnose"
-	"github.com/isolate/isolate/internal/headstart"
 	"github.com/isolate/isolate/internal/xdg"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/nsinit"
@@ -39,31 +38,28 @@ func (s *Sandbox) start(ctx context.Context) error {
 
 func (s *Sandbox) build() error {
 	// PID 1 comes up while the sandbox is planned.
-	var pid1 *nsinit.Init
-	started := make(chan error, 1)
-	go func() {
-		var err error
-		if pid1 = headstart.Take(); pid1 == nil {
-			pid1, err = nsinit.Start(sealedProgram)
-		}
-		started <- err
-	}()
-	err := s.layOut(s.keepHome, s.showToolchains, s.overlayCaches, s.protectGit,
-		s.chooseFilters, s.guardOwnFiles, s.guardLog, s.applyFileRules, s.planNetwork, s.clearKeptHome)
-	startErr := <-started
-	switch s.init = pid1; {
-	case startErr != nil:
-		return explain(startErr)
-	case errors.Is(err, unix.ENOSYS):
+	var err error
+	if s.init, err = nsinit.Start(sealedProgram); err != nil {
 		return explain(err)
-	case err != nil:
+	}
+	err = s.layOut(s.keepHome, s.showToolchains, s.overlayCaches, s.protectGit,
+		s.chooseFilters, s.guardOwnFiles, s.guardLog, s.applyFileRules, s.planNetwork, s.clearKeptHome)
+	if errors.Is(err, unix.ENOSYS) {
+		return explain(err)
+	} else if err != nil {
 		return err
 	}
 	for _, notice := range append(s.policy.Notices(), s.plan.Notices...) {
 		s.notify(notice)
 	}
 	s.spec.Hostname, s.spec.Mounts, s.spec.ScratchSize = plan.Hostname, s.plan.Mounts(), s.policy.Limits().TmpSize
-	s.init.Setup(&s.spec)
+	if err := s.init.Setup(&s.spec); err != nil {
+		s.spec.Mounts = nil
+		return explain(err)
+	}
+	for _, step := range s.whileBuilding {
+		step()
+	}
 	return s.limit()
 }
 

@@ -22,12 +22,14 @@ func TestTheCallersKeyringIsKeptFromACustomProfile(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if !pid1.ownKeyring {
-			t.Error("PID 1 joined no keyring")
+		if err := pid1.await(); err != nil || pid1.keyring == 0 {
+			t.Errorf("PID 1 joined no keyring: %v", err)
 		}
-		pid1.ownKeyring = c.own // a full quota would disturb the user's other processes
-		pid1.Setup(&Spec{Filters: c.filters, Mounts: []Mount{{Kind: Proc, Target: "/proc"}, {Kind: Device, Source: "/dev/null", Target: "/dev/null"}}})
-		if err := pid1.Ready(); !errors.Is(err, c.want) {
+		if !c.own {
+			pid1.keyring = 0 // a full quota would disturb the user's other processes
+		}
+		err = pid1.Setup(&Spec{Filters: c.filters, Mounts: []Mount{{Kind: Proc, Target: "/proc"}}})
+		if !errors.Is(err, c.want) {
 			t.Errorf("with its own keyring %v: %v, want %v", c.own, err, c.want)
 		}
 		pid1.Close()

@@ -58,14 +58,12 @@ var ErrGone = errors.New("the sandbox is closed")
 
 // Init is a running PID 1. Its methods may be called from many goroutines.
 type Init struct {
-	pid    int
-	conn   *wire.Conn
-	setup  *Process
-	gone   chan struct{}
-	killed sync.Once
-	reaped sync.Once
-	// ownKeyring is unset where PID 1 still has the caller's session keyring.
-	ownKeyring bool
+	*child
+	sealedCopy func() (*os.File, error)
+	setup      *Process
+	gone       chan struct{}
+	killed     sync.Once
+	reaped     sync.Once
 
 	mu      sync.Mutex
 	lastID  uint64
@@ -73,22 +71,25 @@ type Init struct {
 }
 
 // PID returns the process id of PID 1 on the host.
-func (i *Init) PID() int { return i.pid }
+func (i *Init) PID() int { return int(i.pid) }
 
 // Gone is closed when PID 1 has ended.
 func (i *Init) Gone() <-chan struct{} { return i.gone }
 
-// Setup sends the spec. It must be the first call, and does not wait: later calls
-// queue up behind it.
-func (i *Init) Setup(spec *Spec) {
-	// Only the built-in filters are known to refuse the key calls.
-	if !i.ownKeyring && len(spec.Filters.Init) == 0 && hasKeyrings() {
-		i.Kill()
-		i.setup = &Process{done: make(chan struct{})}
-		i.setup.finish(errSharedKeyring)
-		return
+// Setup sends the spec, which must mount /proc. It must be the first call, and after
+// an error only Close may follow. It does not wait for the sandbox to be built:
+// later calls queue up behind it.
+func (i *Init) Setup(spec *Spec) error {
+	if err := i.await(); err != nil {
+		return err
 	}
-	i.setup = i.call(&wire.Message{Op: wire.Setup, Spec: spec})
+	// Only the built-in filters are known to refuse the key calls.
+	if i.keyring == 0 && len(spec.Filters.Init) == 0 && hasKeyrings() {
+		return errSharedKeyring
+	}
+	i.setup = i.call(&wire.Message{Op: wire.Setup, Spec: spec, CPUs: i.cpus})
+	go i.receive()
+	return nil
 }
 
 var errSharedKeyring = errors.New("no keyring could be made for the sandbox, and its seccomp profile may let commands use yours\n  raise the sysctl kernel.keys.maxkeys, or use a built-in profile")
@@ -136,16 +137,13 @@ func (i *Init) HasChildren() bool {
 // Kill starts to kill everything in the sandbox.
 func (i *Init) Kill() {
 	// The pid cannot be in use again before Close reaps it.
-	i.killed.Do(func() { _ = unix.Kill(i.pid, unix.SIGKILL) })
+	i.killed.Do(func() { _ = unix.Kill(i.PID(), unix.SIGKILL) })
 }
 
 // Close kills everything in the sandbox, and returns when it is all gone.
 func (i *Init) Close() {
 	i.Kill()
-	i.reaped.Do(func() {
-		reap(i.pid)
-		i.conn.Close()
-	})
+	i.reaped.Do(i.release)
 }
 
 func reap(pid int) {

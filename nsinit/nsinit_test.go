@@ -20,9 +20,12 @@ func build(t *testing.T, mounts ...nsinit.Mount) error {
 		t.Fatal(err)
 	}
 	defer pid1.Close()
-	pid1.Setup(&nsinit.Spec{Hostname: "test", Mounts: append(mounts,
+	err = pid1.Setup(&nsinit.Spec{Hostname: "test", Mounts: append(mounts,
 		nsinit.Mount{Kind: nsinit.Proc, Target: "/proc"},
 		nsinit.Mount{Kind: nsinit.Device, Source: "/dev/null", Target: "/dev/null"})})
+	if err != nil {
+		t.Fatal(err)
+	}
 	return pid1.Ready()
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"strconv"
 	"time"
 
@@ -14,10 +15,14 @@ import (
 	"github.com/isolate/isolate/nsinit/internal/wire"
 )
 
+// The child makes most of its namespaces itself, while the caller goes on.
+//
 // Each command gets its cgroup namespace when it starts. One for PID 1 would keep
 // it from placing commands in a cgroup outside that namespace's root.
-const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNS |
-	unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
+const (
+	clonedNamespaces   = unix.CLONE_NEWUSER | unix.CLONE_NEWPID
+	unsharedNamespaces = unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
+)
 
 // setupCapabilities are what PID 1 holds, in its own user namespace, until the
 // sandbox is built. Overlayfs keeps them for its own work on the layers.
@@ -32,20 +37,55 @@ const secureNoRoot = 1<<0 | 1<<1
 const stepOpenSelf = "open the program read-only"
 
 // Start re-executes the running program as PID 1 of new namespaces, in which the
-// caller's user and group are mapped to themselves. Call [Init.Setup] next, and
-// [Init.Close] in any case.
+// caller's user and group are mapped to themselves. It does not wait. Call
+// [Init.Setup] next, and [Init.Close] in any case.
 //
 // A command can reach the file that PID 1 runs from through /proc, so that is a
 // read-only mount of the program. Where the program can no longer be found by
-// name, as after an upgrade, Start runs the file that sealedCopy returns.
+// name, as after an upgrade, it is the file that sealedCopy returns.
 func Start(sealedCopy func() (*os.File, error)) (*Init, error) {
-	if path, ok := programPath(); ok {
-		i, err := start(func(s *vfork.Script) *vfork.Call { return openReadOnly(s, stepOpenSelf, path) })
-		var failed *vfork.Error
-		if !errors.As(err, &failed) || failed.Step != stepOpenSelf || failed.Errno == unix.EPERM || failed.Errno == unix.ENOSYS {
-			return i, err
-		}
+	c, err := early.Swap(nil), error(nil)
+	if c == nil {
+		c, err = startByName()
 	}
+	if c == nil && err == nil {
+		c, err = startCopy(sealedCopy)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Init{child: c, sealedCopy: sealedCopy, gone: make(chan struct{}), pending: map[uint64]*Process{}}, nil
+}
+
+// child is a process on its way to being PID 1.
+type child struct {
+	script *vfork.Script
+	pid    int32
+	conn   *wire.Conn
+	// keyring is 0 where it still has the caller's session keyring.
+	keyring int32
+	// cpus, unless empty, is the affinity that commands must get back.
+	cpus []byte
+}
+
+// startByName returns nil if the program has no name.
+func startByName() (*child, error) {
+	path, ok := programPath()
+	if !ok {
+		return nil, nil
+	}
+	return start(func(s *vfork.Script) *vfork.Call {
+		mount := openReadOnly(s, stepOpenSelf, path)
+		// Closing a mount that is attached nowhere waits for an RCU grace period. This
+		// place is in the new mount namespace, and goes with the host's root.
+		attach := s.Add("attach the program", unix.SYS_MOVE_MOUNT, 0, s.String(""), vfork.CWD, s.String("/proc/version"), unix.MOVE_MOUNT_F_EMPTY_PATH)
+		attach.Optional()
+		mount.Feed(attach, 0)
+		return mount
+	})
+}
+
+func startCopy(sealedCopy func() (*os.File, error)) (*child, error) {
 	program, err := sealedCopy()
 	if err != nil {
 		return nil, fmt.Errorf("copy the running program: %w", err)
@@ -53,6 +93,29 @@ func Start(sealedCopy func() (*os.File, error)) (*Init, error) {
 	return start(func(s *vfork.Script) *vfork.Call {
 		return s.Add("copy a descriptor", unix.SYS_FCNTL, program.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	})
+}
+
+// await waits until PID 1 has been executed, by a second try if need be.
+func (i *Init) await() error {
+	err := i.script.Wait()
+	var failed *vfork.Error
+	if !errors.As(err, &failed) || failed.Step != stepOpenSelf || failed.Errno == unix.EPERM || failed.Errno == unix.ENOSYS {
+		return err
+	}
+	second, err := startCopy(i.sealedCopy)
+	if err != nil {
+		return err
+	}
+	i.release()
+	i.child = second
+	return i.script.Wait()
+}
+
+// release reaps a child that has ended or been killed.
+func (c *child) release() {
+	reap(int(c.pid))
+	runtime.KeepAlive(c.script)
+	c.conn.Close()
 }
 
 func programPath() (string, bool) {
@@ -63,7 +126,7 @@ func programPath() (string, bool) {
 }
 
 // start runs PID 1 from the descriptor that openProgram's call yields.
-func start(openProgram func(*vfork.Script) *vfork.Call) (*Init, error) {
+func start(openProgram func(*vfork.Script) *vfork.Call) (*child, error) {
 	sockets, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return nil, fmt.Errorf("socketpair: %w", err)
@@ -75,16 +138,17 @@ func start(openProgram func(*vfork.Script) *vfork.Call) (*Init, error) {
 	}
 
 	s := new(vfork.Script)
+	c := &child{script: s, conn: conn}
 	// In the caller's process group, kill(0) would reach the host.
 	s.Add("leave the session", unix.SYS_SETSID)
 	mapIdentity(s)
+	s.Add("unshare the namespaces", unix.SYS_UNSHARE, unsharedNamespaces)
 	program := openProgram(s)
 	// The quota on keyrings may be used up, and containers refuse the call. The
 	// built-in filters keep commands from the inherited keyring all the same.
-	keyring := new(int32)
 	join := s.Add("join a keyring", unix.SYS_KEYCTL, unix.KEYCTL_JOIN_SESSION_KEYRING)
 	join.Optional()
-	join.StoreIn(keyring)
+	join.StoreIn(&c.keyring)
 	limitPrivilege(s)
 	// The runtime's monitor thread would wake every 20 µs while PID 1 starts.
 	s.Add("set the timer slack", unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(2*time.Millisecond))
@@ -97,17 +161,11 @@ func start(openProgram func(*vfork.Script) *vfork.Call) (*Init, error) {
 	env := []string{"GOMAXPROCS=1", "GODEBUG=containermaxprocs=0,updatemaxprocs=0"}
 	s.Add("execute PID 1", unix.SYS_EXECVEAT, programFD, s.String(""), s.Strings([]string{wire.InitName}), s.Strings(env), unix.AT_EMPTY_PATH)
 
-	pid := new(int32)
-	if err := s.Run(namespaces, pid); err != nil {
-		if *pid != 0 {
-			reap(int(*pid))
-		}
+	if err := s.Start(clonedNamespaces, &c.pid); err != nil {
 		conn.Close()
 		return nil, err
 	}
-	i := &Init{pid: int(*pid), ownKeyring: *keyring != 0, conn: conn, gone: make(chan struct{}), pending: map[uint64]*Process{}}
-	go i.receive()
-	return i, nil
+	return c, nil
 }
 
 func mapIdentity(s *vfork.Script) {

@@ -10,8 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	_ "github.com/isolate/isolate/cmd/isolate/internal/early" // starts PID 1 during initialisation
-	"github.com/isolate/isolate/internal/headstart"
+	"github.com/isolate/isolate/cmd/isolate/internal/early"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/report"
 )
@@ -19,7 +18,7 @@ import (
 func main() {
 	launcher.Init()
 	code := execute(os.Args[1:])
-	headstart.Discard()
+	early.Discard()
 	os.Exit(code)
 }
 

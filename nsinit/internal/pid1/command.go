@@ -76,7 +76,7 @@ func (s *server) run(c *command, m *wire.Message) {
 			f.Close()
 		}
 		exit := s.supervise(c)
-		exit.Duration = time.Since(begin)
+		exit.Duration, exit.Alone = time.Since(begin), errors.Is(unix.Kill(-1, 0), unix.ESRCH)
 		answer.Exit = &exit
 	}
 	s.forget(c)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	_ "unsafe" // for linkname
 
 	"golang.org/x/sys/unix"
 
@@ -18,7 +19,13 @@ import (
 
 // Packages are initialised as soon as their imports are, so taking over here
 // spares PID 1 the set-up of most of the binary. Keep this package's imports few.
-func init() {
+func init() { takeOver() }
+
+// takeOver does not return in PID 1. The isolate command calls it even earlier; see
+// cmd/isolate/internal/early.
+//
+//go:linkname takeOver
+func takeOver() {
 	if len(os.Args) != 1 || os.Args[0] != wire.InitName || os.Getpid() != 1 {
 		return
 	}
@@ -37,6 +44,7 @@ type server struct {
 	conn    *wire.Conn
 	filters []seccomp.Program
 	null    *os.File
+	cpus    []byte
 	// spawned wakes the reaper when it had no child to wait for.
 	spawned chan struct{}
 
@@ -63,7 +71,7 @@ func serve() error {
 	if m.Spec == nil {
 		return errors.New("the first message holds no spec")
 	}
-	if err = early; err == nil {
+	if s.cpus, err = m.CPUs, early; err == nil {
 		err = s.setUp(m.Spec)
 	}
 	m.CloseFiles()

@@ -47,7 +47,10 @@ func loopbackUp() error {
 	}
 	// The setting is this network namespace's own. Where /proc/sys is read-only,
 	// as in a container, commands do without the low ports.
-	_ = os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0)
+	if setting, err := unix.Open("/proc/sys/net/ipv4/ip_unprivileged_port_start", unix.O_WRONLY|unix.O_CLOEXEC, 0); err == nil {
+		_, _ = unix.Write(setting, []byte("0"))
+		unix.Close(setting)
+	}
 	return nil
 }
 

@@ -82,6 +82,10 @@ func (s *server) script(c *command, program string, joinCgroupDir bool) *vfork.S
 			vfork.Pointer(script, &unix.Rlimit{Cur: r.Soft, Max: r.Hard}))
 	}
 	script.Add("restore the timer slack", unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(50*time.Microsecond)) // the kernel's default
+	if len(s.cpus) > 0 {
+		// It fails only if the command's cpuset has none of them.
+		script.Add("restore the affinity", unix.SYS_SCHED_SETAFFINITY, 0, uintptr(len(s.cpus)), vfork.Pointer(script, &s.cpus[0])).Optional()
+	}
 	script.ResetSignals(spec.IgnoredSignals)
 	for _, filter := range s.filters {
 		addFilter(script, filter, 0)

@@ -3,17 +3,17 @@
 
 #define SYS_exit_group 231
 
-// func clone(number, a1, a2, a3 uintptr, calls **Call, failed *failure) int
+// func clone(number, a1, a2, a3 uintptr, calls **Call, state *childState) int
 TEXT ·clone(SB), NOSPLIT, $0-56
 	CALL runtime·entersyscall(SB)
 	MOVQ number+0(FP), AX
 	MOVQ a1+8(FP), DI
 	MOVQ a2+16(FP), SI
 	MOVQ a3+24(FP), DX
-	XORQ R10, R10
-	XORQ R8, R8
 	MOVQ calls+32(FP), R12
-	MOVQ failed+40(FP), R13
+	MOVQ state+40(FP), R13
+	LEAQ childState_sharing(R13), R10 // child_tid
+	XORQ R8, R8
 	SYSCALL
 	TESTQ AX, AX
 	JEQ  next
@@ -46,6 +46,10 @@ next:
 	TESTQ CX, CX
 	JEQ  next
 	MOVL AX, (CX)
+	MOVQ (Call_results+16)(BX), CX
+	TESTQ CX, CX
+	JEQ  next
+	MOVL AX, (CX)
 	JMP  next
 
 errno:
@@ -55,8 +59,8 @@ errno:
 	JEQ  next
 	CMPQ CX, $-1
 	JEQ  next
-	MOVQ BX, failure_call(R13)
-	MOVQ AX, failure_errno(R13)
+	MOVQ BX, childState_call(R13)
+	MOVQ AX, childState_errno(R13)
 	MOVQ $127, DI
 
 exit:

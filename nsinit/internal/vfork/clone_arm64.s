@@ -3,17 +3,17 @@
 
 #define SYS_exit_group 94
 
-// func clone(number, a1, a2, a3 uintptr, calls **Call, failed *failure) int
+// func clone(number, a1, a2, a3 uintptr, calls **Call, state *childState) int
 TEXT ·clone(SB), NOSPLIT, $0-56
 	BL   runtime·entersyscall(SB)
 	MOVD number+0(FP), R8
 	MOVD a1+8(FP), R0
 	MOVD a2+16(FP), R1
 	MOVD a3+24(FP), R2
-	MOVD ZR, R3
-	MOVD ZR, R4
 	MOVD calls+32(FP), R19
-	MOVD failed+40(FP), R20
+	MOVD state+40(FP), R20
+	MOVD ZR, R3
+	ADD  $childState_sharing, R20, R4 // child_tid
 	SVC
 	CBZ  R0, next
 	MOVD R0, ret+48(FP)
@@ -41,6 +41,9 @@ next:
 	MOVD (Call_results+8)(R21), R9
 	CBZ  R9, next
 	MOVW R0, (R9)
+	MOVD (Call_results+16)(R21), R9
+	CBZ  R9, next
+	MOVW R0, (R9)
 	B    next
 
 errno:
@@ -50,8 +53,8 @@ errno:
 	BEQ  next
 	CMN  $1, R9
 	BEQ  next
-	MOVD R21, failure_call(R20)
-	MOVD R0, failure_errno(R20)
+	MOVD R21, childState_call(R20)
+	MOVD R0, childState_errno(R20)
 	MOVD $127, R0
 
 exit:

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -19,7 +20,7 @@ import (
 type Call struct {
 	number    uintptr
 	args      [6]uintptr
-	results   [2]*int32
+	results   [3]*int32
 	tolerated uintptr
 	step      string
 }
@@ -33,7 +34,7 @@ func (c *Call) Tolerate(errno unix.Errno) { c.tolerated = uintptr(errno) }
 func (c *Call) Optional() { c.tolerated = anyErrno }
 
 // StoreIn saves the call's result, where the parent or a later call can use it.
-// A result can go to two places at most.
+// A result can go to three places at most.
 func (c *Call) StoreIn(result *int32) { c.results[slices.Index(c.results[:], nil)] = result }
 
 // Script is what a child does, in order. It stops at the first call that fails.
@@ -42,6 +43,7 @@ type Script struct {
 	calls []*Call
 	held  []unsafe.Pointer
 	err   error
+	state childState
 }
 
 // Add appends a system call. step names it in errors.
@@ -85,11 +87,13 @@ type Error struct {
 func (e *Error) Error() string { return e.Step + ": " + e.Errno.Error() }
 func (e *Error) Unwrap() error { return e.Errno }
 
-// failure is where the child says which call failed. The assembly depends on
-// its layout.
-type failure struct {
+// childState is written for the parent to read. The assembly depends on its layout.
+type childState struct {
+	// The child says which call failed.
 	call  *Call
 	errno uintptr
+	// The kernel clears sharing when the child leaves this memory.
+	sharing uint32
 }
 
 // cloneArgs is struct clone_args.
@@ -101,40 +105,65 @@ type cloneArgs struct {
 // its raw result; the child runs calls, which ends with nil, and never returns.
 //
 //go:noescape
-func clone(number, a1, a2, a3 uintptr, calls **Call, failed *failure) int
+func clone(number, a1, a2, a3 uintptr, calls **Call, state *childState) int
 
 // Run starts the child with the extra clone flags and returns once it has called
 // execve or died. The kernel stores its pid in *pid before it runs; if that is
 // not 0 the caller must reap it, even after an error. The child starts with every
 // signal blocked: see [Script.ResetSignals].
 func (s *Script) Run(flags uintptr, pid *int32) error {
-	flags |= sharedFlags | uintptr(unix.SIGCHLD)
-	return s.run(unix.SYS_CLONE, flags, 0, Pointer(s, pid))
+	if err := s.clone(unix.SYS_CLONE, flags|sharedFlags|unix.CLONE_VFORK|uintptr(unix.SIGCHLD), 0, Pointer(s, pid)); err != nil {
+		return err
+	}
+	return s.Wait()
+}
+
+// Start is [Script.Run] without the wait. The child goes on using the script, so
+// [Script.Wait] must be called unless Start fails.
+func (s *Script) Start(flags uintptr, pid *int32) error {
+	s.state.sharing = 1
+	return s.clone(unix.SYS_CLONE, flags|sharedFlags|unix.CLONE_CHILD_CLEARTID|uintptr(unix.SIGCHLD), 0, Pointer(s, pid))
+}
+
+// Wait returns once the child has called execve or died.
+func (s *Script) Wait() error {
+	const futexWait = 0
+	for atomic.LoadUint32(&s.state.sharing) != 0 {
+		_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&s.state.sharing)), futexWait, 1, 0, 0, 0) // the word says when
+	}
+	if s.state.call != nil {
+		return &Error{Step: s.state.call.step, Errno: unix.Errno(s.state.errno)}
+	}
+	return nil
 }
 
 // RunInCgroup is [Script.Run] for a child that is born in a v2 cgroup.
 func (s *Script) RunInCgroup(cgroupFD int, pid *int32) error {
 	args := &cloneArgs{
-		flags:      sharedFlags | unix.CLONE_INTO_CGROUP,
+		flags:      sharedFlags | unix.CLONE_VFORK | unix.CLONE_INTO_CGROUP,
 		parentTID:  uint64(Pointer(s, pid)),
 		exitSignal: uint64(unix.SIGCHLD),
 		cgroup:     uint64(cgroupFD),
 	}
-	return s.run(unix.SYS_CLONE3, Pointer(s, args), unsafe.Sizeof(*args), 0)
+	if err := s.clone(unix.SYS_CLONE3, Pointer(s, args), unsafe.Sizeof(*args), 0); err != nil {
+		return err
+	}
+	return s.Wait()
 }
 
-const sharedFlags = unix.CLONE_VM | unix.CLONE_VFORK | unix.CLONE_PARENT_SETTID
+const sharedFlags = unix.CLONE_VM | unix.CLONE_PARENT_SETTID
 
 // StepClone is the [Error.Step] when no child was made.
 const StepClone = "clone"
 
-func (s *Script) run(number, a1, a2, a3 uintptr) error {
+func (s *Script) clone(number, a1, a2, a3 uintptr) error {
 	if s.err != nil {
 		return s.err
 	}
 	calls := append(slices.Clip(s.calls), nil)
-	failed := new(failure)
-	Pointer(s, failed)
+	// Both must be on the heap, where nothing moves.
+	Pointer(s, &calls[0])
+	Pointer(s, &s.state)
 
 	// A Go signal handler in the child would run on this thread's state.
 	runtime.LockOSThread()
@@ -144,15 +173,10 @@ func (s *Script) run(number, a1, a2, a3 uintptr) error {
 	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &all, &old); err != nil {
 		return fmt.Errorf("block signals: %w", err)
 	}
-	result := clone(number, a1, a2, a3, &calls[0], failed)
+	result := clone(number, a1, a2, a3, &calls[0], &s.state)
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &old, nil) // cannot fail where the call above did not
-	runtime.KeepAlive(s)
-
-	switch {
-	case result < 0:
+	if result < 0 {
 		return &Error{Step: StepClone, Errno: unix.Errno(-result)}
-	case failed.call != nil:
-		return &Error{Step: failed.call.step, Errno: unix.Errno(failed.errno)}
 	}
 	return nil
 }

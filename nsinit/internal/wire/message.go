@@ -42,6 +42,7 @@ type Message struct {
 	Op         Op
 	ID         uint64
 	Spec       *Spec
+	CPUs       []byte // with Spec: the commands' affinity, if it is not PID 1's
 	Command    *Command
 	Path       string
 	Flags      int
@@ -59,6 +60,7 @@ func codeMessage(c *codec, m *Message) {
 	number(c, &m.Op)
 	number(c, &m.ID)
 	optional(c, &m.Spec, codeSpec)
+	text(c, &m.CPUs)
 	optional(c, &m.Command, codeCommand)
 	text(c, &m.Path)
 	number(c, &m.Flags)
@@ -120,6 +122,8 @@ type Exit struct {
 	Duration time.Duration
 	// CPU counts the command and the descendants that it waited for.
 	CPU time.Duration
+	// Alone is set if no process but PID 1 was left in the sandbox.
+	Alone bool
 }
 
 func codeExit(c *codec, e *Exit) {
@@ -127,4 +131,5 @@ func codeExit(c *codec, e *Exit) {
 	flag(c, &e.TimedOut)
 	number(c, &e.Duration)
 	number(c, &e.CPU)
+	flag(c, &e.Alone)
 }

@@ -1,15 +1,32 @@
-// Package early gives `isolate run` a head start. It imports little, so it is
-// initialised before most of the binary.
+// Package early starts PID 1, or becomes it, before most of the binary is initialised.
+//
+// Go initialises a package once its imports are, and then in the order of the paths.
+// That puts x/sys/unix, and so nsinit, behind all of crypto and encoding, which is a
+// sixth of a start. This package imports only os, and reaches nsinit by name.
+//
+// What it calls must therefore work before its own package is initialised.
+// TestWhatRunsEarlyNeedsNoInitialisation checks that.
 package early
 
 import (
 	"os"
-
-	"github.com/isolate/isolate/internal/headstart"
+	_ "unsafe" // for linkname
 )
 
 func init() {
+	takeOver()
 	if len(os.Args) > 2 && os.Args[1] == "run" {
-		headstart.Begin()
+		start()
 	}
 }
+
+//go:linkname takeOver github.com/isolate/isolate/nsinit/internal/pid1.takeOver
+func takeOver()
+
+//go:linkname start github.com/isolate/isolate/nsinit.startEarly
+func start()
+
+// Discard ends a PID 1 that no sandbox took.
+//
+//go:linkname Discard github.com/isolate/isolate/nsinit.discardEarly
+func Discard()
