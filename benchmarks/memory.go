@@ -4,10 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // memorySuite adds up a sandbox's own processes, without the command: for
@@ -19,12 +22,34 @@ func memorySuite(l *lab) ([]result, error) {
 		}
 		return comparison{
 			name: name, unit: "MiB", rounds: 15, warmups: 1, baseline: bubblewrap.name,
-			contenders: l.contenders([]string{"/bin/cat"}, measure, isolate, bubblewrap, runc),
+			contenders: l.contenders([]string{"/bin/cat"}, measure, isolate, isolateFromDisk, bubblewrap, runc),
 		}
 	}
 	peak := table("peak resident, up to the command's start; shared pages count in each process", "status", "VmHWM")
 	peak.target = &target{Contender: isolate.name, MaxMedian: 25}
 	return l.compare(peak, table("proportional, while the command runs; shared pages count once", "smaps_rollup", "Pss:"))
+}
+
+// A program that was just written in one piece is cached in large folios, which the
+// kernel maps whole. One that is read from the disk is mapped as it is used.
+var isolateFromDisk = sandbox{"isolate, read from disk", false, prepareIsolateFromDisk}
+
+func prepareIsolateFromDisk(l *lab, argv []string) (func() *exec.Cmd, error) {
+	path, err := l.isolate()
+	if err == nil {
+		path, err = l.install(path, "isolate-from-disk")
+	}
+	if err != nil {
+		return nil, err
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(f.Sync(), unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED), f.Close()); err != nil {
+		return nil, err
+	}
+	return prepareBare(l, append([]string{path, "run", "--"}, argv...))
 }
 
 // whileCatRuns calls measure once cmd, a wrapped cat, has echoed a line.
