@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -113,9 +115,37 @@ func manyEmbedded(s *site) error {
 	return errors.Join(err, sandbox.Close(), s.verifyLog())
 }
 
+// traceGoroutines has a Go program list its goroutines ten times a second, and
+// returns a reader of the last count.
+func traceGoroutines(cmd *exec.Cmd) (func() int, error) {
+	cmd.Env = append(os.Environ(), "GODEBUG=schedtrace=100,scheddetail=1")
+	trace, err := cmd.StderrPipe()
+	if err != nil {
+		return nil, err
+	}
+	var last atomic.Int64
+	go func() {
+		const dead = "status=6("
+		var count int64
+		for lines := bufio.NewScanner(trace); lines.Scan(); {
+			if line := lines.Text(); strings.HasPrefix(line, "SCHED") {
+				last.Store(count)
+				count = 0
+			} else if strings.HasPrefix(line, "  G") && !strings.Contains(line, dead) {
+				count++
+			}
+		}
+	}()
+	return func() int { return int(last.Load()) }, nil
+}
+
 func manyServed(s *site) (err error) {
 	socket := s.dir + "/socket"
 	server := exec.Command(s.isolate, "serve", "--socket", socket)
+	goroutines, err := traceGoroutines(server)
+	if err != nil {
+		return err
+	}
 	if err := server.Start(); err != nil {
 		return err
 	}
@@ -147,7 +177,7 @@ func manyServed(s *site) (err error) {
 	if err != nil {
 		return err
 	}
-	return staysFlat(s.count, gauges, func(script string) error {
+	return staysFlat(s.count, append(gauges, gauge{"server goroutines", goroutines, 8}), func(script string) error {
 		_, err := post("/"+id[1]+"/exec", fmt.Sprintf(`{"command": %q}`, script))
 		return err
 	})
