@@ -10,6 +10,8 @@ import (
 // The isolate command calls these two, the first before this package is initialised.
 // See cmd/isolate/internal/early for what that asks of the code that they reach.
 
+var _, _ = startEarly, discardEarly
+
 // early is the PID 1 that the next [Start] takes.
 var early atomic.Pointer[child]
 

@@ -56,7 +56,7 @@ failed or the policy is bad; 126 when denied, or the module is invalid or does n
 	cmd.Flags().Func("input", "give a skill this `JSON`, or stdin for - (default {})", nonEmpty(&input))
 	cmd.Flags().Func("report", "write a JSON report to `FILE`", nonEmpty(&reportPath))
 	flags := addPolicyFlags(cmd, wasmFlags()...)
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
 		if len(args) == 0 {
 			return errors.New("no module was given\n  try: isolate wasm run module.wasm")
 		}

@@ -79,7 +79,7 @@ func Survey(scope Scope) *Guard {
 	if scope.Root != "" {
 		if r, ok := enclosingRepo(scope.Root); ok {
 			g.surveyRepo(r)
-			g.surveyEnclosing(r)
+			g.surveyEnclosing(r.tree)
 		}
 		g.surveyAutorun(scope.Root)
 		g.surveyNested(scope.Root)
@@ -142,13 +142,13 @@ func (g *Guard) surveyRepo(r repo) {
 	g.surveyTwins(r.dir)
 }
 
-// surveyEnclosing protects what the repositories around r would run from the scope.
-func (g *Guard) surveyEnclosing(r repo) {
-	for ok := true; r.tree != "" && r.tree != "/"; {
-		if r, ok = enclosingRepo(filepath.Dir(r.tree)); !ok {
-			return
+// surveyEnclosing protects what the repositories around tree would run from the scope.
+func (g *Guard) surveyEnclosing(tree string) {
+	for dir := tree; filepath.Dir(dir) != dir; {
+		dir = filepath.Dir(dir)
+		if r, ok := openRepo(dir); ok {
+			g.surveySettings(r)
 		}
-		g.surveySettings(r)
 	}
 }
 
