@@ -65,7 +65,7 @@ func (s *Sandbox) openLog() error {
 func (s *Sandbox) openLogAfterRefusal() {
 	if path := s.policy.Audit().Path; path != "" {
 		host, err := s.host()
-		if _, hostile := plan.Locate(s.policy, host); err != nil || (audit.Log{Path: path}).CheckOutside(hostile) != nil {
+		if _, hostile, _ := plan.Locate(s.policy, host); err != nil || (audit.Log{Path: path}).CheckOutside(hostile) != nil {
 			return
 		}
 	}

@@ -141,7 +141,8 @@ func (e *execution) run(ctx context.Context) error {
 		if e.group, err = e.takeLeaf(); err != nil {
 			return err
 		}
-		defer e.running.Go(func() { e.prepareLeaf(); e.watchLeftovers(); e.retire(e.group) })
+		program := spec.Argv[0]
+		defer e.running.Go(func() { e.prepareLeaf(); e.watchLeftovers(program); e.retire(e.group) })
 	}
 	job := e.job
 	if e.command.Foreground && job == nil {

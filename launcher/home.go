@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -85,6 +86,7 @@ func (s *Sandbox) nameThrownAway() {
 	if err != nil {
 		return
 	}
+	_, _ = home.Seek(0, io.SeekStart) // or some kernels list only what was there when it was opened
 	var given []hostview.File
 	for _, m := range s.spec.Mounts {
 		if rel, ok := strings.CutPrefix(m.Target, s.plan.Home+"/"); ok && m.Kind == nsinit.File {

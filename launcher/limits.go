@@ -149,12 +149,12 @@ func (e *execution) enforce(cancelled <-chan struct{}) {
 }
 
 // watchLeftovers holds a finished command's background processes to its CPU time.
-func (e *execution) watchLeftovers() {
+func (e *execution) watchLeftovers(program string) {
 	for e.limits.CPUTime > 0 && e.exceeded == "" && !e.group.Empty() {
 		if usage, err := e.group.Usage(); err != nil || usage.CPUTime > e.limits.CPUTime {
 			_ = e.group.Kill() // Close reports a group that stays
-			e.violated(report.Violation{
-				Kind: report.KindResource, Category: "cpu_time", Target: e.command.argv()[0],
+			e.violatedItself(report.Violation{
+				Kind: report.KindResource, Category: "cpu_time", Target: program,
 				Detail: fmt.Sprint("its background processes were killed, out of CPU time: the limit is ", e.limits.CPUTime),
 				Hint:   "raise it with: --cpu-time",
 			})

@@ -122,10 +122,21 @@ func (s *Sandbox) howToShow(program string) string {
 	case hostpath.Within(program, s.plan.Root):
 		// The workspace chose this path, so the user should look before granting it.
 		return fmt.Sprintf("a symlink in the workspace leads to %s; if you trust that, show it with: --ro %s", r.Path, danger.Quote(s.hostView().Around(r.Path)))
+	case hostpath.WithinAny(program, s.plan.Hostile()):
+		return "an earlier run may have written there; if you trust it, show it with: --ro " + danger.Quote(installationOf(program))
 	case len(r.Links) > 0:
 		return "show it with: --ro " + danger.Quote(program)
 	}
 	return "show it with: --ro " + danger.Quote(s.hostView().Around(r.Path))
+}
+
+// installationOf returns the folder of a program, or the virtual environment that holds that.
+func installationOf(program string) string {
+	dir := filepath.Dir(program)
+	if _, err := os.Lstat(filepath.Dir(dir) + "/pyvenv.cfg"); err == nil {
+		return filepath.Dir(dir)
+	}
+	return dir
 }
 
 // resolveShim returns the program that a version manager's shim would run for c.

@@ -22,11 +22,12 @@ func NewPreview(p *policy.Policy, opts ...Option) (*Preview, error) {
 }
 
 // Workspace returns the path of the workspace that a sandbox started with these
-// arguments would have, or "" if it would have none.
-func Workspace(p *policy.Policy, opts ...Option) string {
+// arguments would have, or "" if it would have none. It fails where a file rule may be
+// meant for a repository around that one.
+func Workspace(p *policy.Policy, opts ...Option) (string, error) {
 	host, _ := collect(opts).host() // without a folder there is no default workspace
-	root, _ := plan.Locate(p, host)
-	return root
+	root, _, err := plan.Locate(p, host)
+	return root, err
 }
 
 // Sets reports whether commands would have the environment variable.

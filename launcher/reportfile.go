@@ -55,7 +55,7 @@ func createReport(p *policy.Policy, path string, o options) (*ReportFile, error)
 	}
 	hostile := []string{"/"}
 	if p != nil {
-		_, hostile = plan.Locate(p, host)
+		_, hostile, _ = plan.Locate(p, host) // the run will say so
 	}
 	reachable := func(path string) bool {
 		return slices.ContainsFunc(hostile, func(dir string) bool { return hostpath.Within(path, dir) })

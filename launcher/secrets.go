@@ -1,7 +1,6 @@
 package launcher
 
 import (
-	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -124,22 +123,13 @@ func (s secrets) maskReport(r *report.Report) {
 	}
 }
 
-// maskedError keeps an error's identity and changes its text.
-type maskedError struct {
-	error
-	text string
-}
-
-func (e maskedError) Error() string        { return e.text }
-func (e maskedError) Is(target error) bool { return errors.Is(e.error, target) }
-
 func (s secrets) maskError(err error) error {
 	if err == nil {
 		return nil
 	}
 	text := err.Error()
 	if s.mask(&text); text != err.Error() {
-		return maskedError{err, text}
+		return secret.MaskedError(err, text)
 	}
 	return err
 }

@@ -56,7 +56,8 @@ const (
 // ErrGone is the error of calls on a sandbox whose PID 1 has ended.
 var ErrGone = errors.New("the sandbox is closed")
 
-// Init is a running PID 1. Its methods may be called from many goroutines.
+// Init is a running PID 1. Once [Init.Setup] has returned, its methods may be called
+// from many goroutines.
 type Init struct {
 	*child
 	sealedCopy func() (*os.File, error)

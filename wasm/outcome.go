@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/isolate/isolate/internal/secret"
 	"github.com/isolate/isolate/report"
 	"github.com/isolate/isolate/wasm/internal/engine"
 )
@@ -123,7 +124,7 @@ func (r *run) notStarted(err error) (*report.Report, error) {
 		maskReport(rep, r.secrets())
 	}
 	if rep.Error != text {
-		err = errors.New(rep.Error)
+		err = secret.MaskedError(err, rep.Error)
 	}
 	return rep, err
 }

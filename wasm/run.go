@@ -41,6 +41,9 @@ type run struct {
 }
 
 func (r *run) prepare() (err error) {
+	if err := r.locate(); err != nil {
+		return err
+	}
 	g := &r.guest
 	switch {
 	case g.Path == "" && g.Module == nil:
@@ -57,9 +60,6 @@ func (r *run) prepare() (err error) {
 		if err := json.Unmarshal(g.Input, new(json.RawMessage)); err != nil {
 			return fmt.Errorf("the input is not JSON: %w", err)
 		}
-	}
-	if err := r.locate(); err != nil {
-		return err
 	}
 	r.limits = r.base.Wasm()
 	r.limits.Timeout = shortest(r.limits.Timeout, g.Timeout)
@@ -94,6 +94,18 @@ func shortest(a, b time.Duration) time.Duration {
 	return a
 }
 
+// usualWorkspaces returns the default workspace in dir, and the repositories around it.
+// Earlier runs may have written to them.
+func usualWorkspaces(dir string) (roots []string) {
+	for {
+		root, _ := launcher.Workspace(policy.Default(), launcher.WithDir(dir)) // only rules make it fail
+		if _, err := os.Lstat(root + "/.git"); root == "" || err != nil && roots != nil {
+			return roots
+		}
+		roots, dir = append(roots, root), filepath.Dir(root)
+	}
+}
+
 // locate finds the workspace as a native run would.
 func (r *run) locate() error {
 	if !filepath.IsAbs(r.dir) {
@@ -112,11 +124,14 @@ func (r *run) locate() error {
 	if err != nil {
 		return err
 	}
-	in := launcher.WithDir(r.dir)
-	root, usual := launcher.Workspace(bare, in), launcher.Workspace(policy.Default(), in)
+	root, err := launcher.Workspace(bare, launcher.WithDir(r.dir))
+	if err != nil {
+		return err
+	}
+	usual := usualWorkspaces(r.dir)
 	if named := r.base.Sandbox().Root; filepath.IsAbs(named) {
 		resolved, err := hostpath.Resolve(named)
-		if link, escapes := resolved.Escape(usual); escapes {
+		if link, escapes := resolved.Escape(usual...); escapes {
 			err = fmt.Errorf("%s is a symlink that a sandboxed command could have made", link.Path)
 		} else if resolved.Missing != "" {
 			err = fmt.Errorf("%s: %w", named, unix.ENOENT)
@@ -125,7 +140,7 @@ func (r *run) locate() error {
 			return fmt.Errorf("sandbox root: %w", err)
 		}
 	}
-	r.view = files.View{Root: root, Workdir: r.dir, Aliases: files.FindAliases(r.base, root, usual), Bare: r.inProcess}
+	r.view = files.View{Root: root, Workdir: r.dir, Aliases: files.FindAliases(r.base, append(usual, root)...), Bare: r.inProcess}
 	if workdir := r.base.Sandbox().Workdir; workdir != "" {
 		r.view.Workdir = workdir
 	} else if root != "" && !hostpath.Within(r.dir, root) {

@@ -22,7 +22,11 @@ import (
 
 // inWorkspace returns p for the workspace that a run from here would have.
 func inWorkspace(p *policy.Policy) (*policy.Policy, error) {
-	return p.Rooted(cmp.Or(launcher.Workspace(p), policy.RootNone))
+	root, err := launcher.Workspace(p)
+	if err != nil {
+		return nil, err
+	}
+	return p.Rooted(cmp.Or(root, policy.RootNone))
 }
 
 // judgePath says what a command could do to a path of the host. The policy
@@ -43,6 +47,9 @@ func judgePath(ctx context.Context, p *policy.Policy, kind policy.Kind, target s
 	mounts := resolvedMounts(p)
 	p, err := p.With(mounts...)
 	if err != nil {
+		return policy.Verdict{}, err
+	}
+	if _, err := launcher.Workspace(p); err != nil {
 		return policy.Verdict{}, err
 	}
 	s, err := startProbe(ctx, p, mounts)

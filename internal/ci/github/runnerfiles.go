@@ -51,7 +51,11 @@ func exposedRunnerFiles(p *policy.Policy, system []string) (exposed []string, er
 	if err != nil {
 		return nil, err
 	}
-	wanted := []string{launcher.Workspace(p)}
+	root, err := launcher.Workspace(p)
+	if err != nil {
+		return nil, err
+	}
+	wanted := []string{root}
 	for _, m := range mounts {
 		wanted = append(wanted, m.Path)
 	}

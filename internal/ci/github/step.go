@@ -107,7 +107,10 @@ func (s *step) grant() (err error) {
 	if s.policy, err = s.given.With(add...); err != nil {
 		return err
 	}
-	root := launcher.Workspace(s.policy)
+	root, err := launcher.Workspace(s.policy)
+	if err != nil {
+		return err
+	}
 	if err := guardRunnerFiles(s.policy, root); err != nil {
 		return err
 	}

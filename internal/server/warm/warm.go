@@ -40,7 +40,10 @@ func Start(ctx context.Context, p *policy.Policy, notify func(string), opts ...l
 
 // Rooted returns p for the workspace that a sandbox started now would have.
 func Rooted(p *policy.Policy) (*policy.Policy, error) {
-	root := launcher.Workspace(p)
+	root, err := launcher.Workspace(p)
+	if err != nil {
+		return nil, err
+	}
 	if root == "" {
 		return p.Rooted(policy.RootNone)
 	}

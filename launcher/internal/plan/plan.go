@@ -59,7 +59,7 @@ type Plan struct {
 // New lays out what p asks for. Close the plan once the sandbox is built.
 func New(p *policy.Policy, host Host) (*Plan, error) {
 	l := &Plan{Host: host}
-	for _, step := range []func(*policy.Policy) error{l.locate, l.addGrants, l.addDefaults, l.addDevices, l.findWorkdir, l.setEnv} {
+	for _, step := range []func(*policy.Policy) error{l.locate, l.checkAnchors, l.addGrants, l.addDefaults, l.addDevices, l.findWorkdir, l.setEnv} {
 		if err := step(p); err != nil {
 			l.Close()
 			return nil, err

@@ -3,6 +3,7 @@ package plan
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -51,6 +52,14 @@ func TestTheDefaultWorkspace(t *testing.T) {
 	}
 }
 
+func TestARepositoryAroundTheHomeIsNotHostile(t *testing.T) {
+	top := newHost(t, ".git", "home/outer/.git", "home/outer/inner/.git")
+	l, err := layOut(t, top, "home/outer/inner")
+	if want := []string{top + "/home/outer/inner", top + "/home/outer"}; err != nil || !slices.Equal(l.Hostile(), want) {
+		t.Errorf("got %v, %v", l.Hostile(), err)
+	}
+}
+
 func TestWhatCommandsSeeAndWrite(t *testing.T) {
 	top := newHost(t, "ws/conf", "data", "out", "other")
 	l, err := layOut(t, top, "ws", "sandbox.read_only="+top+"/data", "sandbox.read_write="+top+"/out")
@@ -75,6 +84,7 @@ func TestRulesThatMayBeForAnEnclosingRepository(t *testing.T) {
 	top := newHost(t, "repo/.git", "repo/lib/sub/.git")
 	for pattern, refused := range map[string]bool{
 		"/lib/sub/key": true, "lib/**/*.key": true, "**/sub/secrets/**": true, "/l*/sub/key": true,
+		"/lib/**": true, "sub/": true, top + "/repo/lib/": true, "**/*": false, "*/key": false, "lib/key": false,
 		"*.key": false, "/secrets/**": false, "**/secrets/": false, "/src/gen/**": false, top + "/repo/lib/sub/key": false,
 	} {
 		if _, err := layOut(t, top, "repo/lib/sub", "hide="+pattern); (err != nil) != refused {

@@ -36,11 +36,12 @@ func isSystem(path string) bool {
 		slices.ContainsFunc(systemTrees[:], func(dir string) bool { return hostpath.Within(path, dir) })
 }
 
-// Locate returns a plan's Root and [Plan.Hostile], without laying out a sandbox.
-func Locate(p *policy.Policy, host Host) (root string, hostile []string) {
+// Locate returns a plan's Root and [Plan.Hostile], without laying out a sandbox. Both
+// are good beside an error, which says that the policy may be meant for another root.
+func Locate(p *policy.Policy, host Host) (root string, hostile []string, err error) {
 	l := &Plan{Host: host}
 	_ = l.locate(p) // a run with this policy will say what is wrong
-	return l.Root, l.Hostile()
+	return l.Root, l.Hostile(), l.checkAnchors(p)
 }
 
 // locate finds the home, the workspace and the hostile folders.
@@ -57,7 +58,7 @@ func (l *Plan) locate(p *policy.Policy) error {
 	if fit {
 		l.hostile = append(l.hostile, top)
 		// A run further up may have made this .git, to pass for the whole project.
-		for outer := topLevel(filepath.Dir(top)); l.fits(outer); outer = topLevel(filepath.Dir(outer)) {
+		for outer := topLevel(filepath.Dir(top)); l.fits(outer) && !hostpath.Within(l.Home, outer); outer = topLevel(filepath.Dir(outer)) {
 			l.enclosing = append(l.enclosing, outer)
 		}
 	}
@@ -82,7 +83,6 @@ func (l *Plan) locate(p *policy.Policy) error {
 		l.Root, l.hostile = r.Path, append(l.hostile, r.Path)
 	case fit:
 		l.Root = top
-		return l.checkAnchors(p.Rules())
 	case top == "":
 		return errors.New("the current folder no longer exists" + hint)
 	default:
@@ -95,22 +95,39 @@ func (l *Plan) fits(root string) bool { return root != "" && root != l.Home && !
 
 // checkAnchors refuses a default workspace within another if a rule seems to be
 // written for the outer one. Anchored here, it would match nothing.
-func (l *Plan) checkAnchors(rules []policy.FileRule) error {
+func (l *Plan) checkAnchors(p *policy.Policy) error {
+	if p.Sandbox().Root != "" {
+		return nil
+	}
 	for _, outer := range l.enclosing {
 		between := strings.Split(l.Root[len(outer)+1:], "/")
-		for _, rule := range rules {
-			if rule.Level == policy.LevelWrite || hostpath.Within(rule.Pattern, l.Root) {
-				continue
+		for _, rule := range p.Rules() {
+			// A host path may start at the outer one.
+			pattern := strings.TrimRight(strings.TrimPrefix(rule.Pattern, outer+"/"), "/")
+			if !strings.Contains(strings.TrimRight(rule.Pattern, "/"), "/") {
+				pattern = "**/" + pattern
 			}
-			folders := strings.Split(strings.TrimRight(strings.TrimSuffix(rule.Pattern, "/**"), "/"), "/")
-			for _, folder := range folders[:len(folders)-1] {
-				if folder != "**" && slices.ContainsFunc(between, func(name string) bool { ok, err := filepath.Match(folder, name); return ok || err != nil }) {
-					return fmt.Errorf("the rule %s could be meant for %s, or for the repository %s within it\n  name the workspace with: --root DIR", rule.Pattern, outer, l.Root)
-				}
+			anywhere := strings.Trim(pattern, "*/") == "" || hostpath.Within(rule.Pattern, l.Root)
+			parts := strings.Split(strings.TrimPrefix(strings.TrimPrefix(pattern, "./"), "/"), "/")
+			if rule.Level < policy.LevelWrite && !anywhere && leadsThrough(parts, between, false) {
+				return fmt.Errorf("the rule %s could be meant for %s, or for the repository %s within it\n  name the workspace with: --root DIR", rule.Pattern, outer, l.Root)
 			}
 		}
 	}
 	return nil
+}
+
+// leadsThrough reports whether a pattern's parts match folders, or could match beneath
+// them, with one of the folders named by a part other than **.
+func leadsThrough(parts, folders []string, named bool) bool {
+	switch {
+	case len(parts) == 0 || len(folders) == 0:
+		return named
+	case parts[0] == "**":
+		return leadsThrough(parts[1:], folders, named) || leadsThrough(parts, folders[1:], named)
+	}
+	matches, err := filepath.Match(strings.ReplaceAll(parts[0], "[!", "[^"), folders[0])
+	return (matches || err != nil) && leadsThrough(parts[1:], folders[1:], true)
 }
 
 // fixedParts returns the path that each FileWrite grant has before any wildcard.
