@@ -54,7 +54,7 @@ func readHead(f *os.File) (head, error) {
 	if h.Version > Version {
 		return empty, fmt.Errorf("%s has format version %d, and this isolate knows up to %d", f.Name(), h.Version, Version)
 	}
-	if err != nil || h.Version < 1 || len(h.Hash) != len(genesis) ||
+	if err != nil || h.Version < 1 || len(h.Hash) != len(genesis) || h.Count == 0 && h.Hash != genesis ||
 		h.Pending != nil && (len(h.Pending.Hash) != len(genesis) || h.Pending.Start < 0) {
 		return empty, errBadHead
 	}
