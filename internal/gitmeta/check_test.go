@@ -147,6 +147,22 @@ func TestChangesLongAfterAKillStay(t *testing.T) {
 	}
 }
 
+func TestOnlyFoldersThatLeadToARepositoryStayUnlocked(t *testing.T) {
+	root := newRepo(t)
+	g := surveyAfterTick(root)
+	write(t, root+"/plain/file", "")
+	write(t, root+"/holder/sub/file", "")
+	git(t, root+"/holder/sub", "init")
+	must(t, os.Chmod(root+"/plain", 0), os.Chmod(root+"/holder", 0))
+	g.Check()
+	for dir, want := range map[string]uint32{"/plain": 0, "/holder": 0o500} {
+		if st, _ := lstat(root + dir); st.Mode&0o777 != want {
+			t.Errorf("%s has mode %o, want %o", dir, st.Mode&0o777, want)
+		}
+		must(t, os.Chmod(root+dir, 0o700))
+	}
+}
+
 func TestWayToHooksCannotBeBarred(t *testing.T) {
 	root := newRepo(t)
 	write(t, root+"/tools/git/hooks/pre-push", "mine")

@@ -4,6 +4,8 @@ import (
 	"io/fs"
 	"path/filepath"
 	"time"
+
+	"github.com/isolate/isolate/internal/hostpath"
 )
 
 // walk looks for repositories that no index names. It enters each changed folder
@@ -20,6 +22,9 @@ func (c *check) walk(root string, deadline time.Time) {
 		default:
 			return
 		}
+		if st, ok := lstat(dir); ok && dir != root && st.Mode&0o500 != 0o500 {
+			defer c.relock(dir, st.Mode) // the deepest first
+		}
 		entries := c.list(dir)
 		if c.folder(dir, entries) {
 			continue
@@ -33,6 +38,19 @@ func (c *check) walk(root string, deadline time.Time) {
 				unchanged = append(unchanged, path)
 			}
 		}
+	}
+}
+
+// relock gives a folder that the walk has opened its mode back, unless it leads to a
+// repository, which the next survey must be able to read.
+func (c *check) relock(dir string, mode uint32) {
+	for repository := range c.visited {
+		if hostpath.Within(filepath.Clean(repository), dir) {
+			return
+		}
+	}
+	if st, ok := lstat(dir); ok && st.Mode == mode|0o500 {
+		_ = chmodFolder(dir, mode) // it has just worked
 	}
 }
 
