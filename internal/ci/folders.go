@@ -2,6 +2,7 @@ package ci
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -33,6 +34,10 @@ func MakeFolder(path string) error {
 
 // RemoveFolder removes a tree in which no command is still running, whatever its modes.
 func RemoveFolder(path string) error {
+	// Real would read any other path from /.
+	if path = filepath.Clean(path); !filepath.IsAbs(path) || path == "/" {
+		return fmt.Errorf("cannot remove %q: it is not the absolute path of a job's folder", path)
+	}
 	_, err := hostpath.RemoveTree(Real(filepath.Dir(path)), filepath.Base(path))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
