@@ -183,8 +183,8 @@ func (s *Sandbox) tearDown() error {
 	if s.group != nil {
 		errs = append(errs, s.group.Remove())
 	}
-	for _, step := range s.whenSettled {
-		if s.settled {
+	if s.settled {
+		for _, step := range s.whenSettled {
 			step()
 		}
 	}

@@ -113,14 +113,12 @@ func (s secrets) maskViolations(list []report.Violation) {
 }
 
 func (s secrets) maskReport(r *report.Report) {
-	s.mask(&r.Error, &r.Label)
-	s.maskViolations(r.Violations)
-	for i := range r.Command {
-		s.mask(&r.Command[i])
+	if len(s) == 0 {
+		return
 	}
-	for i := range r.Connections {
-		s.mask(&r.Connections[i].Host)
-	}
+	values, wipe := s.copies()
+	defer wipe()
+	capture.MaskReport(r, values...)
 }
 
 func (s secrets) maskError(err error) error {

@@ -51,7 +51,7 @@ func (r *run) openLog(id string) (finish func(*report.Report), err error) {
 	}
 	logged := !settings.Off && err == nil
 	return func(rep *report.Report) {
-		maskReport(rep, secrets)
+		capture.MaskReport(rep, secrets...)
 		if !logged {
 			return
 		}
@@ -85,21 +85,4 @@ func (r *run) logCreation(id, label string, secrets [][]byte) (audit.Log, error)
 		text = []byte("null") // a secret as short as a digit
 	}
 	return log, log.Append(id, label, audit.Created{Policy: text})
-}
-
-func maskReport(rep *report.Report, secrets [][]byte) {
-	texts := []*string{&rep.Label, &rep.Error}
-	for i := range rep.Command {
-		texts = append(texts, &rep.Command[i])
-	}
-	for i := range rep.Violations {
-		v := &rep.Violations[i]
-		texts = append(texts, &v.Target, &v.Detail, &v.Hint)
-	}
-	for i := range rep.Connections {
-		texts = append(texts, &rep.Connections[i].Host)
-	}
-	for _, text := range texts {
-		*text = capture.Mask(*text, secrets...)
-	}
 }

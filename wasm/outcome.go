@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/isolate/isolate/internal/capture"
 	"github.com/isolate/isolate/internal/secret"
 	"github.com/isolate/isolate/report"
 	"github.com/isolate/isolate/wasm/internal/engine"
@@ -121,7 +122,7 @@ func (r *run) notStarted(err error) (*report.Report, error) {
 	if log, logErr := r.openLog(rep.ID); logErr == nil {
 		log(rep)
 	} else {
-		maskReport(rep, r.secrets())
+		capture.MaskReport(rep, r.secrets()...)
 	}
 	if rep.Error != text {
 		err = secret.MaskedError(err, rep.Error)

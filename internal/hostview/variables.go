@@ -46,7 +46,7 @@ func (b *builder) addVariables() {
 	for _, pair := range b.Environ {
 		name, value, _ := strings.Cut(pair, "=")
 		if slices.Contains(folderVariables[:], name) {
-			if dir, ok := b.trusted(value); ok && !b.Visible(dir.Path) && !hostpath.WithinAny(dir.Path, []string{b.Home}) && !hostpath.WithinAny(b.Home, []string{dir.Path}) {
+			if dir, ok := b.trusted(value); ok && !b.Visible(dir.Path) && !hostpath.Within(dir.Path, b.Home) && !hostpath.Within(b.Home, dir.Path) {
 				b.Scratch = append(b.Scratch, dir.Path)
 			} else if !strings.HasPrefix(value, b.Home+"/") {
 				continue

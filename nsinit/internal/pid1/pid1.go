@@ -71,7 +71,8 @@ func serve() error {
 	if m.Spec == nil {
 		return errors.New("the first message holds no spec")
 	}
-	if s.cpus, err = m.CPUs, early; err == nil {
+	s.cpus = m.CPUs
+	if err = early; err == nil {
 		err = s.setUp(m.Spec)
 	}
 	m.CloseFiles()
