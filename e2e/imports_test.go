@@ -11,26 +11,30 @@ import (
 )
 
 // layers lists the folders from the bottom up. A package may import from its own
-// folder and from those in earlier rows. Folders of internal that are not named
-// here are in the row of "internal".
+// folder and from those in earlier rows, and so never from a neighbour in its row.
+// A package belongs to the longest folder that is listed.
 var layers = [][]string{
-	{"report", "seccomp", "cgroups"},
-	{"policy", "nsinit"},
-	{"internal"},
+	{"report", "seccomp", "internal/hostpath", "internal/passfd", "internal/secret", "internal/xdg", "internal/diagnose"},
+	{"policy", "nsinit", "cgroups", "internal/capture", "internal/worker", "internal/injection", "internal/danger"},
+	{"internal/audit", "internal/egress", "internal/gitmeta", "internal/hostview"},
+	{"internal/site", "internal/record", "internal/workspace"},
+	{"launcher/internal/plan", "launcher/internal/execgate", "launcher/internal/program", "launcher/internal/stdio"},
+	{"launcher/internal/backend", "launcher/internal/gitguard", "launcher/internal/network", "launcher/internal/view", "launcher/internal/writes"},
 	{"launcher"},
 	{"wasm"},
-	{"internal/doctor", "internal/server", "internal/ci"},
-	{"internal/mcp"},
+	{"cmd/isolate/internal/early", "cmd/isolate/internal/warm", "cmd/isolate/internal/ci", "cmd/isolate/internal/doctor"},
+	{"cmd/isolate/internal/server", "cmd/isolate/internal/mcp"},
 	{"cmd", "e2e", "benchmarks", "examples"},
 }
 
-// only narrows that for some folders.
+// only narrows that for some folders. PID 1 makes no decision, so it knows no policy,
+// and a policy is judged without looking at the host.
 var only = map[string][]string{
-	"policy":   {"report"},
-	"nsinit":   {"seccomp"},
-	"internal": {"policy", "report"},
+	"policy": {"report", "internal/hostpath"},
+	"nsinit": {"seccomp", "internal/hostpath"},
 }
 
+// folderOf returns the listed folder that a package belongs to, or "".
 func folderOf(path string) (folder string, layer int) {
 	for i, row := range layers {
 		for _, name := range row {
@@ -40,6 +44,19 @@ func folderOf(path string) (folder string, layer int) {
 		}
 	}
 	return folder, layer
+}
+
+// mayImport reports whether the package in the folder from may import the one in to.
+func mayImport(from, to string) bool {
+	fromFolder, fromLayer := folderOf(from)
+	toFolder, toLayer := folderOf(to)
+	switch {
+	case fromFolder == "" || toFolder == "":
+		return false
+	case fromFolder == toFolder:
+		return true
+	}
+	return toLayer < fromLayer && (only[fromFolder] == nil || slices.Contains(only[fromFolder], toFolder))
 }
 
 func TestImportsKeepToTheLayers(t *testing.T) {
@@ -52,12 +69,11 @@ func TestImportsKeepToTheLayers(t *testing.T) {
 			return err
 		}
 		dir := strings.TrimPrefix(filepath.Dir(file), "../")
-		from, fromLayer := folderOf(dir)
+		if folder, _ := folderOf(dir); folder == "" {
+			t.Errorf("%s is in no layer", dir)
+		}
 		for _, spec := range parsed.Imports {
-			path, ours := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), "github.com/isolate/isolate/")
-			to, toLayer := folderOf(path)
-			allowed := toLayer < fromLayer && (only[from] == nil || slices.Contains(only[from], to))
-			if ours && to != from && !allowed {
+			if path, ours := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), module); ours && !mayImport(dir, path) {
 				t.Errorf("%s imports %s", file, path)
 			}
 		}
@@ -65,5 +81,24 @@ func TestImportsKeepToTheLayers(t *testing.T) {
 	})
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func TestLayersTellTheLowerPackagesApart(t *testing.T) {
+	for _, c := range []struct {
+		from, to string
+		want     bool
+	}{
+		{"internal/record", "internal/audit", true},
+		{"internal/audit", "internal/record", false},
+		{"internal/gitmeta", "internal/hostview", false},
+		{"internal/workspace/delta", "internal/workspace", true},
+		{"launcher/internal/plan", "launcher/internal/writes", false},
+		{"nsinit/internal/pid1", "report", false},
+		{"internal/unlisted", "report", false},
+	} {
+		if got := mayImport(c.from, c.to); got != c.want {
+			t.Errorf("%s may import %s: %v, want %v", c.from, c.to, got, c.want)
+		}
 	}
 }

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/isolate/isolate/internal/ci/github"
+	"github.com/isolate/isolate/cmd/isolate/internal/ci/github"
 	"github.com/isolate/isolate/policy"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/isolate/isolate/internal/ci/gitlab"
+	"github.com/isolate/isolate/cmd/isolate/internal/ci/gitlab"
 )
 
 func ciGitLabCommand() *cobra.Command {

@@ -148,7 +148,7 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 
 // routes reads the OpenAPI file, which the server's own tests hold to the handlers.
 func routes(t *testing.T) (items []string) {
-	data, err := os.ReadFile("../../internal/server/openapi.json")
+	data, err := os.ReadFile("internal/server/openapi.json")
 	var api struct {
 		Paths map[string]map[string]json.RawMessage
 	}

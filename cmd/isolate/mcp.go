@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/isolate/isolate/internal/mcp"
+	"github.com/isolate/isolate/cmd/isolate/internal/mcp"
 	"github.com/isolate/isolate/report"
 )
 

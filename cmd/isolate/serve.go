@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/isolate/isolate/internal/server"
-	"github.com/isolate/isolate/internal/server/warm"
+	"github.com/isolate/isolate/cmd/isolate/internal/server"
+	"github.com/isolate/isolate/cmd/isolate/internal/warm"
 )
 
 func serveCommand() *cobra.Command {

@@ -12,7 +12,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/isolate/isolate/internal/server/warm"
+	"github.com/isolate/isolate/cmd/isolate/internal/warm"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/report"
 )

@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/isolate/isolate/internal/ci"
+	"github.com/isolate/isolate/cmd/isolate/internal/ci"
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/xdg"
 	"github.com/isolate/isolate/launcher"

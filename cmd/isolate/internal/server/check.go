@@ -5,7 +5,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/isolate/isolate/internal/server/warm"
+	"github.com/isolate/isolate/cmd/isolate/internal/warm"
 	"github.com/isolate/isolate/policy"
 )
 

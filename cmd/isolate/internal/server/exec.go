@@ -7,8 +7,8 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/isolate/isolate/cmd/isolate/internal/warm"
 	"github.com/isolate/isolate/internal/danger"
-	"github.com/isolate/isolate/internal/server/warm"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/report"
 )

@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/isolate/isolate/internal/ci"
+	"github.com/isolate/isolate/cmd/isolate/internal/ci"
 	"github.com/isolate/isolate/internal/egress"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/isolate/isolate/cmd/isolate/internal/warm"
 	"github.com/isolate/isolate/internal/danger"
-	"github.com/isolate/isolate/internal/server/warm"
 )
 
 // Every call is compared with the whole list, so it is bounded.

@@ -9,8 +9,8 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/isolate/isolate/cmd/isolate/internal/warm"
 	"github.com/isolate/isolate/internal/capture"
-	"github.com/isolate/isolate/internal/server/warm"
 	"github.com/isolate/isolate/report"
 )
 

@@ -13,7 +13,7 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/isolate/isolate/internal/server/warm"
+	"github.com/isolate/isolate/cmd/isolate/internal/warm"
 	"github.com/isolate/isolate/report"
 )
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/isolate/isolate/internal/server/warm"
+	"github.com/isolate/isolate/cmd/isolate/internal/warm"
 )
 
 // entry is a sandbox that the server holds.

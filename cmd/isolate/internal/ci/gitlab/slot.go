@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/isolate/isolate/internal/ci"
+	"github.com/isolate/isolate/cmd/isolate/internal/ci"
 )
 
 // A slot is a numbered folder of a project's, which one job holds from config to

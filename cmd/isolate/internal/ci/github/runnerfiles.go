@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/isolate/isolate/internal/ci"
+	"github.com/isolate/isolate/cmd/isolate/internal/ci"
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"

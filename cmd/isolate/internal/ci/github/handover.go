@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/cmd/isolate/internal/ci"
 	"github.com/isolate/isolate/internal/audit"
 	"github.com/isolate/isolate/internal/capture"
-	"github.com/isolate/isolate/internal/ci"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 )

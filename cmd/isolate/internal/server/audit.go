@@ -6,8 +6,8 @@ import (
 	"net/url"
 	"strconv"
 
+	"github.com/isolate/isolate/cmd/isolate/internal/warm"
 	"github.com/isolate/isolate/internal/audit"
-	"github.com/isolate/isolate/internal/server/warm"
 )
 
 const defaultPage, maxPage = 100, 1000

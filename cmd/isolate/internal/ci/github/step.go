@@ -13,7 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/isolate/isolate/internal/ci"
+	"github.com/isolate/isolate/cmd/isolate/internal/ci"
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/isolate/isolate/internal/server/warm"
+	"github.com/isolate/isolate/cmd/isolate/internal/warm"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"

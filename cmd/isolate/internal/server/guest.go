@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/isolate/isolate/cmd/isolate/internal/warm"
 	"github.com/isolate/isolate/internal/capture"
-	"github.com/isolate/isolate/internal/server/warm"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/wasm"

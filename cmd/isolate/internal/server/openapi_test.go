@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/isolate/isolate/cmd/isolate/internal/warm"
 	"github.com/isolate/isolate/internal/audit"
-	"github.com/isolate/isolate/internal/server/warm"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/report"
 )
