@@ -96,6 +96,17 @@ func WithinAny(path string, dirs []string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(path, dir) })
 }
 
+// SameFile reports whether two paths lead to one file, following symlinks. It is
+// false if either is missing.
+func SameFile(a, b string) bool {
+	infoA, err := os.Stat(a)
+	if err != nil {
+		return false
+	}
+	infoB, err := os.Stat(b)
+	return err == nil && os.SameFile(infoA, infoB)
+}
+
 // Open opens a path that [Resolve] returned, and fails if any part of it has
 // become a symlink since.
 func Open(path string, flags int) (*os.File, error) {

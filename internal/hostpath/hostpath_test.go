@@ -3,6 +3,7 @@ package hostpath_test
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -59,5 +60,32 @@ func TestWithin(t *testing.T) {
 		if got := hostpath.Within(c.path, c.dir); got != c.want {
 			t.Errorf("Within(%q, %q) = %v", c.path, c.dir, got)
 		}
+	}
+}
+
+func TestSameFile(t *testing.T) {
+	t.Chdir(t.TempDir())
+	err := errors.Join(os.WriteFile("a", nil, 0o600), os.WriteFile("b", nil, 0o600), os.Link("a", "hard"), os.Symlink("a", "soft"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for pair, want := range map[[2]string]bool{
+		{"a", "a"}: true, {"a", "hard"}: true, {"soft", "a"}: true,
+		{"a", "b"}: false, {"a", "missing"}: false, {"missing", "missing"}: false,
+	} {
+		if got := hostpath.SameFile(pair[0], pair[1]); got != want {
+			t.Errorf("SameFile(%q) = %v, want %v", pair, got, want)
+		}
+	}
+}
+
+func TestBashIsFoundWithoutPATH(t *testing.T) {
+	t.Setenv("PATH", "")
+	bash, ok := hostpath.Bash()
+	if !ok {
+		t.Fatal("bash was not found")
+	}
+	if err := exec.CommandContext(t.Context(), bash, "-c", `test -n "$BASH_VERSION"`).Run(); err != nil {
+		t.Errorf("%s is not bash: %v", bash, err)
 	}
 }

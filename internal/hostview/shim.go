@@ -3,7 +3,6 @@ package hostview
 import (
 	"cmp"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -54,7 +53,7 @@ func (l Lookup) ResolveShim(path string) (string, bool) {
 	var program string
 	switch root := filepath.Dir(dir); {
 	case filepath.Base(dir) != "shims":
-		if name != "rustup" && sameFile(dir+"/rustup", path) {
+		if name != "rustup" && hostpath.SameFile(dir+"/rustup", path) {
 			program = l.rustup(h.locate("$RUSTUP_HOME", "~/.rustup"), name)
 		}
 	case exists(root + "/libexec/pyenv"), root == h.locate("$PYENV_ROOT", "~/.pyenv"):
@@ -71,15 +70,6 @@ func (l Lookup) host() Host {
 	h := Host{Environ: l.Environ}
 	h.Home = h.getenv("HOME")
 	return h
-}
-
-func sameFile(a, b string) bool {
-	first, err := os.Stat(a)
-	if err != nil {
-		return false
-	}
-	second, err := os.Stat(b)
-	return err == nil && os.SameFile(first, second)
 }
 
 // upward calls visit with the text of each of the names, from Dir to the root,

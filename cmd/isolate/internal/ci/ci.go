@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/danger"
+	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -44,12 +44,11 @@ func Run(p *policy.Policy, c launcher.Command, opts ...launcher.Option) *report.
 // Bash returns the argv that starts bash with no start-up file. Its path is
 // absolute, since a job can change the PATH inside.
 func Bash(args ...string) ([]string, error) {
-	for _, name := range [...]string{"/usr/bin/bash", "/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash"} {
-		if _, err := exec.LookPath(name); err == nil {
-			return append([]string{name, "--noprofile", "--norc"}, args...), nil
-		}
+	bash, ok := hostpath.Bash()
+	if !ok {
+		return nil, errors.New("bash is not installed")
 	}
-	return nil, errors.New("bash is not installed")
+	return append([]string{bash, "--noprofile", "--norc"}, args...), nil
 }
 
 // ReadScript returns a script's absolute path, and its text for the scanner. Of
