@@ -14,7 +14,8 @@ import (
 // folder and from those in earlier rows, and so never from a neighbour in its row.
 // A package belongs to the longest folder that is listed.
 var layers = [][]string{
-	{"report", "seccomp", "internal/hostpath", "internal/passfd", "internal/secret", "internal/xdg", "internal/diagnose"},
+	{"internal/glob"},
+	{"report", "seccomp", "internal/pathrules", "internal/hostpath", "internal/passfd", "internal/secret", "internal/xdg", "internal/diagnose"},
 	{"policy", "nsinit", "cgroups", "internal/capture", "internal/worker", "internal/injection", "internal/danger"},
 	{"internal/audit", "internal/egress", "internal/gitmeta", "internal/hostview"},
 	{"internal/site", "internal/record", "internal/workspace"},
@@ -30,7 +31,7 @@ var layers = [][]string{
 // only narrows that for some folders. PID 1 makes no decision, so it knows no policy,
 // and a policy is judged without looking at the host.
 var only = map[string][]string{
-	"policy": {"report", "internal/hostpath"},
+	"policy": {"report", "internal/hostpath", "internal/glob", "internal/pathrules"},
 	"nsinit": {"seccomp", "internal/hostpath"},
 }
 

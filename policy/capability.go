@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/isolate/isolate/policy/internal/glob"
+	"github.com/isolate/isolate/internal/glob"
 	"github.com/isolate/isolate/policy/internal/spelling"
 	"github.com/isolate/isolate/policy/internal/units"
 )

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/isolate/isolate/policy/internal/glob"
+	"github.com/isolate/isolate/internal/glob"
+	"github.com/isolate/isolate/internal/pathrules"
 	"github.com/isolate/isolate/policy/internal/hostname"
-	"github.com/isolate/isolate/policy/internal/pathrules"
 	"github.com/isolate/isolate/report"
 )
 

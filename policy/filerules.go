@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/isolate/isolate/policy/internal/pathrules"
+	"github.com/isolate/isolate/internal/pathrules"
 )
 
 // Level is what a command may do with a path in the workspace. Each level

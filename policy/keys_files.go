@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/isolate/isolate/internal/pathrules"
 	"github.com/isolate/isolate/policy/internal/document"
-	"github.com/isolate/isolate/policy/internal/pathrules"
 	"github.com/isolate/isolate/policy/internal/spelling"
 )
 

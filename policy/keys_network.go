@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/isolate/isolate/policy/internal/glob"
+	"github.com/isolate/isolate/internal/glob"
 	"github.com/isolate/isolate/policy/internal/hostname"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/isolate/isolate/policy/internal/glob"
+	"github.com/isolate/isolate/internal/glob"
 )
 
 // Mount is a host file or folder that a native command sees.

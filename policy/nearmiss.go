@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/isolate/isolate/policy/internal/pathrules"
+	"github.com/isolate/isolate/internal/pathrules"
 	"github.com/isolate/isolate/policy/internal/spelling"
 	"github.com/isolate/isolate/report"
 )

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/isolate/isolate/policy/internal/glob"
+	"github.com/isolate/isolate/internal/glob"
+	"github.com/isolate/isolate/internal/pathrules"
 	"github.com/isolate/isolate/policy/internal/hostname"
-	"github.com/isolate/isolate/policy/internal/pathrules"
 )
 
 // grantsWithin makes the subset rule of a key that is short for grants of one

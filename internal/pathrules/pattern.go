@@ -6,7 +6,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/isolate/isolate/policy/internal/glob"
+	"github.com/isolate/isolate/internal/glob"
 )
 
 // segment matches one name.
@@ -118,6 +118,39 @@ func (p Pattern) Path() (string, bool) {
 		names[i] = s.prefix
 	}
 	return strings.Join(names, "/"), true
+}
+
+// LeadsThrough reports whether p could match at or beneath a chain of nested folders,
+// given by their names from the root down, with one of those folders matched by a
+// segment other than "**". For the chain "apps", "web" that holds for "apps/",
+// "apps/web/.env" and "**/web/.env", but not for ".env" or "docs/.env".
+func (p Pattern) LeadsThrough(folders []string) bool {
+	if len(p.segments) == 0 {
+		return false
+	}
+	for start := range folders {
+		if p.startsWith(folders[start:]) {
+			return true
+		}
+		if !p.segments[0].floating {
+			break
+		}
+	}
+	return false
+}
+
+// startsWith reports whether p's segments match the folders one for one, until either
+// run out or a "**" takes the remaining folders.
+func (p Pattern) startsWith(folders []string) bool {
+	for i, s := range p.segments[:min(len(p.segments), len(folders))] {
+		if i > 0 && s.floating {
+			break
+		}
+		if !s.match(folders[i]) {
+			return false
+		}
+	}
+	return true
 }
 
 // FolderOnly reports whether p matches no plain file by itself.
