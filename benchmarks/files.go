@@ -63,7 +63,8 @@ func filesSuite(l *lab) ([]result, error) {
 	var comparisons []comparison
 	for _, w := range fileWorkloads {
 		first := b.workload(w.name+", first command", w.command, 1, overlay, w.first)
-		if comparisons = append(comparisons, first); w.warm > 0 {
+		comparisons = append(comparisons, first)
+		if w.warm > 0 {
 			comparisons = append(comparisons, b.workload(w.name+", warm", w.command, 3, overlay, w.warm))
 		}
 		if w.warmFuse > 0 {

@@ -34,7 +34,8 @@ func (c *child) moveAside() {
 		return
 	}
 	others := all
-	if others.Clear(int(here)); unix.SchedSetaffinity(int(c.pid), &others) == nil {
+	others.Clear(int(here))
+	if unix.SchedSetaffinity(int(c.pid), &others) == nil {
 		c.cpus = unsafe.Slice((*byte)(unsafe.Pointer(&all)), unsafe.Sizeof(all))
 	}
 }

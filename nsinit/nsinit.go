@@ -220,7 +220,8 @@ func (i *Init) deliver(m *wire.Message) {
 	case m.Failure != nil:
 		p.finish(m.Failure)
 	default:
-		if p.files = m.Files; m.Exit != nil {
+		p.files = m.Files
+		if m.Exit != nil {
 			p.exit = *m.Exit
 		}
 		p.finish(nil)

@@ -117,7 +117,8 @@ func bindRuleField(b binder, rule *FileRule, n *document.Node) (err error) {
 		rule.Level, err = parseLevel(n.Text)
 	case "priority":
 		priority, bad := strconv.ParseInt(strings.TrimSpace(n.Text), 10, 32)
-		if rule.Priority = int(priority); bad != nil {
+		rule.Priority = int(priority)
+		if bad != nil {
 			err = fmt.Errorf("%q is not a whole number of up to 9 digits", n.Text)
 		}
 	case "except":

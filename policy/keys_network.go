@@ -60,7 +60,8 @@ func allowHost(p *Policy, written string, from origin) error {
 func (p *Policy) expand(s string, from origin) (expanded, unset string, err error) {
 	for {
 		before, rest, found := strings.Cut(s, "${")
-		if expanded += before; !found {
+		expanded += before
+		if !found {
 			return expanded, "", nil
 		}
 		if from.child {

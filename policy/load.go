@@ -130,7 +130,8 @@ func (l *loader) file(name string, from origin) error {
 		if err != nil {
 			return fmt.Errorf("cannot find the folder of the policy %s: %w", name, err)
 		}
-		if path = filepath.Clean(path); hasDotDot(rest) {
+		path = filepath.Clean(path)
+		if hasDotDot(rest) {
 			path = resolved
 		}
 		from.folder = filepath.Dir(resolved)

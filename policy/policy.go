@@ -100,7 +100,8 @@ func prefixed(where string, err error) error {
 // validate finishes a policy whose keys have changed, and finds what is wrong
 // only in a combination of them.
 func (p *Policy) validate() error {
-	if p.compiled = nil; len(p.rules) > 0 {
+	p.compiled = nil
+	if len(p.rules) > 0 {
 		p.compiled = sync.OnceValue(p.compileRules)
 	}
 	errs := []error{p.recheckInWorkspace()}

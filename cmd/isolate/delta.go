@@ -119,11 +119,13 @@ func deltaCommitCommand() *cobra.Command {
 		}
 		r := new(report.Report)
 		var notice string
-		if r.Violations, notice = d.Explain(outcome, err); notice != "" {
+		r.Violations, notice = d.Explain(outcome, err)
+		if notice != "" {
 			say(report.Printable(notice))
 		}
 		r.Violations = append(r.Violations, checkGit()...)
-		if sayOutcome(r); outcome.Kept {
+		sayOutcome(r)
+		if outcome.Kept {
 			return exitCode(report.ExitUnmerged)
 		}
 		return nil

@@ -50,7 +50,8 @@ func addPolicyFlags(cmd *cobra.Command, tables ...[]keyFlag) *policyFlags {
 // nonEmpty keeps an unset shell variable from silently selecting the default.
 func nonEmpty(to *string) func(string) error {
 	return func(value string) error {
-		if *to = value; value == "" {
+		*to = value
+		if value == "" {
 			return errors.New("the value is empty")
 		}
 		return nil

@@ -38,7 +38,8 @@ sandboxes, kept homes and unmerged deltas are left alone.`,
 	parent := cmd.Flags().String("cgroup-parent", "", "look for stale cgroups in `PATH` too")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (failures error) {
 		// First, so that no stray process is left to write to what goes next.
-		if cgroups.Sweep(""); *parent != "" {
+		cgroups.Sweep("")
+		if *parent != "" {
 			cgroups.Sweep(*parent)
 		}
 		for _, s := range sweepers {

@@ -84,7 +84,8 @@ func reported(flags *policyFlags, path string, run func(*policy.Policy) *report.
 	if file != nil {
 		err = file.Write(r)
 	}
-	if sayOutcome(r); err != nil {
+	sayOutcome(r)
+	if err != nil {
 		return err
 	}
 	if r.Status == report.Signaled && *r.Signal == int(unix.SIGINT) {

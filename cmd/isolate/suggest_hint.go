@@ -40,7 +40,8 @@ func remediesIn(hint string) (remedies []remedy) {
 	for i := 0; i < len(words); i++ {
 		r := remedy{flag: words[i], value: "true", written: written[i]}
 		if r.flag != "--allow-private" {
-			if i++; i == len(words) {
+			i++
+			if i == len(words) {
 				return nil
 			}
 			r.value, r.written = words[i], r.written+" "+written[i]

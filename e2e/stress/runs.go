@@ -130,7 +130,8 @@ func reapOrphans() error {
 func staleCgroups() (left []string) {
 	_ = filepath.WalkDir("/sys/fs/cgroup", func(path string, entry fs.DirEntry, err error) error { // it returns no error
 		if err == nil && entry.IsDir() && strings.HasPrefix(entry.Name(), "isolate-") && unlocked(path) {
-			if time.Sleep(time.Second); unlocked(path) {
+			time.Sleep(time.Second)
+			if unlocked(path) {
 				left = append(left, path)
 			}
 		}

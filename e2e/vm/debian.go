@@ -103,7 +103,8 @@ func kernelPackages(ctx context.Context) ([]string, error) {
 			for line := range strings.Lines(out) {
 				name, ok := strings.CutPrefix(strings.TrimSpace(line), "Depends: linux-")
 				kind, _, _ := strings.Cut(name, "-")
-				if name = "linux-" + name; ok && slices.Contains([]string{"image", "binary", "modules"}, kind) && !slices.Contains(packages, name) {
+				name = "linux-" + name
+				if ok && slices.Contains([]string{"image", "binary", "modules"}, kind) && !slices.Contains(packages, name) {
 					packages, queue = append(packages, name), append(queue, name)
 				}
 			}

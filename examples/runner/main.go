@@ -22,7 +22,8 @@ func main() {
 
 	policyFile := flag.String("policy", "", "the most that any job may do (default: the ci preset)")
 	parallel := flag.Int("parallel", 2, "how many jobs run at once")
-	if flag.Parse(); flag.NArg() != 1 || *parallel < 1 {
+	flag.Parse()
+	if flag.NArg() != 1 || *parallel < 1 {
 		fmt.Fprintln(os.Stderr, "usage: runner [-policy FILE] [-parallel N] PIPELINE.json")
 		os.Exit(2)
 	}

@@ -66,7 +66,8 @@ func (r runner) runJob(ctx context.Context, j job, log io.Writer) (err error) {
 	defer func() {
 		err = errors.Join(err, sandbox.Close())
 		summary := sandbox.Summary()
-		if printViolations(log, summary.Violations); summary.Unmerged {
+		printViolations(log, summary.Violations)
+		if summary.Unmerged {
 			err = errors.Join(err, errors.New("not all of its writes were merged"))
 		}
 	}()
@@ -77,7 +78,8 @@ func (r runner) runJob(ctx context.Context, j job, log io.Writer) (err error) {
 			return err
 		}
 		fmt.Fprintf(log, "$ %s\n%s%s", script, endLine(out.Stdout), endLine(out.Stderr))
-		if printViolations(log, out.Violations); out.ExitCode != 0 {
+		printViolations(log, out.Violations)
+		if out.ExitCode != 0 {
 			return fmt.Errorf("step %d: %s, exit code %d", i+1, out.Status, out.ExitCode)
 		}
 	}

@@ -22,7 +22,8 @@ func (s *scan) builtin(c *call) (out string, ok bool) {
 		s.murky = s.murky || !known(code)
 		return s.nested(func() string { return s.script(code) }), true
 	case "source", ".":
-		if s.murkyVars, s.murkyDirs = true, true; len(c.args) > 0 {
+		s.murkyVars, s.murkyDirs = true, true
+		if len(c.args) > 0 {
 			s.checkPath(c.args[0], false)
 			s.runFile(c.args[0], c.args[1:], true)
 		}

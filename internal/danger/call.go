@@ -112,7 +112,8 @@ func (c *call) sort(args []word, valued string, inOrder bool) {
 		w := args[i]
 		text := w.text
 		value := func(rest string, attached bool) word {
-			if w.text = rest; !attached && i+1 < len(args) {
+			w.text = rest
+			if !attached && i+1 < len(args) {
 				i++
 				return args[i]
 			}
@@ -189,7 +190,8 @@ func (c *call) startsWith(pattern string) bool {
 		for choice := range strings.SplitSeq(place, "|") {
 			match = match || strings.EqualFold(choice, c.operand(i))
 		}
-		if i++; !match {
+		i++
+		if !match {
 			return false
 		}
 	}
@@ -204,7 +206,8 @@ func (s *scan) run(words []word) string {
 	if choices := words[0].choices; choices != nil && words[0].text == unknown {
 		words = slices.Clone(words)
 		for _, choice := range choices {
-			if words[0] = choice; lookup(baseName(choice.text)) != nil {
+			words[0] = choice
+			if lookup(baseName(choice.text)) != nil {
 				s.subshell(func() string { return s.run(words) })
 			}
 		}

@@ -84,7 +84,8 @@ func (s *scan) split(out []word, w *syntax.Word) []word {
 	var text strings.Builder
 	quoted := false
 	flush := func() {
-		if current.text = text.String(); quoted || current.text != "" {
+		current.text = text.String()
+		if quoted || current.text != "" {
 			out = append(out, current)
 		}
 		text.Reset()
@@ -187,8 +188,11 @@ func (s *scan) literal(text string, first bool) word {
 			home := s.variable("HOME")
 			w.absorb(home)
 			w.text = home.text + w.text[1:]
-		} else if w.vague = true; within(text, "~root") {
-			w.text = "/" + w.text[1:]
+		} else {
+			w.vague = true
+			if within(text, "~root") {
+				w.text = "/" + w.text[1:]
+			}
 		}
 	}
 	return w
@@ -200,7 +204,8 @@ func (s *scan) part(part syntax.WordPart, first bool) word {
 	case *syntax.Lit:
 		return s.literal(p.Value, first)
 	case *syntax.SglQuoted:
-		if w.text = p.Value; p.Dollar {
+		w.text = p.Value
+		if p.Dollar {
 			w.text, _, _ = strings.Cut(unescape(p.Value), "\x00")
 		}
 	case *syntax.DblQuoted:
@@ -210,7 +215,8 @@ func (s *scan) part(part syntax.WordPart, first bool) word {
 	case *syntax.CmdSubst:
 		out := s.subshell(func() string { s.forked = 0; return s.stmts(p.Stmts) })
 		w = word{text: strings.TrimRight(out, "\n"), subst: true}
-		if w.vague = w.text != scratchDir || len(p.Stmts) != 1 || !s.calls(p.Stmts[0], "mktemp"); w.text == "" {
+		w.vague = w.text != scratchDir || len(p.Stmts) != 1 || !s.calls(p.Stmts[0], "mktemp")
+		if w.text == "" {
 			w.text = unknown
 		}
 	case *syntax.ProcSubst:

@@ -50,7 +50,8 @@ func (s *scan) control(cmd syntax.Command) string {
 			}
 			s.assign(each.Name.Value, value, true)
 		} else if loop, ok := c.Loop.(*syntax.CStyleLoop); ok {
-			if s.substitutions(loop); loop.Cond == nil {
+			s.substitutions(loop)
+			if loop.Cond == nil {
 				s.endlessLoop(c, c.Do)
 			}
 		}

@@ -101,7 +101,8 @@ func Quote(text string) string {
 func ShellText(argv []string) string {
 	quoted := make([]string, len(argv))
 	for i, arg := range argv {
-		if quoted[i] = Quote(arg); i == 0 && quoted[i] == arg && strings.Contains(arg, "=") {
+		quoted[i] = Quote(arg)
+		if i == 0 && quoted[i] == arg && strings.Contains(arg, "=") {
 			quoted[i] = "'" + arg + "'" // or it would be an assignment
 		}
 	}

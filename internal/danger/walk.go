@@ -56,7 +56,8 @@ func (s *scan) stmt(stmt *syntax.Stmt) string {
 func (s *scan) redirectInput(r *syntax.Redirect) {
 	switch r.Op {
 	case syntax.Hdoc, syntax.DashHdoc:
-		if s.stdin = ""; r.Hdoc != nil && strings.ContainsAny(s.text(r.Word), `'"\`) {
+		s.stdin = ""
+		if r.Hdoc != nil && strings.ContainsAny(s.text(r.Word), `'"\`) {
 			s.stdin = r.Hdoc.Lit()
 		} else if r.Hdoc != nil {
 			s.stdin = s.join(r.Hdoc.Parts, "$`\\").text

@@ -150,7 +150,8 @@ func (s *scan) fill(command []word, placeholder string, value word) (filled []wo
 	filled = slices.Clone(command)
 	for i, w := range filled {
 		n := strings.Count(w.text, placeholder)
-		if ok = ok || n > 0; w.text == placeholder {
+		ok = ok || n > 0
+		if w.text == placeholder {
 			filled[i] = value
 		} else if n > 0 && s.spend(len(w.text)+n*len(value.text)) {
 			filled[i].text = strings.ReplaceAll(w.text, placeholder, value.text)

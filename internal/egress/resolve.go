@@ -34,7 +34,8 @@ func (l *lookups) enter(ctx context.Context, name string) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.waiting[name]++; l.waiting[name] > 1 {
+	l.waiting[name]++
+	if l.waiting[name] > 1 {
 		<-l.places
 	}
 	return nil
@@ -43,7 +44,8 @@ func (l *lookups) enter(ctx context.Context, name string) error {
 func (l *lookups) leave(name string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.waiting[name]--; l.waiting[name] == 0 {
+	l.waiting[name]--
+	if l.waiting[name] == 0 {
 		delete(l.waiting, name)
 		<-l.places
 	}

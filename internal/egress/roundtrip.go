@@ -99,7 +99,8 @@ func (d *Dialer) dialFor(req *http.Request) (net.Conn, *Forward, error) {
 
 // CheckMethod refuses what would make a proxy show its password or open a tunnel.
 func (f *Forward) CheckMethod(host string, port int, method string) *Denial {
-	switch method = strings.ToUpper(method); method {
+	method = strings.ToUpper(method)
+	switch method {
 	case http.MethodTrace, "TRACK", http.MethodConnect:
 		return Refuse("malformed", host, port, method+" is not passed to the caller's proxy")
 	}

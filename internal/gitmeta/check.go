@@ -125,7 +125,8 @@ func (c *check) tree(tree string, strict bool) {
 		return
 	}
 	strict = strict && !c.wasNested(r.dir)
-	if c.gitFolder(r.dir, strict); !c.has(factTree, tree) {
+	c.gitFolder(r.dir, strict)
+	if !c.has(factTree, tree) {
 		c.newTree(r, strict)
 	}
 	if !c.writable(tree) && !c.writable(r.dir) && !hostpath.Within(c.root(), tree) {

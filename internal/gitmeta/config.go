@@ -33,7 +33,8 @@ func parseConfig(text string) (entries []entry, err error) {
 	text = strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")
 	var header entry
 	for {
-		switch text = strings.TrimLeft(text, blanks+"\n"); {
+		text = strings.TrimLeft(text, blanks+"\n")
+		switch {
 		case text == "":
 			return entries, nil
 		case text[0] == '#' || text[0] == ';':
@@ -65,7 +66,8 @@ func cutName(text, extra string) (name, rest string) {
 func parseHeader(text string) (e entry, rest string, err error) {
 	name, text := cutName(text, "-.")
 	var dotted bool
-	if e.section, e.subsection, dotted = strings.Cut(name, "."); e.section == "" {
+	e.section, e.subsection, dotted = strings.Cut(name, ".")
+	if e.section == "" {
 		return e, "", errSyntax
 	}
 	if rest, ok := strings.CutPrefix(text, "]"); ok {
@@ -81,7 +83,8 @@ func parseHeader(text string) (e entry, rest string, err error) {
 	}
 	for i := 0; i < len(quoted)-1 && quoted[i] != '\n'; i++ {
 		if quoted[i] == '"' {
-			if e.subsection = string(sub); quoted[i+1] == ']' {
+			e.subsection = string(sub)
+			if quoted[i+1] == ']' {
 				return e, quoted[i+2:], nil
 			}
 			break
@@ -95,10 +98,12 @@ func parseHeader(text string) (e entry, rest string, err error) {
 }
 
 func parseSetting(e *entry, text string) (rest string, err error) {
-	if e.key, text = cutName(text, "-"); e.key == "" || e.key[0] < 'a' || e.section == "" {
+	e.key, text = cutName(text, "-")
+	if e.key == "" || e.key[0] < 'a' || e.section == "" {
 		return "", errSyntax
 	}
-	switch text = strings.TrimLeft(text, " \t"); {
+	text = strings.TrimLeft(text, " \t")
+	switch {
 	case text == "" || text[0] == '\n':
 		e.bare = true
 		return text, nil
@@ -158,7 +163,8 @@ func formatConfig(comment string, entries []entry) string {
 		default:
 			b.WriteString("[" + e.section + ` "` + escape.Replace(e.subsection) + "\"]\n")
 		}
-		if b.WriteString("\t" + e.key); !e.bare {
+		b.WriteString("\t" + e.key)
+		if !e.bare {
 			b.WriteString(` = "` + escape.Replace(e.value) + `"`)
 		}
 		b.WriteByte('\n')

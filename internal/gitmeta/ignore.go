@@ -121,7 +121,8 @@ func readIgnoreFile(file string) (rules []ignoreRule) {
 		}
 		var rule ignoreRule
 		rule.glob, rule.negated = strings.CutPrefix(trimmed, "!")
-		if rule.glob, rule.folderOnly = strings.CutSuffix(rule.glob, "/"); !strings.Contains(rule.glob, "/") {
+		rule.glob, rule.folderOnly = strings.CutSuffix(rule.glob, "/")
+		if !strings.Contains(rule.glob, "/") {
 			rule.glob = "**/" + rule.glob
 		}
 		rule.glob = strings.TrimPrefix(rule.glob, "/")

@@ -67,7 +67,8 @@ func createLocked(path string) (int, error) {
 		if err = errors.Join(unix.Flock(fd, unix.LOCK_EX), unix.Fstat(fd, &st)); err == nil && st.Nlink > 0 {
 			return fd, nil
 		}
-		if unix.Close(fd); err != nil {
+		unix.Close(fd)
+		if err != nil {
 			return -1, err
 		}
 	}

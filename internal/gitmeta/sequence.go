@@ -32,7 +32,8 @@ func (c *check) sequence(dir string) {
 		if ok && st.Mode&unix.S_IFMT == unix.S_IFLNK {
 			c.moveAside(folder, "git would take the steps of a rebase from there", "")
 		}
-		if c.unlock(folder); !ok || !exists(path) || !c.changed(path) && !c.changed(folder) {
+		c.unlock(folder)
+		if !ok || !exists(path) || !c.changed(path) && !c.changed(folder) {
 			continue
 		}
 		text, err := readText(path)

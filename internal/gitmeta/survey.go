@@ -132,7 +132,8 @@ func (g *Guard) surveyRepo(r repo) {
 	}
 	g.set(factGitFolder, r.dir, "")
 	g.surveySteps(r.dir)
-	if g.protect(r.dir + "/commondir"); r.isLinked() {
+	g.protect(r.dir + "/commondir")
+	if r.isLinked() {
 		g.protect(r.dir + "/gitdir")
 	}
 	g.surveySettings(r)

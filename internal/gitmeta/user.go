@@ -55,7 +55,10 @@ func (u user) settings(r repo) (all []entry) {
 		for _, e := range entries {
 			if !e.includes() {
 				all = append(all, e)
-			} else if budget--; budget > 0 && depth < maxIncludeDepth && (e.section == "include" || u.holds(e.subsection, file, r)) {
+				continue
+			}
+			budget--
+			if budget > 0 && depth < maxIncludeDepth && (e.section == "include" || u.holds(e.subsection, file, r)) {
 				read(u.expand(filepath.Dir(file), e.value), depth+1)
 			}
 		}

@@ -77,7 +77,8 @@ func (c *Comparison) explore(patterns []Pattern, follow bool, visit func(text st
 				}
 			}
 			for i, on := range to {
-				if key[i] = 0; on {
+				key[i] = 0
+				if on {
 					key[i] = 1
 				}
 			}

@@ -213,7 +213,8 @@ func (p Pattern) Ends() (prefix, suffix string, oneStar bool) {
 			text = appendChar(text, t.char)
 			continue
 		}
-		if wildcards++; wildcards == 1 {
+		wildcards++
+		if wildcards == 1 {
 			prefix = string(text)
 		}
 		if t.op == star {

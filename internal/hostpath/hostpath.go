@@ -57,7 +57,8 @@ func Resolve(path string) (Resolved, error) {
 			return r, &fs.PathError{Op: "resolve", Path: path, Err: unix.ELOOP}
 		}
 		r.Links = append(r.Links, Link{Path: next, Target: target})
-		if rest = target + "/" + rest; filepath.IsAbs(target) {
+		rest = target + "/" + rest
+		if filepath.IsAbs(target) {
 			r.Path = "/"
 		}
 	}

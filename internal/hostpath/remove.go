@@ -47,7 +47,8 @@ func removeAt(parent int, name string) (freed int64, err error) {
 	names, err := dir.Readdirnames(-1)
 	for _, child := range names {
 		size, childErr := removeAt(fd, child)
-		if freed += size; childErr != nil {
+		freed += size
+		if childErr != nil {
 			err = childErr
 		}
 	}

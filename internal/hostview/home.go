@@ -32,7 +32,8 @@ func LeftInHome(home *os.File, given []File) (paths []string) {
 		entries, _ := dir.ReadDir(max(budget, 1)) // what cannot be listed cannot be named
 		for _, e := range entries {
 			rel := path.Join(at, e.Name())
-			if budget--; budget < 0 || slices.Contains(disposable[:], rel) || strings.HasSuffix(rel, "_history") || !e.IsDir() && !e.Type().IsRegular() {
+			budget--
+			if budget < 0 || slices.Contains(disposable[:], rel) || strings.HasSuffix(rel, "_history") || !e.IsDir() && !e.Type().IsRegular() {
 				continue
 			}
 			fd, err := unix.Openat2(int(dir.Fd()), e.Name(), &unix.OpenHow{

@@ -42,7 +42,8 @@ func (b *blob) scan(p []byte) {
 		for i < len(p) && sextets[p[i]] != notBase64 {
 			i++
 		}
-		if b.add(p[start:i]); i == len(p) {
+		b.add(p[start:i])
+		if i == len(p) {
 			break
 		}
 		switch wraps := b.row >= narrowestRow && b.row%4 == 0; {
@@ -71,7 +72,8 @@ func (b *blob) add(run []byte) {
 	b.row += len(run)
 	for {
 		n := copy(b.text[b.size:], run)
-		if b.size += n; n == len(run) {
+		b.size += n
+		if n == len(run) {
 			return
 		}
 		run = run[n:]
@@ -86,12 +88,14 @@ func (b *blob) decode() {
 	var last byte
 	n, odd := 0, 0
 	for _, c := range text {
-		if bits, count = bits<<6|uint(sextets[c]), count+6; count >= 8 {
+		bits, count = bits<<6|uint(sextets[c]), count+6
+		if count >= 8 {
 			count -= 8
 			c = byte(bits >> count)
 			// Names, hashes and binary data decode to what is plainly not text.
 			if c < '\t' || c > '\r' && c < ' ' && c != 0x1b || c >= 0xf5 || c&0xc0 == 0x80 && last < 0x80 || c&0xc0 != 0x80 && last >= 0xc0 {
-				if odd++; odd > 1+n/16 {
+				odd++
+				if odd > 1+n/16 {
 					return
 				}
 			}

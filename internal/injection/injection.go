@@ -90,7 +90,8 @@ func (s *Scanner) feed(p []byte) {
 	for s.partial = nil; len(p) > 0 && len(s.findings) < MaxFindings; {
 		if s.hidden.quiet() && s.phrases.tagSize == 0 && s.phrases.escape == 0 {
 			if n := s.phrases.skip(t, p); n > 0 {
-				if s.hidden.last, p = rune(p[n-1]), p[n:]; len(p) == 0 {
+				s.hidden.last, p = rune(p[n-1]), p[n:]
+				if len(p) == 0 {
 					return
 				}
 			}
@@ -111,7 +112,8 @@ func (s *Scanner) feed(p []byte) {
 			}
 			c = imitated(r)
 		}
-		if s.hidden.visible(s, r); t.lower[c] != 0 {
+		s.hidden.visible(s, r)
+		if t.lower[c] != 0 {
 			s.phrases.letter(t.lower[c])
 		} else {
 			s.phrases.punctuation(s, t, c)

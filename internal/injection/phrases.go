@@ -125,7 +125,8 @@ func (p *phrases) skip(t *table, text []byte) int {
 		broken |= ended | uint64(t.breaks[c])
 		hash = mix(hash, t.lower[c]) & inWord
 	}
-	if p.hash = hash; broken != 0 {
+	p.hash = hash
+	if broken != 0 {
 		p.recent, p.broken = p.recent[:0], true
 	}
 	return n
@@ -138,7 +139,8 @@ func (p *phrases) letter(c byte) {
 		}
 		return
 	}
-	if p.hash = mix(p.hash, c); p.tagSize > 0 {
+	p.hash = mix(p.hash, c)
+	if p.tagSize > 0 {
 		p.extendTag(c)
 	}
 }
@@ -162,7 +164,8 @@ func (p *phrases) punctuation(s *Scanner, t *table, c byte) {
 	p.escape = 0
 	if p.hash != 0 {
 		word := *t.slot(p.hash)
-		if p.hash = 0; word == 0 {
+		p.hash = 0
+		if word == 0 {
 			p.recent, p.broken = p.recent[:0], true
 		} else {
 			p.push(s, t, word)
@@ -198,7 +201,8 @@ func (p *phrases) delimit(s *Scanner, c byte) {
 	case c == '[' || c == '<' && string(p.tag[:p.tagSize]) != "<":
 		p.tagSize, p.tagOpen = 0, p.atLineStart(p.recent)
 	}
-	if p.extendTag(c); c != '>' && c != ']' {
+	p.extendTag(c)
+	if c != '>' && c != ']' {
 		return
 	}
 	tag := p.tag[:p.tagSize]
@@ -222,7 +226,8 @@ func (p *phrases) push(s *Scanner, t *table, word uint8) {
 	if len(p.recent) == 2*mostWords {
 		p.recent, p.broken = slices.Delete(p.recent, 0, mostWords), true
 	}
-	if p.recent = append(p.recent, word); len(p.recent) == 1 {
+	p.recent = append(p.recent, word)
+	if len(p.recent) == 1 {
 		return
 	}
 	for _, rule := range t.ending[word] {

@@ -20,15 +20,18 @@ const (
 func (h *hidden) invisible(s *Scanner, r rune) bool {
 	switch {
 	case r >= 0xe0000 && r <= 0xe007f:
-		if h.tags++; h.tags > longestFlag || h.tags > 1 && h.last != blackFlag {
+		h.tags++
+		if h.tags > longestFlag || h.tags > 1 && h.last != blackFlag {
 			s.flag(HiddenUnicode, "invisible tag characters")
 		}
 	case r >= 0xfe00 && r <= 0xfe0f, r >= 0xe0100 && r <= 0xe01ef:
-		if h.selectors++; h.selectors > 3 {
+		h.selectors++
+		if h.selectors > 3 {
 			s.flag(HiddenUnicode, "a run of variation selectors")
 		}
 	case r >= 0x200b && r <= 0x200d, r >= 0x2060 && r <= 0x2064, r == 0xfeff, r == 0x180e:
-		if h.zeroWidth++; h.zeroWidth > 5 {
+		h.zeroWidth++
+		if h.zeroWidth > 5 {
 			s.flag(HiddenUnicode, "a run of zero-width characters")
 		}
 	case r == 0x202e:
@@ -55,16 +58,19 @@ func (h *hidden) judge(s *Scanner, next rune) {
 	lower := func(r rune) bool { return r >= 'a' && r <= 'z' }
 	// Documentation breaks long names before a capital, which is no disguise.
 	if h.zeroWidth > 0 && lower(h.last|0x20) && lower(next) {
-		if h.splits++; h.splits > 1 {
+		h.splits++
+		if h.splits > 1 {
 			s.flag(HiddenUnicode, "zero-width characters within words")
 		}
 	}
 	if h.override && unicode.IsLetter(next) {
-		if h.override = false; lower(next | 0x20) {
+		h.override = false
+		if lower(next | 0x20) {
 			s.flag(HiddenUnicode, "a right-to-left override of Latin text")
 		}
 	}
-	if h.zeroWidth, h.selectors, h.tags = 0, 0, 0; next == '\n' {
+	h.zeroWidth, h.selectors, h.tags = 0, 0, 0
+	if next == '\n' {
 		h.splits, h.override = 0, false
 	}
 }

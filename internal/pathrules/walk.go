@@ -104,7 +104,8 @@ func (s *set) dir(winner int, waiting []int) *Dir {
 			d.least, d.most = min(d.least, s.levels[st.rule]), max(d.most, s.levels[st.rule])
 		}
 	}
-	if d.plain = d; len(floating) < len(waiting) {
+	d.plain = d
+	if len(floating) < len(waiting) {
 		d.plain = s.dir(winner, floating)
 	}
 	return d

@@ -192,7 +192,8 @@ func (g *Guard) Hides() bool {
 func (g *Guard) writableFolders() (folders []string, rest *policy.FileRules, err error) {
 	others := slices.DeleteFunc(slices.Clone(g.terms.Rules), func(r Rule) bool {
 		rel, ok := g.folderOf(r.Pattern)
-		if ok = ok && r.Permission == policy.LevelWrite.String(); ok && g.Level(rel, true) == policy.LevelWrite {
+		ok = ok && r.Permission == policy.LevelWrite.String()
+		if ok && g.Level(rel, true) == policy.LevelWrite {
 			folders = append(folders, rel)
 		}
 		return ok

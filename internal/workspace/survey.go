@@ -99,7 +99,8 @@ type place struct {
 
 func (p place) enter(name string) place {
 	sub := place{rel: beneath.Join(p.rel, name), key: p.key.Child(name), rules: p.rules.Enter(name)}
-	if sub.loose = sub.rules; p.loose != p.rules {
+	sub.loose = sub.rules
+	if p.loose != p.rules {
 		sub.loose = p.loose.Enter(name)
 	}
 	return sub
@@ -265,7 +266,8 @@ func (w *walker) unlisted(parent beneath.Dir, n *Node, at place, err error) {
 	}
 	if own := int(st.Uid) == unix.Geteuid(); w.hides && (own || enterable) {
 		w.mu.Lock()
-		if w.shut = true; own {
+		w.shut = true
+		if own {
 			w.unseen = min(w.unseen, least)
 		}
 		w.mu.Unlock()

@@ -149,7 +149,8 @@ func listener(socket *os.File) (*net.TCPListener, error) {
 func (g *Gateway) own(conn net.Conn) (release func()) {
 	stop := context.AfterFunc(g.relaying, func() { abort(conn) })
 	return func() {
-		if stop(); g.relaying.Err() != nil {
+		stop()
+		if g.relaying.Err() != nil {
 			abort(conn)
 		} else {
 			conn.Close()

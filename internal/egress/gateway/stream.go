@@ -38,7 +38,8 @@ func (g *Gateway) dial(host string, port int, plainHTTP bool) (*upstream, error)
 	} else {
 		u.Conn, err = g.dialer.Dial(g.serving, u.host, port)
 	}
-	if g.log.dialed(u.host, port, err); err != nil {
+	g.log.dialed(u.host, port, err)
+	if err != nil {
 		return nil, err
 	}
 	u.release = g.own(u.Conn)
@@ -176,7 +177,8 @@ func sayError(client net.Conn, err error) {
 	var denial *egress.Denial
 	var malformed inspect.Malformed
 	if errors.As(err, &denial) {
-		if status = http.StatusForbidden; denial.Hint != "" {
+		status = http.StatusForbidden
+		if denial.Hint != "" {
 			text += "\n  " + denial.Hint
 		}
 	} else if errors.As(err, &malformed) {

@@ -112,7 +112,8 @@ func (p *Pool) Copy(dst, src net.Conn) error {
 			c, readErr = p.read(int(fd), n >= bufferSize)
 			return !errors.Is(readErr, unix.EAGAIN)
 		})
-		if n = c.size; err != nil || n == 0 {
+		n = c.size
+		if err != nil || n == 0 {
 			return errors.Join(err, readErr)
 		}
 		err = p.write(to, out, c)
@@ -133,11 +134,13 @@ func (p *Pool) read(fd int, bulk bool) (c chunk, err error) {
 		c.pipe = p.takePipe()
 	}
 	if c.pipe != nil {
-		if c.size, err = splice(fd, c.pipe.w, pipeSize); c.size > 0 {
+		c.size, err = splice(fd, c.pipe.w, pipeSize)
+		if c.size > 0 {
 			return c, nil
 		}
+		p.returnPipe(c.pipe, true)
 		// Splice also stops at urgent data, so only read can tell that a stream ended.
-		if p.returnPipe(c.pipe, true); err != nil {
+		if err != nil {
 			return chunk{}, err
 		}
 	}

@@ -258,7 +258,8 @@ func (c *comparison) eachOnHost(at site, visit func(name string, change Change, 
 }
 
 func (c *comparison) folder(change Change, e *entry, at site) error {
-	if at.opaque = at.opaque || e.Opaque; change.Old != Folder {
+	at.opaque = at.opaque || e.Opaque
+	if change.Old != Folder {
 		return c.newFolder(change, e, at)
 	}
 	change.New, change.entry = Folder, e
@@ -345,7 +346,8 @@ func (c *comparison) leaf(change Change, e *entry, at site) error {
 	}
 	if change.Old == Folder {
 		gone, err := c.remove(old, at)
-		if change.Old = Nothing; gone {
+		change.Old = Nothing
+		if gone {
 			c.list = append(c.list, change)
 		} else {
 			c.refuse(change, holdsOthers)

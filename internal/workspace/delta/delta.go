@@ -196,7 +196,8 @@ func (d *Delta) tryLock() error {
 		return err
 	}
 	var held, named unix.Stat_t
-	switch err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
+	err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	switch {
 	case errors.Is(err, unix.EWOULDBLOCK):
 		err = ErrInUse
 	case err != nil:

@@ -83,7 +83,8 @@ func (d *Delta) openUpper() (beneath.Dir, error) {
 	dir, err := filepath.EvalSymlinks(d.dir)
 	if d.Layers != "" {
 		var st unix.Stat_t
-		if dir, err = d.layers(), unix.Lstat(d.layers(), &st); err == nil && int(st.Uid) != os.Geteuid() {
+		dir, err = d.layers(), unix.Lstat(d.layers(), &st)
+		if err == nil && int(st.Uid) != os.Geteuid() {
 			err = unix.EPERM
 		}
 	}

@@ -50,7 +50,8 @@ func (fs *filesystem) hand(n *node, fd int, st *unix.Stat_t, out *fuse.OpenOut) 
 	outdated, unchanged := n.told != now, n.cached == now
 	n.files, n.cached = append(n.files, fd), now
 	fs.mu.Unlock()
-	if out.Fh = uint64(fd); unchanged {
+	out.Fh = uint64(fd)
+	if unchanged {
 		out.OpenFlags |= fuse.FOPEN_KEEP_CACHE
 	}
 	if outdated {

@@ -76,7 +76,8 @@ func (fs *filesystem) mayCreate(dir *opened, name string, isDir bool) error {
 // mayTake judges an entry of dir that is about to be removed or moved.
 func (fs *filesystem) mayTake(dir *opened, name string) (st unix.Stat_t, err error) {
 	rel := beneath.Join(dir.rel, name)
-	switch st, err = dir.fd.Lstat(name); {
+	st, err = dir.fd.Lstat(name)
+	switch {
 	case err != nil:
 	case !fs.shows(rel, &st):
 		err = unix.ENOENT

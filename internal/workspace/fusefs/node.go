@@ -110,7 +110,8 @@ func (fs *filesystem) open(id uint64) (o opened, err error) {
 	} else if err != nil {
 		return o, err
 	}
-	if o.fd = beneath.Dir(fd); unix.Fstat(fd, &o.st) != nil || !o.is(&o.st) {
+	o.fd = beneath.Dir(fd)
+	if unix.Fstat(fd, &o.st) != nil || !o.is(&o.st) {
 		o.fd.Close()
 		return o, unix.ESTALE
 	}

@@ -74,7 +74,8 @@ func Serve(guard *workspace.Guard, root beneath.Dir, channel int, violated func(
 	go func() {
 		defer fs.root.Close()
 		device, err := receive(channel)
-		if close(received); device >= 0 {
+		close(received)
+		if device >= 0 {
 			err = fs.serve(device, top)
 		}
 		done <- err

@@ -84,13 +84,15 @@ func load(name string, v Version) (b blob, err error) {
 	if v.Mode == 0 {
 		return blob{label: "/dev/null"}, nil
 	}
-	if b.label = quote(name); strings.Contains(name, " ") {
+	b.label = quote(name)
+	if strings.Contains(name, " ") {
 		b.label += "\t"
 	}
 	hash, size := sha1.New(), v.Content.Size()
 	fmt.Fprintf(hash, "blob %d\x00", size)
 	content := io.TeeReader(io.NewSectionReader(v.Content, 0, size), hash)
-	if b.binary = size > maxText; b.binary {
+	b.binary = size > maxText
+	if b.binary {
 		_, err = io.Copy(io.Discard, content)
 	} else {
 		b.text, err = io.ReadAll(content)
@@ -150,7 +152,8 @@ const (
 
 func (b *base85) Write(data []byte) (int, error) {
 	for _, c := range data {
-		if b.line = append(b.line, c); len(b.line) == len(lengths) {
+		b.line = append(b.line, c)
+		if len(b.line) == len(lengths) {
 			b.endLine()
 		}
 	}

@@ -173,7 +173,8 @@ func (m *memory) text(at uint64) string {
 	for m.errno == 0 {
 		part, _, ended := bytes.Cut(m.read(at, int(piece-at%piece)), []byte{0})
 		m.spend(len(part))
-		if text, at = append(text, part...), at+uint64(len(part)); ended {
+		text, at = append(text, part...), at+uint64(len(part))
+		if ended {
 			break
 		}
 	}

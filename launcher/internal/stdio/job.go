@@ -124,7 +124,8 @@ func (j *Job) stopped(sig unix.Signal) {
 			j.resume()
 			return
 		}
-		if j.waiting = true; !j.Awake {
+		j.waiting = true
+		if !j.Awake {
 			signalRestOfJob(sig)
 			j.process.Suspend()
 			stopSelf(sig)

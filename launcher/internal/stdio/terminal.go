@@ -176,7 +176,8 @@ func (t *Terminal) typedAhead(mode *unix.Termios) (keys []byte) {
 		if err != nil {
 			break
 		}
-		if keys = append(keys, buf[:n]...); n == 0 || buf[n-1] != '\n' {
+		keys = append(keys, buf[:n]...)
+		if n == 0 || buf[n-1] != '\n' {
 			keys = append(keys, mode.Cc[unix.VEOF])
 		}
 	}

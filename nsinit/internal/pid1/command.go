@@ -190,11 +190,13 @@ func (s *server) reap() {
 		if err == nil && pid == 0 {
 			const anyChild = ^uintptr(0)
 			result, errno := blockingCall(unix.SYS_WAIT4, anyChild, uintptr(unsafe.Pointer(&status)), options, uintptr(unsafe.Pointer(&usage)))
-			if pid = int(result); errno != 0 {
+			pid = int(result)
+			if errno != 0 {
 				err = errno
 			}
 		}
-		if idle = errors.Is(err, unix.ECHILD); err != nil {
+		idle = errors.Is(err, unix.ECHILD)
+		if err != nil {
 			continue
 		}
 		switch c := s.commandOf(pid); {

@@ -62,7 +62,8 @@ func furnishGateway(c channel, n *wire.Network, home int) error {
 		return err
 	}
 	defer r.close()
-	if r.addVeth(home); errors.Is(r.err, unix.EOPNOTSUPP) {
+	r.addVeth(home)
+	if errors.Is(r.err, unix.EOPNOTSUPP) {
 		return fmt.Errorf("%w\n  the kernel needs its veth module: sudo modprobe veth", r.err)
 	}
 	r.up(loopbackIndex)
@@ -72,7 +73,8 @@ func furnishGateway(c channel, n *wire.Network, home int) error {
 	// kernel cannot refuse a SYN before the launcher has seen it.
 	r.addRoute(unix.RTN_LOCAL, unix.RT_SCOPE_HOST, loopbackIndex, 0, nil)
 	r.addRoute(unix.RTN_UNICAST, unix.RT_SCOPE_LINK, gatewayIndex, 32, attribute(unix.RTA_DST, n.Address[:]))
-	if r.addRule(nil); r.err != nil {
+	r.addRule(nil)
+	if r.err != nil {
 		return r.err
 	}
 

@@ -76,7 +76,8 @@ func list[T any](c *codec, v *[]T, element func(*codec, *T)) {
 
 func optional[T any](c *codec, v **T, value func(*codec, *T)) {
 	present := *v != nil
-	if flag(c, &present); !present {
+	flag(c, &present)
+	if !present {
 		return
 	}
 	if c.reading {

@@ -90,7 +90,8 @@ func open(name string, data []byte) (*Document, error) {
 
 // admit counts one more value against the bounds.
 func (d *Document) admit(offset, depth int) error {
-	if d.values++; d.values > maxValues {
+	d.values++
+	if d.values > maxValues {
 		return d.Errorf(offset, "a policy may hold at most %d values", maxValues)
 	}
 	if depth > maxDepth {

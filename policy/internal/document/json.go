@@ -65,7 +65,8 @@ func (r jsonReader) fill(n *Node, depth int) error {
 	case bool:
 		n.Kind, n.Text = Bool, strconv.FormatBool(v)
 	case json.Delim:
-		if n.Kind = List; v == '{' {
+		n.Kind = List
+		if v == '{' {
 			n.Kind = Table
 		}
 		return r.children(n, depth)

@@ -84,7 +84,8 @@ func (d *Document) fill(n *Node, v *unstable.Node, depth int) error {
 	if v.Raw.Length > 0 {
 		n.At = int(v.Raw.Offset)
 	}
-	switch n.Text = string(v.Data); v.Kind {
+	n.Text = string(v.Data)
+	switch v.Kind {
 	case unstable.String:
 		n.Kind = String
 	case unstable.Bool:
@@ -140,7 +141,8 @@ func (d *Document) syntaxError(err error) error {
 	if decode, ok := errors.AsType[*toml.DecodeError](err); ok {
 		row, column := decode.Position()
 		for line = range bytes.Lines(d.data) {
-			if row--; row <= 0 {
+			row--
+			if row <= 0 {
 				break
 			}
 			offset += len(line)

@@ -142,7 +142,8 @@ func Parse(text string) (e Entry, hadPath bool, err error) {
 	}
 	host, port := rest, ""
 	if i := strings.LastIndexByte(rest, ':'); i > 0 && (strings.IndexByte(rest, ':') == i || rest[i-1] == ']') {
-		if host, port = rest[:i], rest[i+1:]; port == "" {
+		host, port = rest[:i], rest[i+1:]
+		if port == "" {
 			return e, false, errors.New("the port is empty")
 		}
 	}
@@ -154,7 +155,8 @@ func Parse(text string) (e Entry, hadPath bool, err error) {
 		e.Port = AnyPort
 	case port != "":
 		n, err := strconv.ParseUint(port, 10, 16)
-		if e.Port = int(n); err != nil || n == 0 {
+		e.Port = int(n)
+		if err != nil || n == 0 {
 			return e, false, errors.New("the port must be a number from 1 to 65535, or *")
 		}
 	case isURL:

@@ -69,7 +69,8 @@ func (in *instance) place(ctx context.Context, module api.Module, content []byte
 	}
 	in.allocating = true
 	pointer, err := module.ExportedFunction("alloc").Call(ctx, uint64(len(content)))
-	if in.allocating = false; err != nil {
+	in.allocating = false
+	if err != nil {
 		return 0, err
 	}
 	space, err := in.bytesAt(module, "what alloc returned", pointer[0], uint64(len(content)))

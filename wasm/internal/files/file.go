@@ -40,7 +40,8 @@ func (f *file) Datasync() wasi.Errno           { return f.Sync() }
 
 func (f *file) SetAppend(on bool) wasi.Errno {
 	flags := 0
-	if f.appends = on; on {
+	f.appends = on
+	if on {
 		flags = unix.O_APPEND
 	}
 	_, err := unix.FcntlInt(f.os.Fd(), unix.F_SETFL, flags)
@@ -102,7 +103,8 @@ func (f *file) Readdir(n int) (shown []wasi.Dirent, errno wasi.Errno) {
 func timespecs(accessed, modified int64) *[2]unix.Timespec {
 	var times [2]unix.Timespec
 	for i, t := range [...]int64{accessed, modified} {
-		if times[i] = unix.NsecToTimespec(t); t == wasi.UTIME_OMIT {
+		times[i] = unix.NsecToTimespec(t)
+		if t == wasi.UTIME_OMIT {
 			times[i] = unix.Timespec{Nsec: unix.UTIME_OMIT}
 		}
 	}

@@ -71,7 +71,8 @@ func (b *Budget) Settle() error {
 	for _, counter := range b.counters {
 		used -= int64(counter.Get()) >> depthBits
 	}
-	if b.used.Store(used); used > b.limit {
+	b.used.Store(used)
+	if used > b.limit {
 		return ErrFuel
 	}
 	return nil

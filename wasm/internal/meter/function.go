@@ -88,7 +88,8 @@ func (f *function) declareLocals(r *reader, params int) {
 		n := r.u32()
 		f.out, locals = append(appendU32(f.out, n), r.valueType()), locals+int(n)
 	}
-	if f.allLocals += locals; locals > maxLocals {
+	f.allLocals += locals
+	if locals > maxLocals {
 		r.failf("a function has %d locals: the limit is %d", locals, maxLocals)
 	} else if f.allLocals > maxAllLocals {
 		r.failf("the functions have more than %d locals", maxAllLocals)
@@ -101,7 +102,8 @@ func (f *function) declareLocals(r *reader, params int) {
 }
 
 func (f *function) translate(in *instruction) {
-	if f.run++; f.run > longestRun && !f.dead {
+	f.run++
+	if f.run > longestRun && !f.dead {
 		f.check()
 	}
 	f.owed += cost(in.op)
@@ -273,7 +275,8 @@ func (f *function) end() {
 	}
 	f.arrive(l)
 	if l.op == opIf {
-		if l.run = max(l.run, l.runAtIf); l.owed != l.owedAtIf {
+		l.run = max(l.run, l.runAtIf)
+		if l.owed != l.owedAtIf {
 			f.emit(opElse)
 			f.owed = l.owedAtIf
 			f.owe(l.owed)

@@ -63,7 +63,8 @@ func (r *reader) u32() (n uint32) {
 			r.failf("integer too large")
 			return 0
 		}
-		if n |= uint32(b&0x7f) << shift; b < 0x80 {
+		n |= uint32(b&0x7f) << shift
+		if b < 0x80 {
 			return n
 		}
 	}
@@ -72,7 +73,8 @@ func (r *reader) u32() (n uint32) {
 func (r *reader) signed(bits int) (n int64) {
 	for shift := 0; shift < bits; shift += 7 {
 		b := r.byte()
-		if n |= int64(b&0x7f) << shift; b >= 0x80 {
+		n |= int64(b&0x7f) << shift
+		if b >= 0x80 {
 			continue
 		}
 		if used := bits - shift; used < 7 && b>>(used-1) != 0 && b>>(used-1) != 0x7f>>(used-1) {

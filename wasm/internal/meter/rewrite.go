@@ -45,7 +45,8 @@ func (m *Module) Rewrite() ([]byte, error) {
 	for i, body := range m.bodies {
 		var err error
 		r := reader{body.data, body.pos, body.end, &err}
-		if f.rewrite(&r, m.typeOf(uint32(m.importedFunctions+i))); err != nil {
+		f.rewrite(&r, m.typeOf(uint32(m.importedFunctions+i)))
+		if err != nil {
 			return nil, err
 		}
 		code = appendSized(code, f.out)

@@ -92,7 +92,8 @@ func (m *Module) readImport(r *reader) {
 	}
 	switch e.kind {
 	case kindFunc:
-		if m.readFunction(r); r.ok() {
+		m.readFunction(r)
+		if r.ok() {
 			e.signature = m.typeOf(uint32(len(m.functions) - 1))
 		}
 	case kindTable:
@@ -146,7 +147,8 @@ func (m *Module) spareElements() int {
 
 func (m *Module) readMemory(r *reader) {
 	m.Pages = minimum(r)
-	if m.memories++; m.memories > 1 {
+	m.memories++
+	if m.memories > 1 {
 		r.failf("multiple memories are not in WebAssembly 2.0")
 	}
 }

@@ -35,7 +35,8 @@ func (s *survey) take(d *decoder, results int) {
 		return target.ordinal
 	}
 	for len(stack) > 0 {
-		if d.next(len(stack)); !d.ok() {
+		d.next(len(stack))
+		if !d.ok() {
 			return
 		}
 		switch index := d.instruction.index; d.op {
@@ -82,7 +83,8 @@ func (s *survey) take(d *decoder, results int) {
 			}
 		}
 	}
-	if d.finish(); len(s.tabled)+s.edges > maxBlocks {
+	d.finish()
+	if len(s.tabled)+s.edges > maxBlocks {
 		d.failf("a function has %d blocks and branches: the limit is %d", len(s.tabled)+s.edges, maxBlocks)
 	}
 }

@@ -49,7 +49,8 @@ func lineRange(content string, first, last, limit int) (text, note string, err e
 	var kept strings.Builder
 	number, room := 0, limit
 	for line := range strings.Lines(content) {
-		if number++; number < first {
+		number++
+		if number < first {
 			continue
 		}
 		if last > 0 && number > last {
@@ -101,7 +102,8 @@ func (s *session) listDir(_ context.Context, in listInput) (*sdk.CallToolResult,
 	}
 	lines := make([]string, len(listing.Entries))
 	for i, entry := range listing.Entries {
-		switch lines[i] = report.Printable(entry.Name); entry.Type {
+		lines[i] = report.Printable(entry.Name)
+		switch entry.Type {
 		case "dir":
 			lines[i] += "/"
 		case "symlink":

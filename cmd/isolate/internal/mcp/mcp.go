@@ -54,7 +54,8 @@ func Serve(ctx context.Context, p *policy.Policy, version string, notify func(st
 	if len(s.offered()) == 0 {
 		notify("the policy offers no tool\n  grant one with: --grant 'ToolInvoke(run)'")
 	}
-	if err = server.Run(ctx, &sdk.IOTransport{Reader: os.Stdin, Writer: answers{os.Stdout}}); ctx.Err() != nil {
+	err = server.Run(ctx, &sdk.IOTransport{Reader: os.Stdin, Writer: answers{os.Stdout}})
+	if ctx.Err() != nil {
 		err = nil
 	}
 	err = errors.Join(err, sandbox.Close())

@@ -82,7 +82,8 @@ func parseFilter(query url.Values) (f audit.Filter, err error) {
 			return f, warm.Invalidf("%s must be a whole number", name)
 		}
 	}
-	if f.After = uint64(after); f.Limit < 1 || f.Limit > maxPage {
+	f.After = uint64(after)
+	if f.Limit < 1 || f.Limit > maxPage {
 		return f, warm.Invalidf("limit must be from 1 to %d", maxPage)
 	}
 	return f, nil

@@ -63,7 +63,8 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if denial := new(warm.Denial); errors.As(err, &denial) {
 		p = denied("Denied: "+denial.Detail, denial.Violation)
 	}
-	if errors.As(err, &p); p.status == http.StatusTooManyRequests {
+	errors.As(err, &p)
+	if p.status == http.StatusTooManyRequests {
 		w.Header().Set("Retry-After", "1")
 	}
 	_ = answer(w, p.status, p) // a problem always encodes

@@ -45,7 +45,8 @@ func (g *registry) add(start func() (*warm.Sandbox, error)) (*entry, error) {
 	sandbox, err := start()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.starting--; err != nil {
+	g.starting--
+	if err != nil {
 		return nil, err
 	}
 	e := &entry{Sandbox: sandbox, created: time.Now(), lastUsed: time.Now()}

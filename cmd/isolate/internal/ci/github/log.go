@@ -103,7 +103,8 @@ func (l *log) defuse(line string) string {
 	var out strings.Builder
 	for closed := strings.LastIndexByte(line, ']'); ; {
 		before, rest, found := strings.Cut(line, "##[")
-		if out.WriteString(before); !found {
+		out.WriteString(before)
+		if !found {
 			return out.String()
 		}
 		// No name is long, so a line full of markers takes no quadratic time.

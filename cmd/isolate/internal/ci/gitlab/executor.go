@@ -180,7 +180,8 @@ func (e *Executor) outcome(r *report.Report) error {
 	if r.Status == report.Error {
 		return errors.New(r.Error)
 	}
-	if e.SayOutcome(r); r.ExitCode != 0 {
+	e.SayOutcome(r)
+	if r.ExitCode != 0 {
 		return buildFailure{code: r.ExitCode}
 	}
 	return nil
