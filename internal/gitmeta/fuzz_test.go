@@ -31,13 +31,28 @@ func FuzzIndex(f *testing.F) {
 			hashSize = 32
 		}
 		must(t, os.WriteFile(file, data, 0o600))
-		shared, _ := readIndexFile(file, hashSize, func(path []byte, _ uint32) {
-			if len(path) > maxIndexPath || slices.Contains(path, 0) {
-				t.Errorf("the path %q", path)
+		shared, _ := readIndexFile(file, hashSize, func(e *indexEntry) {
+			if len(e.path) > maxIndexPath || slices.Contains(e.path, 0) {
+				t.Errorf("the path %q", e.path)
 			}
 		})
 		if strings.Trim(shared, "0123456789abcdef") != "" {
 			t.Errorf("the shared index %q", shared)
+		}
+	})
+}
+
+// The command writes the index, so any bytes may come before the checksum.
+func FuzzIndexDigest(f *testing.F) {
+	entry := "\x00\x00\x00\x01" + strings.Repeat("\x00", 61) + "\x01"
+	f.Add("DIRC\x00\x00\x00\x02" + entry + "a\x00TREE\x00\x00\x00\x00")
+	f.Add("DIRC\x00\x00\x00\x04" + entry + "\x00a\x00sdir\x00\x00\x00\x00")
+	f.Fuzz(func(t *testing.T, body string) {
+		checksum := strings.Repeat("\xff", 20)
+		digest := IndexDigest(strings.NewReader(body + checksum))
+		cached := IndexDigest(strings.NewReader(body + "TREE\x00\x00\x00\x01x" + checksum))
+		if digest != nil && cached != nil && !slices.Equal(digest, cached) {
+			t.Errorf("an optional extension changed the digest from %x to %x", digest, cached)
 		}
 	})
 }

@@ -3,6 +3,8 @@ package gitmeta
 import (
 	"bufio"
 	"bytes"
+	"crypto/sha1"
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -19,9 +21,20 @@ const (
 	maxIndexPath = 32 << 10
 	// maxIndexSize has room for ten million files, and bounds the time that a sparse file can take.
 	maxIndexSize = 2 << 30
+	// maxDigested bounds how much of an index is hashed.
+	maxDigested = 512 << 20
 )
 
 var errIndex = errors.New("not a git index of version 2, 3 or 4")
+
+// indexEntry is one path in an index, without the times and inode number that git
+// caches for it. Its slices are good only until the next entry is read.
+type indexEntry struct {
+	path []byte
+	mode uint32
+	// staged holds the mode, the object's id and the flags, as they are in the file.
+	staged []byte
+}
 
 // Tracked returns the paths in the index of the repository at root, sorted, and
 // none if there is no repository. A folder that a sparse index leaves out ends in
@@ -32,9 +45,9 @@ func Tracked(root string) ([]string, error) {
 		return nil, nil
 	}
 	var paths []string
-	_, err := r.readIndex(func(path []byte, _ uint32) {
-		if len(path) > 0 {
-			paths = append(paths, string(path))
+	_, err := r.readIndex(func(e *indexEntry) {
+		if len(e.path) > 0 {
+			paths = append(paths, string(e.path))
 		}
 	})
 	slices.Sort(paths)
@@ -45,20 +58,46 @@ func Tracked(root string) ([]string, error) {
 // is split, so that they can change while it does not.
 func (r repo) gitlinks() (paths []string, split bool, err error) {
 	nameless := false
-	split, err = r.readIndex(func(path []byte, mode uint32) {
+	split, err = r.readIndex(func(e *indexEntry) {
 		// A split index can turn an entry of the shared one into a gitlink, by
 		// position. The shared one is read second, and then any entry may be one.
-		if gitlink := mode&modeType == modeGitlink; len(path) == 0 {
+		if gitlink := e.mode&modeType == modeGitlink; len(e.path) == 0 {
 			nameless = nameless || gitlink
 		} else if gitlink || nameless {
-			paths = append(paths, string(path))
+			paths = append(paths, string(e.path))
 		}
 	})
 	return paths, split, err
 }
 
-// readIndex visits each entry. The path is good only during the call.
-func (r repo) readIndex(visit func(path []byte, mode uint32)) (split bool, err error) {
+// IndexDigest hashes what an index stages. The digest stays the same when git only
+// refreshes its caches. It is nil for a file that is not a well-formed index.
+func IndexDigest(index io.ReaderAt) []byte {
+	// The file does not say which hash it uses, but only one length fits.
+	for _, hashSize := range [...]int{sha1.Size, sha256.Size} {
+		in, digest := bufio.NewReaderSize(io.NewSectionReader(index, 0, maxDigested), 2*maxIndexPath), sha256.New()
+		err := readEntries(in, hashSize, func(e *indexEntry) {
+			digest.Write(e.staged)
+			digest.Write(append(e.path, 0))
+		})
+		if err != nil {
+			continue
+		}
+		complete := readExtensions(in, hashSize, func(start []byte, whole io.Reader) {
+			// Git may ignore an extension whose name starts with a capital.
+			if start[0] < 'A' || start[0] > 'Z' {
+				_, _ = io.Copy(digest, whole) // readExtensions notices one that is cut short
+			}
+		})
+		if complete {
+			return digest.Sum(nil)
+		}
+	}
+	return nil
+}
+
+// readIndex visits each entry, and those of the shared index if it is split.
+func (r repo) readIndex(visit func(*indexEntry)) (split bool, err error) {
 	hashSize := 20
 	if config, _ := readConfig(r.common + "/config"); strings.EqualFold(lastValue(config, "extensions", "objectformat"), "sha256") {
 		hashSize = 32
@@ -73,7 +112,7 @@ func (r repo) readIndex(visit func(path []byte, mode uint32)) (split bool, err e
 	return shared != "", err
 }
 
-func readIndexFile(file string, hashSize int, visit func([]byte, uint32)) (shared string, err error) {
+func readIndexFile(file string, hashSize int, visit func(*indexEntry)) (shared string, err error) {
 	f, size, err := openRegular(file)
 	if err != nil {
 		return "", err
@@ -83,24 +122,33 @@ func readIndexFile(file string, hashSize int, visit func([]byte, uint32)) (share
 	if size > maxIndexSize || readEntries(in, hashSize, visit) != nil {
 		return "", fmt.Errorf("%s: %w", file, errIndex)
 	}
+	readExtensions(in, hashSize, func(start []byte, _ io.Reader) {
+		if shared == "" && string(start[:4]) == "link" {
+			shared = fmt.Sprintf("%x", start[8:])
+		}
+	})
+	return shared, nil
+}
+
+// readExtensions visits what follows the entries, and reports whether just a checksum
+// was left at the end. start holds an extension's name, its size and the next hashSize
+// bytes. It is good until visit reads from whole, which yields the extension from its name on.
+func readExtensions(in *bufio.Reader, hashSize int, visit func(start []byte, whole io.Reader)) (complete bool) {
+	whole := &io.LimitedReader{R: in}
 	for {
-		header, err := in.Peek(8 + hashSize)
+		start, err := in.Peek(8 + hashSize)
 		if err != nil {
-			return "", nil // only the checksum was left
+			return len(start) == hashSize
 		}
-		if string(header[:4]) == "link" {
-			shared = fmt.Sprintf("%x", header[8:])
-		}
-		_, _ = in.Discard(8 + int(binary.BigEndian.Uint32(header[4:]))) // the next Peek notices the end
-		if shared != "" {
-			return shared, nil
-		}
+		whole.N = 8 + int64(binary.BigEndian.Uint32(start[4:]))
+		visit(start, whole)
+		_, _ = in.Discard(int(whole.N)) // the next Peek notices the end
 	}
 }
 
 // readEntries follows gitformat-index(5).
-func readEntries(in *bufio.Reader, hashSize int, visit func([]byte, uint32)) error {
-	const statSize, extendedFlag, lengthMask = 40, 0x4000, 0xfff
+func readEntries(in *bufio.Reader, hashSize int, visit func(*indexEntry)) error {
+	const modeAt, statSize, extendedFlag, lengthMask = 24, 40, 0x4000, 0xfff
 	var header [12]byte
 	if _, err := io.ReadFull(in, header[:]); err != nil {
 		return err
@@ -109,23 +157,25 @@ func readEntries(in *bufio.Reader, hashSize int, visit func([]byte, uint32)) err
 	if string(header[:4]) != "DIRC" || version < 2 || version > 4 {
 		return errIndex
 	}
-	var path []byte
+	var e indexEntry
 	for range binary.BigEndian.Uint32(header[8:]) {
 		size := statSize + hashSize + 2
-		fixed, err := in.Peek(size)
+		fixed, err := in.Peek(size + 2) // a path or more flags always follow
 		if err != nil {
 			return err
 		}
-		mode, flags := binary.BigEndian.Uint32(fixed[24:]), binary.BigEndian.Uint16(fixed[size-2:])
+		flags := binary.BigEndian.Uint16(fixed[size-2:])
 		if flags&extendedFlag != 0 {
 			size += 2
 		}
+		e.mode = binary.BigEndian.Uint32(fixed[modeAt:])
+		e.staged = append(binary.BigEndian.AppendUint32(e.staged[:0], e.mode), fixed[statSize:size]...)
 		if _, err := in.Discard(size); err != nil {
 			return err
 		}
 		keep := 0
 		if version == 4 {
-			if keep, err = readPrefixLength(in, len(path)); err != nil {
+			if keep, err = readPrefixLength(in, len(e.path)); err != nil {
 				return err
 			}
 		}
@@ -133,9 +183,9 @@ func readEntries(in *bufio.Reader, hashSize int, visit func([]byte, uint32)) err
 		if err != nil {
 			return err
 		}
-		path = append(path[:keep], bytes.TrimSuffix(name, []byte{0})...)
+		e.path = append(e.path[:keep], bytes.TrimSuffix(name, []byte{0})...)
 		// Git goes by the length in the flags. Where they differ it would see other entries.
-		if len(path) > maxIndexPath || min(len(path), lengthMask) != int(flags&lengthMask) {
+		if len(e.path) > maxIndexPath || min(len(e.path), lengthMask) != int(flags&lengthMask) {
 			return errIndex
 		}
 		if version < 4 {
@@ -143,7 +193,7 @@ func readEntries(in *bufio.Reader, hashSize int, visit func([]byte, uint32)) err
 				return err
 			}
 		}
-		visit(path, mode)
+		visit(&e)
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/workspace"
 	"github.com/isolate/isolate/internal/workspace/beneath"
 	"github.com/isolate/isolate/policy"
@@ -164,7 +165,9 @@ func TestIndexDigestIgnoresOnlyTheCaches(t *testing.T) {
 			data, err := os.ReadFile(dir + "/.git/index")
 			check(t, err)
 			for size := 12; size < len(data); size++ {
-				digestEntries(data[:size], 20) // must not panic
+				if bytes.Equal(gitmeta.IndexDigest(bytes.NewReader(data[:size])), first) {
+					t.Errorf("%s, version %s: cut to %d bytes, the index passes for the one before staging", format, version, size)
+				}
 			}
 		}
 	}
