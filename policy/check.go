@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/isolate/isolate/internal/glob"
+	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/pathrules"
 	"github.com/isolate/isolate/policy/internal/hostname"
 	"github.com/isolate/isolate/report"
@@ -268,7 +269,7 @@ func (p *Policy) CheckFile(c Capability, isDir bool) Verdict {
 		return deny(c, report.KindPath, "file rules cannot be judged until the workspace is known", "")
 	}
 	for _, root := range p.rootNames() {
-		if inside(path, root) && len(p.rules) > 0 {
+		if hostpath.Within(path, root) && len(p.rules) > 0 {
 			return p.checkRules(v, strings.TrimPrefix(path[len(root):], "/"), isDir)
 		}
 	}

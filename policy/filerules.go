@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/pathrules"
 )
 
@@ -101,7 +102,7 @@ func (p *Policy) inWorkspace(pattern string) (string, bool) {
 	for _, root := range p.rootNames() {
 		// A user who pastes a path does not escape its brackets.
 		for _, prefix := range []string{pathrules.Quote(root), root} {
-			if root != "/" && inside(pattern, prefix) {
+			if root != "/" && hostpath.Within(pattern, prefix) {
 				return cmp.Or(pattern[len(prefix):], "/"), true
 			}
 		}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"pgregory.net/rapid"
+
+	"github.com/isolate/isolate/internal/hostpath"
 )
 
 func withRules(rules ...FileRule) *Policy {
@@ -196,7 +198,7 @@ func TestMatcherAgreesWithDoublestarInAnyOrder(t *testing.T) {
 				}
 				writable := true
 				for _, b := range binds {
-					if b.Path == "." || inside(rel, b.Path) && (rel != b.Path || isDir || !b.FolderOnly) {
+					if b.Path == "." || hostpath.Within(rel, b.Path) && (rel != b.Path || isDir || !b.FolderOnly) {
 						writable = b.Writable
 					}
 				}

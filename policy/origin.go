@@ -54,9 +54,3 @@ func parsePath(path string, from origin) (string, error) {
 	folder, rest, err := from.anchor(path)
 	return filepath.Join(folder, rest), err
 }
-
-// inside reports whether the clean path is folder or lies beneath it.
-func inside(path, folder string) bool {
-	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(folder, "/"))
-	return ok && folder != "" && (rest == "" || rest[0] == '/')
-}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/isolate/isolate/internal/glob"
+	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/pathrules"
 	"github.com/isolate/isolate/policy/internal/hostname"
 )
@@ -119,7 +120,7 @@ func symlinkBeneath(wide []Capability, c Capability) string {
 	}
 	target, path := fixedPart(c.Value), "/"
 	for _, w := range wide {
-		if trusted := fixedPart(w.Value); inside(target, trusted) && len(trusted) > len(path) {
+		if trusted := fixedPart(w.Value); hostpath.Within(target, trusted) && len(trusted) > len(path) {
 			path = trusted
 		}
 	}
@@ -146,7 +147,7 @@ func readOnlyWithin(child, parent *Policy) error {
 // deepest returns the last of the sorted mounts that holds path.
 func deepest(mounts []Mount, path string) (Mount, bool) {
 	for _, m := range slices.Backward(mounts) {
-		if inside(path, m.Path) {
+		if hostpath.Within(path, m.Path) {
 			return m, true
 		}
 	}
@@ -173,14 +174,14 @@ func mountsWithin(child, parent *Policy) error {
 	guarded := len(parent.rules) > 0
 	for _, m := range mine {
 		if child.sandbox.Root == RootNone && parent.sandbox.Root != RootNone && (guarded || m.Writable) &&
-			(roots == nil || slices.ContainsFunc(roots, func(root string) bool { return inside(root, m.Path) })) {
+			(roots == nil || slices.ContainsFunc(roots, func(root string) bool { return hostpath.Within(root, m.Path) })) {
 			return fmt.Errorf("with no workspace, %q could show the parent's workspace without its protections", m.Path)
 		}
 		if slices.ContainsFunc(theirs, func(t Mount) bool { return t.Path == m.Path }) {
 			continue
 		}
 		for _, root := range roots {
-			if inside(m.Path, root) && (guarded || m.Writable && strings.Contains(m.Path[len(root):], "/.")) {
+			if hostpath.Within(m.Path, root) && (guarded || m.Writable && strings.Contains(m.Path[len(root):], "/.")) {
 				return fmt.Errorf("mounting %q would bypass the workspace's protections", m.Path)
 			}
 		}
@@ -191,7 +192,7 @@ func mountsWithin(child, parent *Policy) error {
 // hasRootBetween reports whether the workspace holds path and lies over the
 // mount at outer, which is "" if there is none.
 func hasRootBetween(roots []string, outer, path string) bool {
-	return slices.ContainsFunc(roots, func(root string) bool { return inside(path, root) && !inside(outer, root) })
+	return slices.ContainsFunc(roots, func(root string) bool { return hostpath.Within(path, root) && !hostpath.Within(outer, root) })
 }
 
 func rulesWithin(child, parent *Policy) error {

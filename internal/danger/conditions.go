@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/isolate/isolate/internal/hostpath"
 )
 
 func operands(c *call) ([]word, bool) { return c.operands, true }
@@ -41,7 +43,7 @@ func touchesSystem(c *call) bool {
 
 func changesSystemRights(c *call) bool {
 	return touchesSystem(c) && (c.has("-R --recursive") || !listed("+x a+x u+x 755 0755 644 0644", c.operand(0))) &&
-		!c.anyOperand(func(text string) bool { return within(text, "/usr/local") })
+		!c.anyOperand(func(text string) bool { return hostpath.Within(text, "/usr/local") })
 }
 
 // naming reports whether some argument is one of words.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 )
@@ -21,7 +22,7 @@ func (project) Visible(p string) bool {
 }
 
 func (project) Disposable(p string) bool {
-	return withinAny(p, "/tmp /src/app/build /src/app/node_modules /src/app/a.egg-info") && !within(p, "/tmp/link")
+	return withinAny(p, "/tmp /src/app/build /src/app/node_modules /src/app/a.egg-info") && !hostpath.Within(p, "/tmp/link")
 }
 
 func (project) List(dir string) ([]string, error) {

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/isolate/isolate/internal/hostpath"
 )
 
 // word is an argument, as far as it can be known before the run.
@@ -190,7 +192,7 @@ func (s *scan) literal(text string, first bool) word {
 			w.text = home.text + w.text[1:]
 		} else {
 			w.vague = true
-			if within(text, "~root") {
+			if hostpath.Within(text, "~root") {
 				w.text = "/" + w.text[1:]
 			}
 		}

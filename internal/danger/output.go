@@ -4,6 +4,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/isolate/isolate/internal/hostpath"
 )
 
 const downloaders = "curl wget wget2 fetch aria2c http https xh lynx w3m links elinks GET lwp-request lwp-download " +
@@ -141,7 +143,9 @@ func isAddress(text string) bool {
 	return ok && listed("http https ftp s3 gs", scheme)
 }
 
-func isSocket(file string) bool { return within(file, "/dev/tcp") || within(file, "/dev/udp") }
+func isSocket(file string) bool {
+	return hostpath.Within(file, "/dev/tcp") || hostpath.Within(file, "/dev/udp")
+}
 
 // content returns what the script has put in a file.
 func (s *scan) content(file string) string {

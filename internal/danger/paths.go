@@ -4,6 +4,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/isolate/isolate/internal/hostpath"
 )
 
 // fileUse says which arguments of a program are files.
@@ -65,7 +67,7 @@ const (
 
 func withinAny(file, dirs string) bool {
 	for dir := range strings.FieldsSeq(dirs) {
-		if within(file, dir) {
+		if hostpath.Within(file, dir) {
 			return true
 		}
 	}
@@ -77,9 +79,15 @@ func isDisk(file string) bool {
 	return ok && slices.ContainsFunc(strings.Fields(disks), func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
+// inHome reports whether file lies in the home folder. Where HOME is "/", as in some
+// containers, that holds only for what "~/" expands to, and not for every path.
+func (s *scan) inHome(file string) bool {
+	return hostpath.Within(file, s.home) && (s.home != "/" || strings.HasPrefix(file, "//"))
+}
+
 // isSystem excepts a project or a home that lives in a place like /usr/src/app.
 func (s *scan) isSystem(file string) bool {
-	ours := func(dir string) bool { return strings.Count(dir, "/") > 2 && within(file, dir) }
+	ours := func(dir string) bool { return strings.Count(dir, "/") > 2 && hostpath.Within(file, dir) }
 	return withinAny(file, systemDirs) && !ours(s.workdir) && !ours(s.home)
 }
 
@@ -103,7 +111,7 @@ func (s *scan) useFiles(c *call, out string) {
 	use := c.files
 	if use == nil {
 		for _, w := range c.operands {
-			if within(w.text, s.home) && s.checkPaths {
+			if s.inHome(w.text) && s.checkPaths {
 				// It may be an output, which the throw-away home can take.
 				if rest := w.text[len(s.home):]; mentions(rest, "/.ssh /.aws /.gnupg /.kube /.netrc /.docker") {
 					s.checkPath(w, false)
@@ -187,7 +195,7 @@ func (s *scan) write(file word, content string) {
 }
 
 func (s *scan) remember(name string) {
-	if within(name, s.home) && name != s.home && s.spend(len(s.made)) && !slices.Contains(s.made, name) {
+	if s.inHome(name) && name != s.home && s.spend(len(s.made)) && !slices.Contains(s.made, name) {
 		s.made = append(s.made, name)
 	}
 }
@@ -203,16 +211,16 @@ func (s *scan) checkPath(file word, writing bool) {
 		name = name[:strings.LastIndexByte(name[:i], '/')+1]
 	}
 	name = path.Clean(name)
-	if writing && within(name, s.home) {
+	if writing && s.inHome(name) {
 		s.remember(name)
 		return
 	}
-	made := slices.ContainsFunc(s.made, func(m string) bool { return within(name, m) || within(m, name) })
-	if made || name == "/" || name == s.home || within(name, "/dev/fd") || s.view.Visible(name) {
+	made := slices.ContainsFunc(s.made, func(m string) bool { return m != "/" && hostpath.Within(name, m) || hostpath.Within(m, name) })
+	if made || name == "/" || name == s.home || hostpath.Within(name, "/dev/fd") || s.view.Visible(name) {
 		return
 	}
 	flag := "--ro "
-	if within(name, "/dev") {
+	if hostpath.Within(name, "/dev") {
 		flag = "--device "
 	} else if writing {
 		flag = "--rw "

@@ -65,11 +65,6 @@ func mentions(text, list string) bool {
 
 func baseName(file string) string { return file[strings.LastIndexByte(file, '/')+1:] }
 
-func within(file, dir string) bool {
-	rest, ok := strings.CutPrefix(file, dir)
-	return ok && dir != "" && (rest == "" || rest[0] == '/')
-}
-
 func excerpt(text string) string {
 	const most = 300
 	if len(text) > most {

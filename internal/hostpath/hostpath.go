@@ -1,12 +1,14 @@
 // Package hostpath resolves host paths and tells which symlinks it followed,
 // since one that a sandboxed command could have planted must not be trusted.
+//
+// PID 1 uses this package before path/filepath is initialised, so it must not import that.
 package hostpath
 
 import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
+	"path"
 	"slices"
 	"strings"
 
@@ -32,13 +34,13 @@ type Resolved struct {
 
 const maxLinks = 40 // as in the kernel
 
-// Resolve follows the symlinks in the absolute path. The path need not exist.
-func Resolve(path string) (Resolved, error) {
+// Resolve follows the symlinks in an absolute path. The path need not exist.
+func Resolve(given string) (Resolved, error) {
 	r := Resolved{Path: "/"}
-	for rest := path; rest != ""; {
+	for rest := given; rest != ""; {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
-		next := filepath.Join(r.Path, name)
+		next := path.Join(r.Path, name)
 		if name == "" || name == "." || name == ".." {
 			r.Path = next
 			continue
@@ -49,16 +51,16 @@ func Resolve(path string) (Resolved, error) {
 			r.Path = next
 			continue
 		case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ENOTDIR):
-			r.Path, r.Missing = filepath.Join(next, rest), next
+			r.Path, r.Missing = path.Join(next, rest), next
 			return r, nil
 		case err != nil:
 			return r, err
 		case len(r.Links) == maxLinks:
-			return r, &fs.PathError{Op: "resolve", Path: path, Err: unix.ELOOP}
+			return r, &fs.PathError{Op: "resolve", Path: given, Err: unix.ELOOP}
 		}
 		r.Links = append(r.Links, Link{Path: next, Target: target})
 		rest = target + "/" + rest
-		if filepath.IsAbs(target) {
+		if path.IsAbs(target) {
 			r.Path = "/"
 		}
 	}

@@ -4,7 +4,8 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
+	"path"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -19,7 +20,7 @@ func RemoveTree(dir, name string) (int64, error) {
 	defer parent.Close()
 	freed, err := removeAt(int(parent.Fd()), name)
 	if err != nil {
-		err = &fs.PathError{Op: "remove", Path: filepath.Join(dir, name), Err: err}
+		err = &fs.PathError{Op: "remove", Path: path.Join(dir, name), Err: err}
 	}
 	return freed, err
 }
@@ -35,8 +36,11 @@ func removeAt(parent int, name string) (freed int64, err error) {
 	if st.Mode&unix.S_IFMT != unix.S_IFDIR {
 		return st.Blocks * blockSize, unix.Unlinkat(parent, name, 0)
 	}
+	if unix.Unlinkat(parent, name, unix.AT_REMOVEDIR) == nil { // it was empty
+		return st.Blocks * blockSize, nil
+	}
 	if st.Mode&0o700 != 0o700 {
-		_ = unix.Fchmodat(parent, name, 0o700, 0) // opening it will tell
+		makeAccessible(parent, name)
 	}
 	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -56,4 +60,13 @@ func removeAt(parent int, name string) (freed int64, err error) {
 		return freed, err
 	}
 	return freed + st.Blocks*blockSize, unix.Unlinkat(parent, name, unix.AT_REMOVEDIR)
+}
+
+// makeAccessible gives the owner full access to a folder, if it can. It goes through a
+// descriptor, because chmod by name would follow a symlink put in the folder's place.
+func makeAccessible(parent int, name string) {
+	if fd, err := unix.Openat(parent, name, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
+		_ = unix.Chmod("/proc/self/fd/"+strconv.Itoa(fd), 0o700) // opening the folder reports a failure
+		unix.Close(fd)
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -31,12 +30,6 @@ type Layers struct {
 // layer both mount, and then both break.
 var ErrLayersBusy = errors.New("another run is using this workspace's cache layers")
 
-// noUpper are filesystems that overlayfs cannot write to.
-var noUpper = [...]uint32{
-	unix.OVERLAYFS_SUPER_MAGIC, unix.NFS_SUPER_MAGIC, unix.ECRYPTFS_SUPER_MAGIC, unix.FUSE_SUPER_MAGIC, unix.V9FS_MAGIC,
-	unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, unix.CEPH_SUPER_MAGIC, unix.AFS_SUPER_MAGIC, unix.MSDOS_SUPER_MAGIC, unix.EXFAT_SUPER_MAGIC,
-}
-
 // OpenLayers locks the layers of a workspace, until Close or this process's end.
 func OpenLayers(store, workspace string) (*Layers, error) {
 	// A new project at an old path must not inherit what the old one left.
@@ -57,7 +50,7 @@ func OpenLayers(store, workspace string) (*Layers, error) {
 		return nil, err
 	}
 	var fsys unix.Statfs_t
-	if err = unix.Fstatfs(int(l.lock.Fd()), &fsys); err == nil && slices.Contains(noUpper[:], uint32(fsys.Type)) {
+	if err = unix.Fstatfs(int(l.lock.Fd()), &fsys); err == nil && hostpath.UnfitForUpper(&fsys) != "" {
 		err = fmt.Errorf("%s: %w", store, errors.ErrUnsupported)
 	}
 	if err == nil {

@@ -138,36 +138,6 @@ func (d Dir) AsOwner(rel string, op func() error) error {
 	return op()
 }
 
-// RemoveAll removes name from d with all beneath it, whatever their modes.
-func (d Dir) RemoveAll(name string) error {
-	err := unix.Unlinkat(int(d), name, 0)
-	if errors.Is(err, unix.ENOENT) {
-		return nil
-	}
-	if !errors.Is(err, unix.EISDIR) {
-		return err
-	}
-	if unix.Unlinkat(int(d), name, unix.AT_REMOVEDIR) == nil {
-		return nil
-	}
-	sub, err := d.Folder(name)
-	if err != nil {
-		return err
-	}
-	defer sub.Close()
-	_ = sub.Chmod(".", 0o700) // what follows says so if it mattered
-	names, err := sub.Names(".")
-	for _, child := range names {
-		if err == nil {
-			err = sub.RemoveAll(child)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	return unix.Unlinkat(int(d), name, unix.AT_REMOVEDIR)
-}
-
 // ProcPath names the very file that a descriptor refers to, for the calls that do
 // not take an O_PATH descriptor.
 func ProcPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }

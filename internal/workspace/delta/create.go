@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/workspace"
 	"github.com/isolate/isolate/internal/workspace/beneath"
 	"github.com/isolate/isolate/internal/workspace/mask"
@@ -153,13 +154,10 @@ func (d *Delta) unfit(dir string) string {
 	if err := unix.Statfs(dir, &volume); err != nil {
 		return err.Error()
 	}
-	switch uint32(volume.Type) {
-	case unix.OVERLAYFS_SUPER_MAGIC, unix.ECRYPTFS_SUPER_MAGIC:
-		return "it is on a stacked filesystem"
-	case unix.NFS_SUPER_MAGIC, unix.FUSE_SUPER_MAGIC, unix.V9FS_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, unix.CEPH_SUPER_MAGIC:
-		return "it is on a remote filesystem"
+	if reason := hostpath.UnfitForUpper(&volume); reason != "" {
+		return reason
 	}
-	// Without them the mount works, but a replaced folder cannot be marked.
+	// Without extended attributes the mount works, but a replaced folder cannot be marked.
 	if _, err := unix.Getxattr(dir, opaqueAttribute, nil); errors.Is(err, unix.EOPNOTSUPP) {
 		return "its filesystem has no extended attributes"
 	}

@@ -26,6 +26,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/workspace"
 	"github.com/isolate/isolate/internal/workspace/beneath"
 	"github.com/isolate/isolate/internal/xdg"
@@ -280,18 +281,6 @@ func (d *Delta) Discard() error {
 	return removeAll(d.dir)
 }
 
-func removeAll(name string) error {
-	fd, err := unix.Open(filepath.Dir(name), unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err == nil {
-		err = beneath.Dir(fd).RemoveAll(filepath.Base(name))
-		unix.Close(fd)
-	}
-	if err != nil && !errors.Is(err, unix.ENOENT) {
-		return fmt.Errorf("remove %s: %w", name, err)
-	}
-	return nil
-}
-
 func (d *Delta) has(file string) bool {
 	return unix.Access(filepath.Join(d.dir, file), unix.F_OK) == nil
 }
@@ -313,6 +302,19 @@ func (s Store) Sweep() error {
 			err = errors.Join(err, keepErr)
 		}
 		d.Close()
+	}
+	return err
+}
+
+// removeAll removes a tree, if it is there. The folders above it are the user's, and
+// may be symlinks.
+func removeAll(name string) error {
+	dir, err := filepath.EvalSymlinks(filepath.Dir(name))
+	if err == nil {
+		_, err = hostpath.RemoveTree(dir, filepath.Base(name))
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
 	}
 	return err
 }

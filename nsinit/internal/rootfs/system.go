@@ -3,11 +3,10 @@ package rootfs
 import (
 	"errors"
 	"path"
-	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/nsinit/internal/wire"
 )
 
@@ -17,10 +16,7 @@ import (
 // isOwn reports whether a path is on the root's tmpfs, with no symlink or other
 // mount on the way.
 func (t *tree) isOwn(name string) bool {
-	return !slices.ContainsFunc(t.foreign, func(target string) bool {
-		rest, ok := strings.CutPrefix(name, target)
-		return ok && (rest == "" || rest[0] == '/')
-	})
+	return !hostpath.WithinAny(name, t.foreign)
 }
 
 // makeOwn creates a folder or an empty file, and its parents, at a path that isOwn.
