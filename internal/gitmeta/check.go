@@ -286,7 +286,7 @@ func (c *check) subfolders(dir string) []string {
 
 // moveAside renames a file, and puts the replacement in its place unless that is "".
 func (c *check) moveAside(path, why, replacement string) {
-	if !c.writable(filepath.Dir(path)) || c.lifted(path) {
+	if !c.writable(filepath.Dir(path)) || c.explicitlyWritable(path) {
 		return
 	}
 	f, what := Finding{Path: path}, "was written"

@@ -17,7 +17,7 @@ const (
 	factStart      factKind = "start"       // none; when the survey began, in Unix nanoseconds
 	factRoot       factKind = "root"        // none; the workspace
 	factWritable   factKind = "writable"    // a folder that commands can write
-	factLifted     factKind = "lifted"      // a path that the user made writable by name
+	factExplicit   factKind = "lifted"      // a path that the user made writable by name
 	factTree       factKind = "tree"        // a work tree
 	factGitFolder  factKind = "git"         // a git folder whose files are protected
 	factPlainIndex factKind = "plain-index" // a git folder; the stamp of its index, which has no gitlink
@@ -68,10 +68,10 @@ func (f facts) writable(path string) bool {
 	return false
 }
 
-// lifted reports whether the user named the path, or the hooks folder that it is in.
-func (f facts) lifted(path string) bool {
+// explicitlyWritable reports whether the user named the path, or the hooks folder that it is in.
+func (f facts) explicitlyWritable(path string) bool {
 	dir := filepath.Dir(path)
-	return f.has(factLifted, path) || f.has(factLifted, dir) && filepath.Base(dir) == "hooks"
+	return f.has(factExplicit, path) || f.has(factExplicit, dir) && filepath.Base(dir) == "hooks"
 }
 
 const factsHeader = "isolate git record 1\n"

@@ -66,7 +66,7 @@ func Survey(scope Scope) *Guard {
 		g.set(factRoot, "", scope.Root)
 	}
 	for _, path := range scope.Lifted {
-		g.set(factLifted, path, "")
+		g.set(factExplicit, path, "")
 	}
 
 	for _, file := range g.user.configFiles() {
@@ -104,7 +104,7 @@ func (g *Guard) IsProtected(rel string) bool { return g.Covers(filepath.Join(g.r
 
 // Covers is [Guard.IsProtected] for an absolute path without symlinks.
 func (g *Guard) Covers(path string) bool {
-	return !g.lifted(path) && hostpath.WithinAny(path, g.resolved) || slices.Contains(g.passed, path)
+	return !g.explicitlyWritable(path) && hostpath.WithinAny(path, g.resolved) || slices.Contains(g.passed, path)
 }
 
 // HoldsProtected reports whether a protected path lies beneath rel, which may
@@ -290,7 +290,7 @@ func (g *Guard) guardConfig(file string, depth int) []entry {
 		return nil
 	}
 	entries, err := parseConfig(text)
-	if path != "" && !g.lifted(path) {
+	if path != "" && !g.explicitlyWritable(path) {
 		// What follows a syntax error is unread, and could hold anything.
 		if clean, changed := withoutSecrets(entries); changed || err != nil || commentsHoldLogin(text) {
 			g.redact(path, formatConfig("isolate has left out the credentials.", clean))
@@ -344,7 +344,7 @@ func riskyDigests(entries []entry) string {
 
 // protectHooks also covers scripts elsewhere that the hooks are symlinks to.
 func (g *Guard) protectHooks(dir string) {
-	if path := g.protect(dir); path == "" || g.lifted(path) {
+	if path := g.protect(dir); path == "" || g.explicitlyWritable(path) {
 		return
 	}
 	for _, e := range hostpath.List(dir) {
@@ -359,7 +359,7 @@ func (g *Guard) protect(path string) string {
 	r, err := hostpath.Resolve(path)
 	reached := g.writable(r.Path)
 	for _, link := range r.Links {
-		if g.writable(link.Path) && !g.lifted(r.Path) {
+		if g.writable(link.Path) && !g.explicitlyWritable(r.Path) {
 			reached, g.passed = true, append(g.passed, link.Path)
 		}
 	}
@@ -369,7 +369,7 @@ func (g *Guard) protect(path string) string {
 		// A command could open the locked folder or mend the loop. Mounting it fails,
 		// which stops the run.
 		g.Protected = append(g.Protected, path)
-	case g.has(factLifted, r.Path):
+	case g.has(factExplicit, r.Path):
 		g.Freed = append(g.Freed, r.Path)
 	case g.has(factInode, r.Path) && len(r.Links) == 0, g.has(factAbsent, r.Path):
 	default:

@@ -49,7 +49,7 @@ func (s Store) Create(c Config) (*Delta, *Overlay, error) {
 	d := &Delta{id: c.ID, guard: c.Guard, manifest: manifest{Version: Version, Label: c.Label, Started: time.Now().UTC(), Disposable: c.Disposable}}
 	d.OpenGit = c.OpenGit
 	for _, path := range c.Granted {
-		d.Lifted = append(d.Lifted, workspace.Name(path))
+		d.ExplicitWritable = append(d.ExplicitWritable, workspace.Name(path))
 	}
 	if err := d.makeFolder(filepath.Join(string(s), c.ID)); err != nil {
 		return nil, nil, fmt.Errorf("make a folder for the sandbox's writes: %w\n  choose another with: XDG_STATE_HOME=DIR", err)

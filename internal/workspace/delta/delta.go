@@ -54,10 +54,10 @@ type manifest struct {
 	Workspace workspace.Terms `json:"workspace"`
 	// Disposable is set if the writes are never to be merged.
 	Disposable bool `json:"disposable,omitempty"`
-	// OpenGit is set if git's files were not protected, and Lifted lists the paths
+	// OpenGit is set if git's files were not protected, and ExplicitWritable lists the paths
 	// that were made writable by name, which lifts that protection.
-	OpenGit bool             `json:"open_git,omitempty"`
-	Lifted  []workspace.Name `json:"lifted,omitempty"`
+	OpenGit          bool             `json:"open_git,omitempty"`
+	ExplicitWritable []workspace.Name `json:"lifted,omitempty"`
 	// Layers holds upper, mask and work, if the delta's own folder cannot.
 	Layers workspace.Name `json:"layers,omitempty"`
 	// Indexes are the paths of index.0, index.1 and so on.
@@ -99,7 +99,7 @@ func (d *Delta) Root() string { return string(d.Workspace.Root) }
 
 // Granted returns the host paths that the run's policy made writable by name.
 func (d *Delta) Granted() (paths []string) {
-	for _, name := range d.Lifted {
+	for _, name := range d.ExplicitWritable {
 		paths = append(paths, string(name))
 	}
 	return paths
