@@ -68,34 +68,37 @@ func (b *broker) RoundTrip(request *http.Request) (*http.Response, error) {
 	if len(host) > maxTarget {
 		return nil, errors.New("the host's name is too long")
 	}
+	normal, _ := policy.NormalizeHost(host) // a host that has no normal form is refused below
 	// With no host allowed there is nothing for the guard to refine.
 	network, wanted := b.policy.Network(), policy.Capability{Kind: policy.NetConnect, Value: egress.HostPort(host, port)}
 	if v := b.policy.Check(wanted); !v.Allowed && len(network.Hosts()) == 0 {
-		b.violated(forGuest(violation(v)))
+		denied := violation(v)
+		if normal == "localhost" && v.Kind == report.KindNetwork && v.Flag != "" {
+			denied.Hint = loopbackHint(port)
+		}
+		b.violated(denied)
 		return nil, engine.Refuse(v)
 	}
 	answer, err := egress.NewDialer(network, egress.Host{}).RoundTrip(request)
 	var denial *egress.Denial
 	switch {
 	case err == nil:
-		normal, _ := policy.NormalizeHost(host) // the dialer has accepted it
 		b.connected(report.Connection{Host: normal, Port: port})
 	case errors.As(err, &denial):
-		b.violated(forGuest(denial.Violation))
-		why := strings.TrimPrefix(denial.Detail, "denied: ")
-		if denial.Kind == report.KindSSRF {
-			return nil, engine.Refusal(ssrfPrefix + why)
+		if denial.HostLoopback {
+			denial.Hint = loopbackHint(port)
 		}
-		return nil, engine.Refuse(policy.Verdict{Request: wanted, Rule: why})
+		b.violated(denial.Violation)
+		if denial.Kind == report.KindSSRF {
+			return nil, engine.Refusal(ssrfPrefix + denial.Summary())
+		}
+		return nil, engine.Refuse(policy.Verdict{Request: wanted, Rule: denial.Summary()})
 	}
 	return answer, err
 }
 
-// forGuest mends a hint that is for a command. A guest has no loopback of its own for a
-// port of the host's to appear on.
-func forGuest(v report.Violation) report.Violation {
-	if _, port, ok := strings.Cut(v.Hint, "--host-port "); ok {
-		v.Hint = "fetch from 127.0.0.1, with: --allow-private --allow-host 127.0.0.1:" + port
-	}
-	return v
+// loopbackHint says how a guest can reach a port on the host's loopback. --host-port
+// would not help: a guest has no loopback of its own for the port to appear on.
+func loopbackHint(port int) string {
+	return fmt.Sprintf("fetch from 127.0.0.1, with: --allow-private --allow-host 127.0.0.1:%d", port)
 }

@@ -243,8 +243,10 @@ func TestFetch(t *testing.T) {
 		b.ask(listed, blocked, fetch(""))
 		named := strings.Replace(server.Listener.Addr().String(), "127.0.0.1", "localhost", 1)
 		byName := request("net_fetch", "url", "http://"+named)
-		if r := b.ask("NetConnect(*)", blocked, byName); !strings.HasSuffix(r.Violations[0].Hint, "--allow-private --allow-host "+server.Listener.Addr().String()) {
-			b.Errorf("violations: %v", r.Violations)
+		for rules, refusal := range map[string]string{"NetConnect(*)": blocked, "": denied} {
+			if r := b.ask(rules, refusal, byName); !strings.HasSuffix(r.Violations[0].Hint, "--allow-private --allow-host "+server.Listener.Addr().String()) {
+				b.Errorf("under %q, violations: %v", rules, r.Violations)
+			}
 		}
 		b.ask("NetConnect(*) network.allow_private=true", blocked, fetch(""))
 		b.ask(allowed, `{"ok":{"status":418`, fetch("?to=/"))

@@ -139,9 +139,8 @@ func judgeConnect(p *policy.Policy, target string) policy.Verdict {
 	if host == "localhost" && slices.Contains(p.Network().HostPorts(), port) {
 		return policy.Verdict{Allowed: true, Request: v.Request, Rule: "listed in network.host_ports"}
 	}
-	if denial := egress.NewDialer(p.Network(), egress.Host{}).Foresee(host, port); denial != nil && denial.Kind == report.KindSSRF {
-		_, rule, _ := strings.Cut(denial.Detail, denial.Target+": ")
-		return policy.Verdict{Kind: denial.Kind, Request: v.Request, Rule: rule, Flag: strings.TrimPrefix(denial.Hint, egress.HintPrefix)}
+	if denial := egress.NewDialer(p.Network(), egress.Host{}).CheckIncludingPins(host, port); denial != nil && denial.Kind == report.KindSSRF {
+		return policy.Verdict{Kind: denial.Kind, Request: v.Request, Rule: denial.Reason, Flag: denial.Flag}
 	}
 	if v.Allowed {
 		v.Rule += "; its address must still pass the SSRF guard"

@@ -11,20 +11,30 @@ import (
 
 // A Denial is the error of a connection that the policy or the guard refused. Its
 // kind is network or ssrf.
-type Denial struct{ report.Violation }
+type Denial struct {
+	report.Violation
+	// Reason is why, such as "not on the allowlist". Detail ends with it.
+	Reason string
+	// Flag would allow it, and is quoted for a shell. It is "" where no flag would.
+	Flag string
+	// HostLoopback is set if the target is a port on the host's loopback, and Flag
+	// would make that port appear on the sandbox's own.
+	HostLoopback bool
+}
 
 func (d *Denial) Error() string { return d.Detail }
 
-// HintPrefix starts a hint whose rest is flags that can be pasted into a shell.
-const HintPrefix = "allow it with: "
+// Summary says what was refused and why, for use inside another message.
+func (d *Denial) Summary() string { return "connect to " + d.Target + ": " + d.Reason }
+
+// allowWith names the flag that would allow what was denied.
+func (d *Denial) allowWith(flag string) { d.Flag, d.Hint = flag, "allow it with: "+flag }
 
 // Refuse returns a denial of the network kind that no flag would lift.
 func Refuse(category, host string, port int, why string) *Denial {
-	target := HostPort(host, port)
-	return &Denial{report.Violation{
-		Kind: report.KindNetwork, Category: category, Target: target,
-		Detail: "denied: connect to " + target + ": " + why,
-	}}
+	d := &Denial{Violation: report.Violation{Kind: report.KindNetwork, Category: category, Target: HostPort(host, port)}, Reason: why}
+	d.Detail = "denied: " + d.Summary()
+	return d
 }
 
 func malformed(host string, port int) *Denial {
@@ -45,7 +55,7 @@ func allowFlag(host string, port int) string {
 
 func unlisted(host string, port int) *Denial {
 	d := Refuse("allowlist", host, port, "not on the allowlist")
-	d.Hint = HintPrefix + allowFlag(host, port)
+	d.allowWith(allowFlag(host, port))
 	return d
 }
 
@@ -55,15 +65,18 @@ func guarded(host string, port int, addr netip.Addr, c class) *Denial {
 	if addr.IsValid() && addr.String() != host {
 		why = "it resolves to " + addr.String() + ", " + c.noun
 	}
+	if c.never {
+		why += ", which no flag allows"
+	}
 	d := Refuse(c.category, host, port, why)
 	d.Kind = report.KindSSRF
 	switch {
 	case c.never:
-		d.Detail += ", which no flag allows"
 	case host == "localhost" || c == loopback && addr.String() == host:
-		d.Hint = HintPrefix + "--host-port " + strconv.Itoa(port)
+		d.HostLoopback = true
+		d.allowWith("--host-port " + strconv.Itoa(port))
 	default:
-		d.Hint = HintPrefix + allowFlag(host, port) + " --allow-private"
+		d.allowWith(allowFlag(host, port) + " --allow-private")
 	}
 	return d
 }

@@ -110,7 +110,7 @@ func (d *Dialer) CheckName(name string) (string, *Denial) {
 	if denial == nil {
 		return normal, nil // a listed IPv4 address, which some clients look up
 	}
-	denial.Target, denial.Detail = normal, "denied: look up "+normal+denial.Detail[len("denied: connect to "+denial.Target):]
+	denial.Target, denial.Detail = normal, "denied: look up "+normal+": "+denial.Reason
 	return "", denial
 }
 
@@ -137,14 +137,15 @@ func (d *Dialer) Check(host string, port int) (string, *Denial) {
 	denial := unlisted(normal, port)
 	if pin, ok := d.network.Pinned(normal); ok {
 		if c, public := classify(pin); !public {
-			denial.Hint = guarded(normal, port, pin, c).Hint
+			byAddress := guarded(normal, port, pin, c)
+			denial.Hint, denial.Flag, denial.HostLoopback = byAddress.Hint, byAddress.Flag, byAddress.HostLoopback
 		}
 	}
 	return "", denial
 }
 
-// Foresee is [Dialer.Check], and also judges the address of a pinned name.
-func (d *Dialer) Foresee(host string, port int) *Denial {
+// CheckIncludingPins is [Dialer.Check], and also judges the address of a pinned name.
+func (d *Dialer) CheckIncludingPins(host string, port int) *Denial {
 	host, denial := d.Check(host, port)
 	if pin, pinned := d.network.Pinned(host); denial == nil && pinned {
 		errors.As(d.guard(host, port, []netip.Addr{pin}), &denial)
@@ -199,20 +200,20 @@ func (d *Dialer) route(ctx context.Context, scheme, host string, port int) (rout
 
 // guard refuses a host if any one of its addresses is out of bounds.
 func (d *Dialer) guard(host string, port int, addrs []netip.Addr) error {
-	lifted := d.network.AllowsPrivate(host, port)
+	mayBePrivate := d.network.AllowsPrivate(host, port)
 	var denial *Denial
 	for _, addr := range addrs {
 		switch c, public := classify(addr); {
 		case c.never:
 			return guarded(host, port, addr, c)
-		case !public && !lifted && denial == nil:
+		case !public && !mayBePrivate && denial == nil:
 			denial = guarded(host, port, addr, c)
 		}
 	}
 	if denial != nil {
 		return denial
 	}
-	if lifted {
+	if mayBePrivate {
 		return nil
 	}
 	// Listed anew each time, since a laptop's addresses change during a run.

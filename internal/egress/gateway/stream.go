@@ -165,7 +165,7 @@ func (g *Gateway) conclude(client net.Conn, server *upstream, down download, err
 	_ = client.SetDeadline(time.Now().Add(time.Second))
 	down.stop()
 	if refused.inTLS {
-		sayLast(client, inspect.AccessDenied)
+		writeAndDrain(client, inspect.AccessDenied)
 	} else {
 		sayError(client, refused.Denial)
 	}
@@ -185,13 +185,13 @@ func sayError(client net.Conn, err error) {
 		status = http.StatusBadRequest
 	}
 	text = "isolate: " + text + "\n"
-	sayLast(client, fmt.Sprintf("HTTP/1.1 %d %s\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s",
+	writeAndDrain(client, fmt.Sprintf("HTTP/1.1 %d %s\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s",
 		status, http.StatusText(status), len(text), text))
 }
 
-// sayLast writes a connection's last words. It reads on for a moment, since closing
+// writeAndDrain writes the last text of a connection. It reads on for a moment, since closing
 // with input unread would reset the connection before they are seen.
-func sayLast(client net.Conn, text string) {
+func writeAndDrain(client net.Conn, text string) {
 	_ = client.SetDeadline(time.Now().Add(time.Second))
 	_, err := io.WriteString(client, text)
 	finish(client, client, err)
