@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+	"golang.org/x/sys/unix"
 )
 
 // scriptCommands are what scripts have beyond testscript's own. A file of tests
@@ -24,6 +25,8 @@ var scriptCommands = map[string]func(*testscript.TestScript, bool, []string){
 	"status": statusCommand,
 	"json":   jsonCommand,
 	"await":  awaitCommand,
+	"signal": signalCommand,
+	"ended":  endedCommand,
 }
 
 // TestScripts runs testdata/*.txtar. Each starts in $WORK/ws with $HOME set to
@@ -61,6 +64,7 @@ func TestScripts(t *testing.T) {
 
 func setUpScript(env *testscript.Env) error {
 	env.Cd = env.WorkDir + "/ws"
+	env.Values[signalledKey{}] = new(*exec.Cmd)
 	env.Setenv("HOME", env.WorkDir+"/home")
 	env.Setenv("BARE", bin+"/bare.toml")
 	env.Setenv("BIN", bin)
@@ -91,6 +95,33 @@ func statusCommand(ts *testscript.TestScript, negated bool, args []string) {
 	}
 	if strconv.Itoa(code) != args[0] {
 		ts.Fatalf("exit code %d, want %s", code, args[0])
+	}
+}
+
+// signalledKey names the value in which a script keeps the command that it last signalled.
+type signalledKey struct{}
+
+// signal NAME sends a signal, such as INT, to the latest background command. Unlike
+// testscript's kill, it remembers the command for "ended".
+func signalCommand(ts *testscript.TestScript, negated bool, args []string) {
+	background := ts.BackgroundCmds()
+	if negated || len(args) != 1 || unix.SignalNum("SIG"+args[0]) == 0 || len(background) == 0 {
+		ts.Fatalf("usage: signal NAME, while a command runs in the background")
+	}
+	cmd := background[len(background)-1]
+	*ts.Value(signalledKey{}).(**exec.Cmd) = cmd
+	ts.Check(cmd.Process.Signal(unix.SignalNum("SIG" + args[0])))
+}
+
+// ended CODE wants that exit code of the command that was signalled and waited for.
+// For a command that died of a signal, CODE is the signal's description, such as "killed".
+func endedCommand(ts *testscript.TestScript, negated bool, args []string) {
+	cmd := *ts.Value(signalledKey{}).(**exec.Cmd)
+	if negated || len(args) != 1 || cmd == nil || cmd.ProcessState == nil {
+		ts.Fatalf("usage: ended CODE, after signal and wait")
+	}
+	if got := cmd.ProcessState.String(); got != "exit status "+args[0] && got != "signal: "+args[0] {
+		ts.Fatalf("it ended with %s, want %s", got, args[0])
 	}
 }
 
