@@ -19,10 +19,10 @@ func (s *scan) builtin(c *call) (out string, ok bool) {
 		if !s.flagForeign(code, true) && len(c.args) > 0 && c.args[0].subst && strings.Trim(code, setup) != "" && !assigns(code) {
 			s.flag(finding{category: ArbitraryCodeExecution, why: "it evaluates another command's output"})
 		}
-		s.murky = s.murky || !known(code)
+		s.unsurePaths = s.unsurePaths || !known(code)
 		return s.nested(func() string { return s.script(code) }), true
 	case "source", ".":
-		s.murkyVars, s.murkyDirs = true, true
+		s.unsureVars, s.unsureDirs = true, true
 		if len(c.args) > 0 {
 			s.checkPath(c.args[0], false)
 			s.runFile(c.args[0], c.args[1:], true)
@@ -36,9 +36,9 @@ func (s *scan) builtin(c *call) (out string, ok bool) {
 			}
 		}
 	case "read", "mapfile", "readarray", "getopts", "unset", "let", "declare", "export", "typeset", "local":
-		s.murkyVars = true
+		s.unsureVars = true
 		for _, w := range c.operands {
-			s.assign(w.text, word{text: blur(s.stdin)}, true)
+			s.assign(w.text, word{text: unknownFrom(s.stdin)}, true)
 		}
 	case "set":
 		if c.dashes >= 0 {
@@ -49,7 +49,7 @@ func (s *scan) builtin(c *call) (out string, ok bool) {
 			s.params = s.params[1:]
 		}
 	case "shopt", "enable":
-		s.murky = true
+		s.unsurePaths = true
 	default:
 		return "", false
 	}

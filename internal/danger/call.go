@@ -222,10 +222,10 @@ func (s *scan) run(words []word) string {
 		return unknown
 	}
 	if !known(name) && name != self {
-		s.murkyVars, s.murkyDirs = true, true // it may be cd, or read
+		s.unsureVars, s.unsureDirs = true, true // it may be cd, or read
 		// A variable such as $SUDO or $RUN is often a wrapper, or empty.
 		if len(words) > 1 && known(words[1].text) && lookup(words[1].text) != nil && !listed("install service init", words[1].text) {
-			return blur(s.nested(func() string { s.checkPaths = false; return s.run(words[1:]) }))
+			return unknownFrom(s.nested(func() string { s.checkPaths = false; return s.run(words[1:]) }))
 		}
 	}
 	if strings.Contains(file.text, "/") {

@@ -24,8 +24,8 @@ type variable struct {
 	value word
 	list  []word // an array's elements
 	shell int
-	// shaky says that it may hold something else, which may be learnt late.
-	shaky bool
+	// unsure says that it may hold something else, which may be learnt late.
+	unsure bool
 }
 
 func texts(words []word) []string {
@@ -242,7 +242,7 @@ func (s *scan) parameter(p *syntax.ParamExp) word {
 	switch {
 	case p.Excl || p.Length || p.Index != nil || p.Slice != nil || p.Repl != nil:
 		s.substitutions(p)
-		return word{text: blur(w.text)}
+		return word{text: unknownFrom(w.text)}
 	case p.Exp == nil:
 		return w
 	}
@@ -259,7 +259,7 @@ func (s *scan) parameter(p *syntax.ParamExp) word {
 		}
 		return word{text: other, vague: true}
 	default:
-		return word{text: blur(w.text + other)}
+		return word{text: unknownFrom(w.text + other)}
 	}
 }
 
@@ -285,7 +285,7 @@ func (s *scan) variable(name string) word {
 	case name == "SHELL" || name == "BASH":
 		return word{text: "sh", vague: true}
 	case name == "PWD" && len(s.dirs) == 1 && len(s.dirVars) < 16:
-		return word{text: s.dirs[0], vague: s.repeated || s.murkyDirs, vars: append([]*variable{{}}, s.dirVars...)}
+		return word{text: s.dirs[0], vague: s.repeated || s.unsureDirs, vars: append([]*variable{{}}, s.dirVars...)}
 	}
 	return word{text: unknown}
 }
@@ -304,7 +304,7 @@ func (s *scan) substitutions(root syntax.Node) {
 				s.word(n)
 				return false
 			case *syntax.BinaryArithm, *syntax.UnaryArithm:
-				s.murkyVars = true // it may assign
+				s.unsureVars = true // it may assign
 			case *syntax.ParenArithm, *syntax.ParenTest:
 				if depth > MaxDepth {
 					s.giveUp(tooDeep)
@@ -320,16 +320,16 @@ func (s *scan) substitutions(root syntax.Node) {
 	})
 }
 
-func (s *scan) assignment(a *syntax.Assign, shaky bool) {
+func (s *scan) assignment(a *syntax.Assign, unsure bool) {
 	if a.Index != nil {
 		s.substitutions(a.Index)
 	}
 	value := s.word(a.Value)
 	if a.Name == nil {
-		s.murkyVars = true // an option such as -n, or a name that is computed
+		s.unsureVars = true // an option such as -n, or a name that is computed
 		return
 	}
-	if a.Naked && !shaky {
+	if a.Naked && !unsure {
 		return
 	}
 	if a.Append {
@@ -345,21 +345,21 @@ func (s *scan) assignment(a *syntax.Assign, shaky bool) {
 			}
 		}
 	}
-	s.assign(a.Name.Value, value, shaky || a.Append || a.Index != nil).list = list
+	s.assign(a.Name.Value, value, unsure || a.Append || a.Index != nil).list = list
 }
 
 // assign sets a variable. Only one that is set once, and for certain, is
 // trusted to name a path.
-func (s *scan) assign(name string, value word, shaky bool) *variable {
+func (s *scan) assign(name string, value word, unsure bool) *variable {
 	if old := s.vars[name]; old != nil {
-		old.shaky, shaky = true, true
+		old.unsure, unsure = true, true
 	}
 	if listed("CDPATH PWD TMPDIR BASH_ENV GIT_DIR GIT_WORK_TREE", name) {
-		s.murky = true
+		s.unsurePaths = true
 	}
-	s.murkyVars = s.murkyVars || name == "IFS" || name == "HOME"
+	s.unsureVars = s.unsureVars || name == "IFS" || name == "HOME"
 	value.glob = false
-	v := &variable{value: value, shell: s.shell, shaky: shaky || s.conditional}
+	v := &variable{value: value, shell: s.shell, unsure: unsure || s.conditional}
 	set(&s.vars, name, v)
 	return v
 }

@@ -42,7 +42,7 @@ func (s *scan) control(cmd syntax.Command) string {
 		s.repeated = true
 		if each, ok := c.Loop.(*syntax.WordIter); ok {
 			items := s.words(each.Items)
-			value := word{text: blur(joined(items))}
+			value := word{text: unknownFrom(joined(items))}
 			if len(items) == 1 {
 				value = items[0]
 			} else if len(items) <= 16 {

@@ -39,7 +39,7 @@ func (s *scan) output(c *call) string {
 		return printed(joined(args)) + "\n"
 	case "printf":
 		if len(c.args) > 1 && strings.HasPrefix(c.args[0].text, "-v") {
-			s.murkyVars = true
+			s.unsureVars = true
 			s.assign(c.args[1].text, word{text: printf(c.args[2:])}, true)
 			return ""
 		}
@@ -86,12 +86,12 @@ func (s *scan) output(c *call) string {
 		}
 	}
 	for i := 0; len(s.files) > 0 && i < len(c.operands); i++ {
-		origins = blur(origins + s.content(c.operands[i].text))
+		origins = unknownFrom(origins + s.content(c.operands[i].text))
 	}
 	if listed("sed tr head tail sort uniq envsubst", c.name) && known(s.stdin) {
-		return s.stdin + blur(origins) // most of it comes through
+		return s.stdin + unknownFrom(origins) // most of it comes through
 	}
-	return blur(origins)
+	return unknownFrom(origins)
 }
 
 // printed decodes what echo or printf is given. Text spelt in hex is a blob.

@@ -92,7 +92,7 @@ func (s *scan) byWords(text, rest string) {
 	const window = 24 // arguments looked at, which keeps this linear
 	saved := s.context
 	defer func() { s.context = saved }()
-	s.murky, s.checkPaths, s.loose = true, false, true
+	s.unsurePaths, s.checkPaths, s.loose = true, false, true
 	s.target = text
 	if looksLikeBomb(text) {
 		s.flag(finding{category: ForkBomb, why: whyBomb, grave: true})
@@ -109,7 +109,7 @@ func (s *scan) byWords(text, rest string) {
 		line = bare.Replace(line)
 		for part := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(";&|()`", r) }) {
 			words := fields(word{text: part})
-			out := blur(s.stdin)
+			out := unknownFrom(s.stdin)
 			for i, w := range words {
 				if !s.spend(16 * stepCost) {
 					return
@@ -117,10 +117,10 @@ func (s *scan) byWords(text, rest string) {
 				if w.text == ">" && i+1 < len(words) {
 					s.write(words[i+1], unknown)
 				} else if lookup(baseName(w.text)) != nil && (i == 0 || words[i-1].text != ">") {
-					out += blur(s.run(words[i:min(i+window, len(words))]))
+					out += unknownFrom(s.run(words[i:min(i+window, len(words))]))
 				}
 			}
-			s.stdin = blur(out)
+			s.stdin = unknownFrom(out)
 		}
 	}
 }

@@ -161,7 +161,7 @@ func (s *scan) useFiles(c *call, out string) {
 	}
 	// What was just moved or linked into a disposable folder is not disposable.
 	if c.name == "ln" || c.name == "mv" || c.name == "cp" && c.has("-s -l --symbolic-link --link") {
-		s.murky = true
+		s.unsurePaths = true
 	}
 }
 

@@ -73,11 +73,11 @@ type scan struct {
 	lastRead  word // the last file given to cat or to <
 	shells    int
 
-	murky     bool // paths may not mean what they seem to
-	murkyVars bool
-	murkyDirs bool
-	moved     bool        // it has a cd
-	dirVars   []*variable // what its cds depend on
+	unsurePaths bool        // paths may not mean what they seem to
+	unsureVars  bool        // any variable may have been assigned unseen
+	unsureDirs  bool        // the current folder may have changed unseen
+	moved       bool        // it has a cd
+	dirVars     []*variable // what its cds depend on
 
 	depth, budget int
 	findings      []finding

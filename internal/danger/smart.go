@@ -39,7 +39,7 @@ func (s *scan) changeDir(c *call) {
 		s.entered = nil
 	}
 	// A cd that runs again, or later, also moves commands that stand before it.
-	s.murkyDirs = s.murkyDirs || s.repeated || target.vague || c.name != "cd" && len(c.operands) == 0 || strings.HasPrefix(target.text, "+")
+	s.unsureDirs = s.unsureDirs || s.repeated || target.vague || c.name != "cd" && len(c.operands) == 0 || strings.HasPrefix(target.text, "+")
 	s.dirVars = append(s.dirVars, target.vars...)
 	s.moved = true
 	s.dirs = union(s.dirs, s.entered)
@@ -48,12 +48,12 @@ func (s *scan) changeDir(c *call) {
 // trusts reports whether a finding's victims are the paths that they seem. It
 // is asked at the end, since a later command can spoil that for an earlier one.
 func (s *scan) trusts(f finding) bool {
-	shaky := func(vars []*variable) bool {
-		return len(vars) > 0 && s.murkyVars || !s.spend(len(vars)) || slices.ContainsFunc(vars, func(v *variable) bool { return v.shaky })
+	unsure := func(vars []*variable) bool {
+		return len(vars) > 0 && s.unsureVars || !s.spend(len(vars)) || slices.ContainsFunc(vars, func(v *variable) bool { return v.unsure })
 	}
 	return !slices.ContainsFunc(f.victims, func(w word) bool {
-		unsureDir := s.murkyDirs || f.dirs == nil || f.later && s.moved || shaky(s.dirVars)
-		return s.murky || w.vague || !known(w.text) || shaky(w.vars) ||
+		unsureDir := s.unsureDirs || f.dirs == nil || f.later && s.moved || unsure(s.dirVars)
+		return s.unsurePaths || w.vague || !known(w.text) || unsure(w.vars) ||
 			!strings.HasPrefix(w.text, "/") && unsureDir ||
 			slices.Contains(strings.Split(w.text, "/"), "..") // after a symlink, it leads anywhere
 	})

@@ -26,8 +26,8 @@ const (
 
 func known(text string) bool { return !strings.Contains(text, markPrefix) }
 
-// blur returns unknown text of the same origins as text.
-func blur(text string) string {
+// unknownFrom returns unknown text of the same origins as text.
+func unknownFrom(text string) string {
 	out := unknown
 	for _, mark := range [...]string{downloaded, decoded, found} {
 		if strings.Contains(text, mark) {

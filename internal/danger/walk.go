@@ -164,7 +164,7 @@ func (s *scan) callExpr(c *syntax.CallExpr) string {
 		}
 	} else if f, ok := s.functions[name]; ok && len(f.source) < 64<<10 {
 		// In a long script, each body is scanned only where it is declared.
-		return s.callFunction(name, words[1:]) + blur(s.run(words))
+		return s.callFunction(name, words[1:]) + unknownFrom(s.run(words))
 	}
 	return s.run(words)
 }

@@ -124,7 +124,7 @@ func (s *scan) unwrap(w *wrapper, c call) (out string, ok bool) {
 
 // feed puts the input of xargs into its command.
 func (s *scan) feed(c *call, command []word) []word {
-	input, placeholder := blur(s.stdin)+fed, "{}"
+	input, placeholder := unknownFrom(s.stdin)+fed, "{}"
 	if values := c.values("-I -J --replace"); len(values) > 0 && values[0].text != "" {
 		placeholder = values[0].text
 	}

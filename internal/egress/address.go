@@ -107,8 +107,8 @@ var embeddings = sync.OnceValue(func() []embedding {
 	}
 })
 
-// within returns the IPv4 addresses that an IPv6 address may stand for.
-func within(addr netip.Addr) (inner []netip.Addr) {
+// embeddedIPv4 returns the IPv4 addresses that an IPv6 address may stand for.
+func embeddedIPv4(addr netip.Addr) (inner []netip.Addr) {
 	if addr == netip.IPv6Loopback() || addr.IsUnspecified() {
 		return nil
 	}
@@ -124,7 +124,7 @@ func within(addr netip.Addr) (inner []netip.Addr) {
 // classify returns what keeps an address from being public, if anything does.
 func classify(addr netip.Addr) (c class, public bool) {
 	addr = addr.WithZone("") // no prefix contains an address with a zone
-	if inner := within(addr); len(inner) > 0 {
+	if inner := embeddedIPv4(addr); len(inner) > 0 {
 		if slices.ContainsFunc(inner, func(a netip.Addr) bool { c, _ := classify(a); return c == metadata }) {
 			return metadata, false
 		}

@@ -77,6 +77,6 @@ func (d *Dialer) resolve(ctx context.Context, name string, patience time.Duratio
 // for which the guard would refuse the whole name.
 func withoutSynthesized(addrs []netip.Addr) []netip.Addr {
 	return slices.DeleteFunc(slices.Clone(addrs), func(a netip.Addr) bool {
-		return slices.ContainsFunc(within(a), func(inner netip.Addr) bool { return slices.Contains(addrs, inner) })
+		return slices.ContainsFunc(embeddedIPv4(a), func(inner netip.Addr) bool { return slices.Contains(addrs, inner) })
 	})
 }

@@ -60,7 +60,7 @@ func (h Host) Caches(projects ...string) []Cache {
 			continue
 		}
 		r, err := hostpath.Resolve(place)
-		if err != nil || h.tainted(r) || !h.fit(r.Path) || !c.OnHost && (r.Missing == "" || h.Visible(r.Path)) {
+		if err != nil || h.touchesHostileFolder(r) || !h.fit(r.Path) || !c.OnHost && (r.Missing == "" || h.Visible(r.Path)) {
 			continue
 		}
 		c.Path, c.Links = r.Path, r.Links

@@ -24,7 +24,7 @@ func (g *Guard) CheckReach(root beneath.Dir, granted func(hostPath string) bool)
 		if !hides || !strings.Contains(r.Pattern, "/") {
 			continue
 		}
-		for _, file := range g.strays(root, r.Pattern, granted) {
+		for _, file := range g.matchesOutsideRules(root, r.Pattern, granted) {
 			actual, err := filepath.EvalSymlinks(file)
 			var st unix.Stat_t
 			if err != nil || unix.Stat(actual, &st) != nil {
@@ -58,9 +58,9 @@ func CheckReachWithoutRoot(p *policy.Policy, granted func(hostPath string) bool)
 	return g.CheckReach(-1, granted)
 }
 
-// strays returns the host paths that a shell would take a pattern to mean, if they
+// matchesOutsideRules returns the host paths that a shell would take a pattern to mean, if they
 // are not where the rules look.
-func (g *Guard) strays(root beneath.Dir, pattern string, granted func(string) bool) (files []string) {
+func (g *Guard) matchesOutsideRules(root beneath.Dir, pattern string, granted func(string) bool) (files []string) {
 	onHost := path.IsAbs(pattern)
 	for _, name := range g.terms.names() {
 		if rest, cut := strings.CutPrefix(pattern, name+"/"); cut {

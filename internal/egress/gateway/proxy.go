@@ -85,7 +85,7 @@ func (g *Gateway) serveRequests(client net.Conn, from *bufio.Reader, server *ups
 	}
 	if x.server != nil {
 		defer x.server.release()
-		g.conclude(client, x.server, x.down, err)
+		g.endConnection(client, x.server, x.down, err)
 	} else if !errors.Is(err, io.EOF) {
 		sayError(client, err)
 	}
@@ -101,7 +101,7 @@ func (x *exchange) passRequest() error {
 		if scheme != "http" {
 			return errNotProxy
 		}
-		if err := x.turnTo(x.splitAuthority(authority, 80)); err != nil {
+		if err := x.switchServer(x.splitAuthority(authority, 80)); err != nil {
 			return err
 		}
 	}
@@ -136,9 +136,9 @@ func (x *exchange) passRequest() error {
 	return x.upload(x.client, x.from, x.server)
 }
 
-// turnTo makes a host the server. A client turns to another only when it has had
+// switchServer makes a host the server. A client turns to another only when it has had
 // all its replies.
-func (x *exchange) turnTo(host string, port int) (err error) {
+func (x *exchange) switchServer(host string, port int) (err error) {
 	if x.server != nil {
 		if x.server.host == host && x.server.port == port {
 			return nil

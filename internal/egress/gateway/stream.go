@@ -131,7 +131,7 @@ func (g *Gateway) serveDirect(client net.Conn, server *upstream) {
 // tunnel relays both directions, and judges the names in the client's.
 func (g *Gateway) tunnel(client net.Conn, from *bufio.Reader, server *upstream) {
 	down := g.startDownload(client, server.Conn)
-	g.conclude(client, server, down, g.upload(client, from, server))
+	g.endConnection(client, server, down, g.upload(client, from, server))
 }
 
 // upload copies the rest of a client's direction. It returns io.EOF at its end.
@@ -148,8 +148,8 @@ func (g *Gateway) upload(client net.Conn, from *bufio.Reader, server *upstream) 
 	return cmp.Or(g.pool.Copy(server.Conn, client), io.EOF)
 }
 
-// conclude ends a connection whose client has ended its direction, or been refused.
-func (g *Gateway) conclude(client net.Conn, server *upstream, down download, err error) {
+// endConnection ends a connection whose client has ended its direction, or been refused.
+func (g *Gateway) endConnection(client net.Conn, server *upstream, down download, err error) {
 	var refused *refusal
 	var malformed inspect.Malformed
 	if errors.As(err, &malformed) {

@@ -146,9 +146,9 @@ func (c *comparison) conflict(change *Change, at site) string {
 	return "created"
 }
 
-// within returns the site as the entries of the host's folder st have it. Files
+// insideHostFolder returns the site as the entries of the host's folder st have it. Files
 // keep their ctime when their folder is moved into place.
-func (c *comparison) within(at site, st *unix.Stat_t) site {
+func (c *comparison) insideHostFolder(at site, st *unix.Stat_t) site {
 	at.moved = at.moved || c.newer(st) && !c.baseline[at.key.WithInode(st.Ino)]
 	return at
 }
@@ -217,7 +217,7 @@ func (c *comparison) remove(change Change, at site) (gone bool, err error) {
 			return false, nil
 		}
 		gone = c.guard.Level(at.rel, true) == policy.LevelWrite
-		err = c.eachOnHost(c.within(at, &change.host), func(_ string, child Change, at site) error {
+		err = c.eachOnHost(c.insideHostFolder(at, &change.host), func(_ string, child Change, at site) error {
 			childGone, err := c.remove(child, at)
 			gone = gone && childGone
 			return err
@@ -272,7 +272,7 @@ func (c *comparison) folder(change Change, e *entry, at site) error {
 		c.forbid(&change, true)
 		c.list = append(c.list, change)
 	}
-	at = c.within(at, &change.host)
+	at = c.insideHostFolder(at, &change.host)
 	if at.opaque {
 		written := map[string]bool{}
 		for _, child := range e.Children {

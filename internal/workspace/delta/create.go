@@ -54,7 +54,7 @@ func (s Store) Create(c Config) (*Delta, *Overlay, error) {
 	if err := d.makeFolder(filepath.Join(string(s), c.ID)); err != nil {
 		return nil, nil, fmt.Errorf("make a folder for the sandbox's writes: %w\n  choose another with: XDG_STATE_HOME=DIR", err)
 	}
-	overlay, err := d.furnish(c)
+	overlay, err := d.prepareLayers(c)
 	if err != nil {
 		return nil, nil, errors.Join(err, d.Discard())
 	}
@@ -79,7 +79,7 @@ func (d *Delta) makeFolder(name string) (err error) {
 	return err
 }
 
-func (d *Delta) furnish(c Config) (*Overlay, error) {
+func (d *Delta) prepareLayers(c Config) (*Overlay, error) {
 	survey, err := c.Guard.Survey(c.Root, !c.Disposable)
 	if err != nil {
 		return nil, err

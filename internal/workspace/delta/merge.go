@@ -54,10 +54,10 @@ func (d *Delta) Commit(force bool) (Outcome, error) {
 	}
 	changes, err := d.changes(r)
 	if err != nil {
-		return out, errors.Join(err, d.seal(r), d.bringHome())
+		return out, errors.Join(err, d.seal(r), d.moveLayersToStore())
 	}
 	if out.Violations = d.conflicts(changes); len(out.Violations) > 0 && !force {
-		return out, errors.Join(d.seal(r), d.bringHome())
+		return out, errors.Join(d.seal(r), d.moveLayersToStore())
 	}
 	out.Violations = nil
 	var left record
@@ -79,7 +79,7 @@ func (d *Delta) Commit(force bool) (Outcome, error) {
 		}
 	}
 	if len(left.Refused) > 0 {
-		return out, errors.Join(store(d, changesFile, left), d.bringHome())
+		return out, errors.Join(store(d, changesFile, left), d.moveLayersToStore())
 	}
 	turn.Close()
 	out.Kept = false

@@ -232,11 +232,11 @@ func (d *Delta) Keep() (kept bool, err error) {
 	if err := d.seal(r); err != nil {
 		return true, err
 	}
-	return true, d.bringHome()
+	return true, d.moveLayersToStore()
 }
 
-// bringHome moves files into the store from a spare folder, which a reboot may empty.
-func (d *Delta) bringHome() error {
+// moveLayersToStore moves files into the store from a spare folder, which a reboot may empty.
+func (d *Delta) moveLayersToStore() error {
 	if d.Layers == "" {
 		return nil
 	}

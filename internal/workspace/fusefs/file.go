@@ -35,15 +35,15 @@ func (fs *filesystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut
 		}
 		fd, err := unix.Open(beneath.ProcPath(int(o.fd)), hostFlags(in.Flags)|unix.O_CLOEXEC, 0)
 		if err == nil {
-			fs.hand(o.node, fd, &o.st, out)
+			fs.registerOpenFile(o.node, fd, &o.st, out)
 		}
 		return err
 	})
 }
 
-// hand gives the kernel an open file. It then reads what the host has now, whether
+// registerOpenFile gives the kernel an open file. It then reads what the host has now, whether
 // or not inotify has caught up.
-func (fs *filesystem) hand(n *node, fd int, st *unix.Stat_t, out *fuse.OpenOut) {
+func (fs *filesystem) registerOpenFile(n *node, fd int, st *unix.Stat_t, out *fuse.OpenOut) {
 	fs.files.Add(1)
 	fs.mu.Lock()
 	now := versionOf(st)
@@ -78,7 +78,7 @@ func (fs *filesystem) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, 
 			unix.Close(fd)
 			return err
 		}
-		fs.hand(fs.enter(dir, name, &st, &out.EntryOut), fd, &st, &out.OpenOut)
+		fs.registerOpenFile(fs.enter(dir, name, &st, &out.EntryOut), fd, &st, &out.OpenOut)
 		return nil
 	})
 }

@@ -39,7 +39,7 @@ func addGateway(c channel, n *wire.Network) error {
 	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
 		return fmt.Errorf("make the gateway's network namespace: %w", err)
 	}
-	err = furnishGateway(c, n, home)
+	err = configureGateway(c, n, home)
 	if back := unix.Setns(home, unix.CLONE_NEWNET); back != nil {
 		return fmt.Errorf("leave the gateway's network namespace: %w", back) // which ends PID 1
 	}
@@ -56,7 +56,7 @@ func addGateway(c channel, n *wire.Network) error {
 	return inside.err
 }
 
-func furnishGateway(c channel, n *wire.Network, home int) error {
+func configureGateway(c channel, n *wire.Network, home int) error {
 	r, err := openRouting()
 	if err != nil {
 		return err

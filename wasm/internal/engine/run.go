@@ -99,7 +99,7 @@ func (p *Program) Run(ctx context.Context, host Host) Outcome {
 		outcome.Error = Failf(Instantiation, "%v", err)
 	default:
 		outcome.TooDeep = errors.Is(err, meter.ErrDepth)
-		outcome.Error = Failf(Execution, "%s", tidy(err.Error()))
+		outcome.Error = Failf(Execution, "%s", simplifyTrap(err.Error()))
 	}
 	return outcome
 }
@@ -107,8 +107,8 @@ func (p *Program) Run(ctx context.Context, host Host) Outcome {
 // Fuel returns about what a running guest has spent. Any goroutine may call it.
 func (p *Program) Fuel() uint64 { return p.budget.Used() }
 
-// tidy takes out of wazero's text for a trap what means nothing to the guest's author.
-func tidy(text string) string {
+// simplifyTrap takes out of wazero's text for a trap what means nothing to the guest's author.
+func simplifyTrap(text string) string {
 	const mostFrames = 10
 	text, _, _ = strings.Cut(text, "\n\nGo runtime stack trace")
 	cause, trace, _ := strings.Cut(text, "\nwasm stack trace:\n")

@@ -32,8 +32,8 @@ func (s *server) log() (audit.Log, error) {
 	return audit.Open(s.Policy.Audit().Path)
 }
 
-// damage sets apart a broken log, whose other entries are still worth having.
-func damage(err error) (string, error) {
+// describeBrokenChain sets apart a broken log, whose other entries are still worth having.
+func describeBrokenChain(err error) (string, error) {
 	if broken := new(audit.ChainError); errors.As(err, &broken) {
 		return broken.Error(), nil
 	}
@@ -53,7 +53,7 @@ func (s *server) audit(w http.ResponseWriter, r *http.Request) error {
 	filter.Limit++ // to learn whether there is another page
 	entries, err := log.List(filter)
 	page := auditPage{Entries: append([]audit.Entry{}, entries[:min(size, len(entries))]...)}
-	if page.Damage, err = damage(err); err != nil {
+	if page.Damage, err = describeBrokenChain(err); err != nil {
 		return err
 	}
 	if len(entries) > size {
@@ -96,7 +96,7 @@ func (s *server) usage(w http.ResponseWriter, r *http.Request) error {
 	}
 	sums, err := log.Usage(audit.Filter{Label: r.URL.Query().Get("agent_id")})
 	list := usageList{Usage: append([]audit.Usage{}, sums...)}
-	if list.Damage, err = damage(err); err != nil {
+	if list.Damage, err = describeBrokenChain(err); err != nil {
 		return err
 	}
 	return answer(w, http.StatusOK, list)

@@ -65,8 +65,8 @@ func (e *eventWriter) send(ev event) error {
 	return err
 }
 
-// beat sends empty events until stop is called.
-func (e *eventWriter) beat() (stop func()) {
+// startHeartbeat sends empty events until stop is called.
+func (e *eventWriter) startHeartbeat() (stop func()) {
 	done := make(chan struct{})
 	var beating sync.WaitGroup
 	beating.Go(func() {
@@ -132,7 +132,7 @@ func stream(ctx context.Context, w http.ResponseWriter, e *entry, request execRe
 	stdout := &outputWriter{encoding: request.Encoding, send: func(text string) error { return events.send(event{Stdout: text}) }}
 	stderr := &outputWriter{encoding: request.Encoding, send: func(text string) error { return events.send(event{Stderr: text}) }}
 	command.Stdout, command.Stderr, command.Screen = stdout, stderr, true
-	stopBeat := events.beat()
+	stopBeat := events.startHeartbeat()
 	r, err := e.Run(ctx, command)
 	stopBeat()
 	if refusal := cmp.Or(ownFailure(err), blocked(e.Mask(request.Command), r)); refusal != nil && !events.started {
