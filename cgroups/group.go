@@ -1,5 +1,7 @@
 // Package cgroups creates, limits, reads, kills and removes the cgroup of one
-// sandbox, on cgroup v2 or v1.
+// sandbox, on cgroup v2 or v1. It drives containerd's cgroups library, and adds
+// what that lacks: finding a place where the caller may make a cgroup, asking
+// systemd for a user scope, joining without a stall, and sweeping up.
 //
 // A limit that was asked for is enforced or refused. A group is never put
 // where it would be free of a memory, CPU or I/O limit that binds the caller,
@@ -15,8 +17,6 @@ import (
 	"os"
 	"strings"
 	"sync"
-
-	"golang.org/x/sys/unix"
 )
 
 // ErrUnavailable means that the host offers no cgroup and that [Options] asked
@@ -33,6 +33,7 @@ type Options struct {
 	// /proc/self/cgroup, a folder under the cgroup mount, or a path relative to
 	// the caller's own cgroup. By default a place is found.
 	Parent string
+	// Limits are enforced, or Create fails.
 	Limits Limits
 	// DefaultPids caps processes where Limits.Pids is 0 and the host allows it
 	// without a call to systemd.
@@ -84,7 +85,7 @@ func create(o Options) (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	if h.legacy() {
+	if h.usesV1() {
 		return createV1(h, o)
 	}
 	return createV2(h, o)
@@ -114,7 +115,7 @@ func (g *Group) Child(name string) (*Group, error) {
 	}
 	if g.children == nil {
 		if g.v2 {
-			if err := shareV2(g.folders[0]); err != nil {
+			if err := (driverV2{g.folders[0]}).prepareForChildren(); err != nil {
 				return nil, err
 			}
 		}
@@ -127,15 +128,15 @@ func (g *Group) Child(name string) (*Group, error) {
 	c := &Group{v2: g.v2, pids: g.pids, parent: g, refusedBefore: own.refusedForks}
 	for _, p := range g.folders {
 		// The prefix keeps a name from colliding with a control file.
-		f, err := makeFolder(p.path+"/cmd-"+name, p.has)
+		f, err := makeFolder(p.path+"/cmd-"+name, p.v2, p.has)
 		if err == nil {
 			c.folders = append(c.folders, f)
-			if g.v2 && f.has&memory != 0 {
-				err = f.write("memory.oom.group", "1")
+			if g.v2 {
+				err = driverV2{f}.setOOMGroup(true)
 			}
 		}
 		if err != nil {
-			return nil, errors.Join(err, removeFolders(c.folders, g.v2))
+			return nil, errors.Join(err, removeFolders(c.folders))
 		}
 	}
 	g.children[c] = struct{}{}
@@ -155,11 +156,11 @@ func (g *Group) Entry() (dir *os.File, tasks []*os.File, err error) {
 		return nil, nil, errRemoved
 	}
 	if g.v2 {
-		dir, err = g.folders[0].file(".", unix.O_RDONLY|unix.O_DIRECTORY)
+		dir, err = os.Open(g.folders[0].path)
 		return dir, nil, err
 	}
 	for _, f := range g.folders {
-		t, err := f.file("tasks", unix.O_WRONLY)
+		t, err := os.OpenFile(f.path+"/tasks", os.O_WRONLY, 0)
 		if err != nil {
 			for _, t := range tasks {
 				t.Close()
@@ -178,8 +179,8 @@ func (g *Group) Empty() bool {
 	if len(g.folders) == 0 {
 		return true
 	}
-	members, err := g.folders[0].members()
-	return err == nil && len(members) == 0
+	processes, err := members(g.folders[0].path)
+	return err == nil && len(processes) == 0
 }
 
 // Kill sends SIGKILL to every process in g and its children. It does not wait
@@ -191,7 +192,7 @@ func (g *Group) Kill() error {
 		return nil
 	}
 	// Every hierarchy holds the same processes.
-	return g.folders[0].kill(g.v2)
+	return g.folders[0].driver().kill()
 }
 
 // Remove kills what is left in g and removes it with its children. Calling it
@@ -221,7 +222,7 @@ func (g *Group) remove() error {
 	for c := range g.children {
 		err = errors.Join(err, c.remove())
 	}
-	err = errors.Join(err, removeFolders(g.folders, g.v2))
+	err = errors.Join(err, removeFolders(g.folders))
 	g.folders, g.children = nil, nil
 	if g.release != nil {
 		g.release()

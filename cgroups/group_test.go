@@ -15,8 +15,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/containerd/cgroups/v3/cgroup1"
-	"github.com/containerd/cgroups/v3/cgroup2"
 	"golang.org/x/sys/unix"
 )
 
@@ -26,7 +24,6 @@ const (
 	hog = "dd if=/dev/zero of=/dev/null bs=96M count=1"
 	// brood starts 12 processes, and prints a line once they all live.
 	brood = "for i in 1 2 3 4 5 6 7 8 9 10 11 12; do sleep 60 & done; echo ready"
-	spin  = "i=0; while [ $i -lt 5000 ]; do i=$((i+1)); done"
 )
 
 func must[T any](v T, err error) T {
@@ -152,35 +149,28 @@ func TestCPULimit(t *testing.T) {
 	_ = run.Wait()
 }
 
-// containerd reads the same cgroup by its own code.
-func TestAgreesWithContainerd(t *testing.T) {
-	g := newGroup(t, Limits{Memory: 64 * mib, Pids: 77})
-	check(t, shell(t, g, spin).Run())
-	type reading struct{ memory, withSwap, pids, cpuMicros uint64 }
-	var got reading
+func TestLimitsReachTheControlFiles(t *testing.T) {
+	g := newGroup(t, Limits{Memory: 64 * mib, CPUs: 0.5, Pids: 77})
+	want := map[string]string{
+		"pids.max": "77", "cpu.cfs_quota_us": "50000", "cpu.cfs_period_us": "100000",
+		"memory.limit_in_bytes": "67108864", "memory.memsw.limit_in_bytes": "67108864",
+	}
 	if g.v2 {
-		s := must(must(cgroup2.Load("/", cgroup2.WithMountpoint(g.folders[0].path))).Stat())
-		got = reading{s.Memory.UsageLimit, s.Memory.UsageLimit + s.Memory.SwapLimit, s.Pids.Limit, s.CPU.UsageUsec}
-	} else {
-		s := must(must(cgroup1.Load(func(name cgroup1.Name) (string, error) {
-			for _, f := range g.folders {
-				if f.has&parseControllers([]string{string(name)}) != 0 {
-					return "../" + f.path, nil
-				}
+		want = map[string]string{
+			"pids.max": "77", "cpu.max": "50000 100000",
+			"memory.max": "67108864", "memory.swap.max": "0", "memory.oom.group": "1",
+		}
+	}
+	for name, value := range want {
+		var got string
+		for _, dir := range paths(g) {
+			if text, err := readText(dir, name); err == nil {
+				got = text
 			}
-			return "", cgroup1.ErrControllerNotActive
-		}, cgroup1.WithHierarchy(func() ([]cgroup1.Subsystem, error) {
-			return []cgroup1.Subsystem{cgroup1.NewMemory("/"), cgroup1.NewPids("/"), cgroup1.NewCpuacct("/")}, nil
-		}))).Stat())
-		got = reading{s.Memory.Usage.Limit, s.Memory.Swap.Limit, s.Pids.Limit, s.CPU.Usage.Total / 1000}
-	}
-	// The last moments of an exiting process are counted after it is reaped.
-	later := uint64(must(g.Usage()).CPUTime.Microseconds())
-	if got.cpuMicros == 0 || later < got.cpuMicros || later > 2*got.cpuMicros {
-		t.Errorf("CPU time %d µs, containerd read %d", later, got.cpuMicros)
-	}
-	if want := (reading{64 * mib, 64 * mib, 77, got.cpuMicros}); got != want {
-		t.Errorf("containerd read %+v, want %+v", got, want)
+		}
+		if got != value {
+			t.Errorf("%s holds %q, want %q", name, got, value)
+		}
 	}
 }
 
@@ -232,6 +222,25 @@ func TestKill(t *testing.T) {
 	check(t, shell(t, g, "true & wait").Run()) // it can still fork
 }
 
+func TestKillTakesMoreThanOneBatch(t *testing.T) {
+	g := newGroup(t, Limits{Pids: 2 * killBatchSize})
+	killed := started(t, must(g.Child("a")), fmt.Sprintf("for i in $(seq %d); do sleep 60 & done; echo ready; wait", killBatchSize+10))
+	check(t, g.Kill())
+	for child := range g.children {
+		for range attempts(3 * patience) {
+			if child.Empty() {
+				break
+			}
+		}
+		if !child.Empty() {
+			t.Error("some processes survived")
+		}
+	}
+	if !killed() {
+		t.Error("sh was not killed")
+	}
+}
+
 func TestSweep(t *testing.T) {
 	live, dead := newGroup(t, Limits{}), newGroup(t, Limits{CPUs: 1})
 	child := must(dead.Child("a"))
@@ -243,7 +252,7 @@ func TestSweep(t *testing.T) {
 	wantExist(t, true, paths(dead)...)
 
 	for _, f := range dead.folders {
-		check(t, unix.Flock(f.fd, unix.LOCK_UN))
+		check(t, unix.Flock(f.lock, unix.LOCK_UN))
 	}
 	// One sweep is impatient, and other sweepers may hold a lock for a moment.
 	for range 100 {

@@ -40,8 +40,8 @@ func readHost() (h host, err error) {
 	return h, nil
 }
 
-// legacy reports whether the controllers are on v1, as on hybrid hosts too.
-func (h host) legacy() bool {
+// usesV1 reports whether the controllers are on v1, as on hybrid hosts too.
+func (h host) usesV1() bool {
 	return slices.ContainsFunc(controllerNames[:], func(name string) bool { return h.v1[name] != "" })
 }
 
@@ -65,6 +65,7 @@ func (h host) hierarchies(want controllers) (list []hierarchy) {
 	return list
 }
 
+// unified returns the v2 tree, if a mount shows the caller's cgroup in it.
 func (h host) unified() (found hierarchy, ok bool) {
 	for _, m := range h.mounts {
 		t, shown := locate(m, h.v2)
@@ -78,6 +79,7 @@ func (h host) unified() (found hierarchy, ok bool) {
 
 const usualMount = "/sys/fs/cgroup"
 
+// locate returns the tree mounted at m, if it shows the given cgroup of the caller.
 func locate(m *mountinfo.Info, cgroup string) (t hierarchy, ok bool) {
 	t = hierarchy{mount: m.Mountpoint, root: m.Root}
 	t.own, ok = t.folderOf(cgroup)

@@ -3,10 +3,10 @@ package cgroups
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"math"
 	"strings"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 )
 
@@ -98,6 +98,7 @@ func (l Limits) needed() (set controllers) {
 	return set
 }
 
+// pidsCap returns the cap on processes to set, or 0 for none.
 func (o Options) pidsCap() int64 {
 	if o.Limits.Pids > 0 {
 		return min(o.Limits.Pids, maxPids)
@@ -132,6 +133,7 @@ type obstacle struct {
 
 func (o *obstacle) Unwrap() error { return o.error }
 
+// blocked returns an [obstacle] with a formatted reason.
 func blocked(fix, format string, args ...any) error {
 	return &obstacle{fmt.Errorf(format, args...), fix}
 }
@@ -143,25 +145,40 @@ func (o Options) refuse(err error) error {
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	err = fmt.Errorf("cannot enforce %s: %w", strings.Join(asked, " and "), err)
-	if known := (*obstacle)(nil); errors.As(err, &known) {
+	if known, ok := errors.AsType[*obstacle](err); ok {
 		return fmt.Errorf("%w\n  fix: %s", err, known.fix)
 	}
 	return err
 }
 
-// limitSwap writes a swap limit. A kernel that does not account for swap lacks
-// the file, which is harmless only while the host has no swap.
-func limitSwap(f *folder, name, value string) error {
-	err := f.write(name, value)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return err
+// resources returns those of l that f has controllers for, in the form that
+// containerd takes. swapFile is the control file that limits swap.
+func (f *folder) resources(l Limits, swapFile string) (*specs.LinuxResources, error) {
+	var r specs.LinuxResources
+	set := l.needed() & f.has
+	if set&pids != 0 {
+		r.Pids = &specs.LinuxPids{Limit: &l.Pids}
 	}
+	if set&cpu != 0 {
+		quota, period := l.bandwidth()
+		r.CPU = &specs.LinuxCPU{Quota: &quota, Period: new(uint64(period))}
+	}
+	if set&memory == 0 {
+		return &r, nil
+	}
+	// On v1 the OOM killer's switch is inherited, and with it off a full group hangs.
+	r.Memory = &specs.LinuxMemory{Limit: &l.Memory, DisableOOMKiller: new(false)}
+	if exists(f.path + "/" + swapFile) {
+		r.Memory.Swap = &l.Memory // memory and swap together
+		return &r, nil
+	}
+	// The kernel does not account for swap, which is harmless only while the host has none.
 	var info unix.Sysinfo_t
 	if err := unix.Sysinfo(&info); err != nil {
-		return fmt.Errorf("look for swap: %w", err)
+		return nil, fmt.Errorf("look for swap: %w", err)
 	}
 	if info.Totalswap > 0 {
-		return blocked("boot with swapaccount=1, or turn swap off", "the host has swap, and its kernel does not count it by cgroup (no %s)", name)
+		return nil, blocked("boot with swapaccount=1, or turn swap off", "the host has swap, and its kernel does not count it by cgroup (no %s)", swapFile)
 	}
-	return nil
+	return &r, nil
 }

@@ -54,7 +54,7 @@ func TestMain(m *testing.M) {
 				o := o
 				o.Name = newName()
 				g := must(Create(o))
-				if o.Limits.Memory > 0 && must(g.folders[0].number("memory.max", "")) != o.Limits.Memory {
+				if o.Limits.Memory > 0 && must(readNumber(g.folders[0].path, "memory.max", "")) != o.Limits.Memory {
 					panic("the limit was lost")
 				}
 				if err := g.Remove(); err != nil {
@@ -101,7 +101,7 @@ func TestPlacement(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			top := must(os.MkdirTemp(usualMount, "placement"))
 			check(t, os.Chmod(top, 0o755))
-			defer func() { check(t, must(lockFolder(unix.AT_FDCWD, top, top)).remove(true, patience)) }()
+			defer func() { check(t, must(lockFolder(top, true, 0)).remove(patience)) }()
 			setup := exec.Command("sh", "-ec", c.setup)
 			setup.Dir = top
 			check(t, setup.Run())
@@ -124,8 +124,8 @@ func TestPlacement(t *testing.T) {
 			if want := strings.Replace(c.want, "TOP", path.Base(top), 1); err != nil || !strings.Contains(string(out), want) {
 				t.Errorf("%v: %swant %q", err, out, want)
 			}
-			if left, on := subfolders(own.Name()), must(byPath(own.Name()).read("cgroup.subtree_control")); left != nil || on != "" {
-				t.Errorf("the caller's cgroup was left with children %q and controllers %q", left, on)
+			if left, on := countChildren(own.Name()), must(readText(own.Name(), "cgroup.subtree_control")); left != 0 || on != "" {
+				t.Errorf("the caller's cgroup was left with %d children and controllers %q", left, on)
 			}
 		})
 	}

@@ -20,10 +20,10 @@ func Sweep(parent string) {
 		return
 	}
 	live := make(map[string]bool)
-	if h.legacy() {
+	if h.usesV1() {
 		for _, t := range h.hierarchies(pids | memory | cpu | cpuacct) {
 			if dir, err := parentV1(t, parent); err == nil {
-				sweep(dir, false, live)
+				sweep(dir, false, t.has, live)
 			}
 		}
 		return
@@ -33,42 +33,45 @@ func Sweep(parent string) {
 	case !ok:
 	case parent == "":
 		for _, dir := range t.unmanaged() {
-			sweep(dir, true, live)
+			sweep(dir, true, 0, live)
 		}
 	default:
 		if dir, err := t.resolve(parent); err == nil {
-			sweep(dir, true, live)
+			sweep(dir, true, 0, live)
 		}
 	}
 }
 
 // sweep clears one folder. live holds the names found in use, to spare trying
 // each again in every hierarchy.
-func sweep(dir string, v2 bool, live map[string]bool) {
-	// A folder has two links, and one more for each subfolder.
-	var st unix.Stat_t
-	if unix.Stat(dir, &st) != nil || st.Nlink == 2 {
+func sweep(dir string, v2 bool, has controllers, live map[string]bool) {
+	if countChildren(dir) == 0 {
 		return
 	}
-	at, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	d, err := os.Open(dir)
 	if err != nil {
 		return
 	}
-	d := os.NewFile(uintptr(at), dir)
 	defer d.Close()
 	names, _ := d.Readdirnames(-1)
 	for _, name := range names {
 		if !strings.HasPrefix(name, namePrefix) || !validName(name) || live[name] {
 			continue
 		}
-		f, err := lockFolder(at, name, dir+"/"+name)
+		f, err := lockFolder(dir+"/"+name, v2, has)
 		switch {
 		case err != nil:
 			live[name] = true
-		case unix.Fstat(f.fd, &st) == nil && st.Mode&unix.S_ISVTX != 0 && int(st.Uid) == os.Geteuid():
-			_ = f.remove(v2, sweepPatience)
+		case f.isOurs():
+			_ = f.remove(sweepPatience)
 		default:
-			unix.Close(f.fd)
+			unix.Close(f.lock)
 		}
 	}
+}
+
+// isOurs reports whether this user made f with [makeFolder].
+func (f *folder) isOurs() bool {
+	var st unix.Stat_t
+	return unix.Fstat(f.lock, &st) == nil && st.Mode&unix.S_ISVTX != 0 && int(st.Uid) == os.Geteuid()
 }

@@ -11,7 +11,8 @@ import (
 	"strings"
 	"time"
 
-	containerd "github.com/containerd/cgroups/v3"
+	"github.com/containerd/cgroups/v3/cgroup2"
+	systemd "github.com/coreos/go-systemd/v22/dbus"
 	"github.com/godbus/dbus/v5"
 	"golang.org/x/sys/unix"
 )
@@ -60,7 +61,7 @@ func (t hierarchy) managed(dir string) bool {
 func scopeSite(t hierarchy, o Options, cause error) (site, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), systemdTimeout)
 	defer cancel()
-	conn, err := dialSystemd(ctx)
+	conn, err := systemd.NewConnection(func() (*dbus.Conn, error) { return dialSystemd(ctx) })
 	if err != nil {
 		return site{}, fmt.Errorf("%w, and systemd cannot be asked for a scope: %w", cause, err)
 	}
@@ -73,7 +74,7 @@ func scopeSite(t hierarchy, o Options, cause error) (site, error) {
 	if err := startScope(ctx, conn, unit, t.slice(), pid); err != nil {
 		return site{}, blocked(fixDelegate, "systemd did not start %s: %w", unit, err)
 	}
-	_, cgroup, err := containerd.ParseCgroupFileUnified("/proc/" + strconv.Itoa(pid) + "/cgroup")
+	cgroup, err := cgroup2.PidGroupPath(pid)
 	if err != nil {
 		return site{}, err
 	}
@@ -81,22 +82,13 @@ func scopeSite(t hierarchy, o Options, cause error) (site, error) {
 	if !ok || path.Base(dir) != unit {
 		return site{}, blocked(fixDelegate, "systemd started %s, but left the sandbox in %s", unit, cgroup)
 	}
-	s := site{dir: dir}
-	if s.pids, err = leftBehind(t, dir); err != nil {
-		return s, err
-	}
 	if err := os.Mkdir(dir+"/init", 0o755); err != nil {
-		return s, err
+		return site{}, err
 	}
 	if err := moveAll(dir, dir+"/init"); err != nil {
-		return s, err
+		return site{}, err
 	}
-	need := o.Limits.needed()
-	if s.pids > 0 {
-		need |= pids
-	}
-	s.has, err = enable(byPath(dir), need)
-	return s, err
+	return enableSite(t, dir, o.Limits.needed())
 }
 
 // slice returns the caller's slice, so that the scope shares its limits, or ""
@@ -128,11 +120,7 @@ func dialSystemd(ctx context.Context) (*dbus.Conn, error) {
 	if err != nil {
 		return dial(ctx, private) // a host without a D-Bus daemon
 	}
-	err = conn.Hello()
-	if err == nil {
-		err = conn.AddMatchSignal(dbus.WithMatchInterface(systemdInterface), dbus.WithMatchMember("JobRemoved"))
-	}
-	if err != nil {
+	if err := conn.Hello(); err != nil {
 		conn.Close()
 		return nil, err
 	}
@@ -172,46 +160,32 @@ func peerPID(c *net.UnixConn) (pid int32) {
 	return pid
 }
 
-const systemdInterface = "org.freedesktop.systemd1.Manager"
-
-type property struct {
-	Name  string
-	Value dbus.Variant
-}
-
-func startScope(ctx context.Context, conn *dbus.Conn, unit, slice string, pid int) error {
-	properties := []property{
-		{"Description", dbus.MakeVariant("isolate sandbox")},
-		{"PIDs", dbus.MakeVariant([]uint32{uint32(pid)})},
-		{"Delegate", dbus.MakeVariant(true)},
+// startScope asks for a delegated scope that holds pid, and waits until it runs.
+// containerd's NewSystemd cannot reach a user's systemd.
+func startScope(ctx context.Context, conn *systemd.Conn, unit, slice string, pid int) error {
+	properties := []systemd.Property{
+		systemd.PropDescription("isolate sandbox"),
+		systemd.PropPids(uint32(pid)),
+		{Name: "Delegate", Value: dbus.MakeVariant(true)},
 		// systemd's default cap would bind PID 1 together with the command.
-		{"TasksMax", dbus.MakeVariant(^uint64(0))},
+		{Name: "TasksMax", Value: dbus.MakeVariant(^uint64(0))},
 		// Otherwise a failed scope stays listed.
-		{"CollectMode", dbus.MakeVariant("inactive-or-failed")},
+		{Name: "CollectMode", Value: dbus.MakeVariant("inactive-or-failed")},
 	}
 	if slice != "" {
-		properties = append(properties, property{"Slice", dbus.MakeVariant(slice)})
+		properties = append(properties, systemd.PropSlice(slice))
 	}
-	signals := make(chan *dbus.Signal, 64)
-	conn.Signal(signals)
-	var job dbus.ObjectPath
-	var auxiliary []struct {
-		Name       string
-		Properties []property
-	}
-	err := conn.Object("org.freedesktop.systemd1", "/org/freedesktop/systemd1").
-		CallWithContext(ctx, systemdInterface+".StartTransientUnit", 0, unit, "fail", properties, auxiliary).Store(&job)
-	if err != nil {
+	ended := make(chan string, 1)
+	if _, err := conn.StartTransientUnitContext(ctx, unit, "fail", properties, ended); err != nil {
 		return err
 	}
-	// The channel closes with the connection, and that with ctx.
-	for s := range signals {
-		if s.Name == systemdInterface+".JobRemoved" && len(s.Body) == 4 && s.Body[1] == job {
-			if result := s.Body[3]; result != "done" {
-				return fmt.Errorf("the job ended as %q", result)
-			}
-			return nil
+	select {
+	case result := <-ended:
+		if result != "done" {
+			return fmt.Errorf("the job ended as %q", result)
 		}
+		return nil
+	case <-ctx.Done():
+		return errors.New("no answer")
 	}
-	return errors.New("no answer")
 }

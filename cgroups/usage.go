@@ -1,10 +1,6 @@
 package cgroups
 
-import (
-	"errors"
-	"io/fs"
-	"time"
-)
+import "time"
 
 // Usage is what the processes of a group and its children have used so far.
 type Usage struct {
@@ -34,7 +30,7 @@ func (e *events) add(more events) {
 
 // Usage reads the group's counters.
 func (g *Group) Usage() (Usage, error) {
-	u, err := g.meters()
+	u, err := g.measure()
 	if err != nil {
 		return Usage{}, err
 	}
@@ -53,40 +49,23 @@ func (g *Group) Usage() (Usage, error) {
 	return u, err
 }
 
-func (g *Group) meters() (u Usage, err error) {
+// measure reads the CPU time and the peak memory.
+func (g *Group) measure() (u Usage, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.folders == nil {
 		return u, errRemoved
 	}
 	for _, f := range g.folders {
-		if g.v2 || f.has&cpuacct != 0 {
-			name, key, unit := "cpuacct.usage", "", time.Nanosecond
-			if g.v2 {
-				name, key, unit = "cpu.stat", "usage_usec", time.Microsecond
-			}
-			n, err := f.number(name, key)
-			if err != nil {
-				return u, err
-			}
-			u.CPUTime, u.HasCPUTime = time.Duration(n)*unit, true
-		}
-		if f.has&memory != 0 {
-			name := "memory.max_usage_in_bytes"
-			if g.v2 {
-				name = "memory.peak"
-			}
-			u.PeakMemory, err = f.number(name, "")
-			if err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return u, err
-			}
-			u.HasPeakMemory = err == nil
+		if err := f.driver().measure(&u); err != nil {
+			return u, err
 		}
 	}
 	return u, nil
 }
 
-// ownEvents is called with g.mu held.
+// ownEvents reads the events that happened in g itself, which containerd does
+// not report. The caller holds g.mu.
 func (g *Group) ownEvents() (e events, err error) {
 	for _, f := range g.folders {
 		if f.has&memory != 0 {
@@ -95,12 +74,12 @@ func (g *Group) ownEvents() (e events, err error) {
 				// Unlike memory.events, its meaning does not depend on a mount option.
 				name = "memory.events.local"
 			}
-			if e.oomKills, err = f.number(name, "oom_kill"); err != nil {
+			if e.oomKills, err = readNumber(f.path, name, "oom_kill"); err != nil {
 				return e, err
 			}
 		}
 		if f.has&pids != 0 {
-			if e.refusedForks, err = f.number("pids.events", "max"); err != nil {
+			if e.refusedForks, err = readNumber(f.path, "pids.events", "max"); err != nil {
 				return e, err
 			}
 		}
@@ -108,6 +87,7 @@ func (g *Group) ownEvents() (e events, err error) {
 	return e, nil
 }
 
+// treeEvents sums the events of g and of its children, removed ones included.
 func (g *Group) treeEvents() (events, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -3,7 +3,6 @@ package cgroups
 import (
 	"errors"
 	"io/fs"
-	"path"
 
 	"golang.org/x/sys/unix"
 )
@@ -14,11 +13,15 @@ const (
 	fixParent   = "create the cgroup first, and give it to this user"
 )
 
+// createV1 makes a folder in each hierarchy that is of use. It goes without
+// those that it cannot write to, unless a limit needs them.
 func createV1(h host, o Options) (*Group, error) {
 	need := o.Limits.needed()
 	if o.NeedCPUTime {
 		need |= cpuacct
 	}
+	limits := o.Limits
+	limits.Pids = o.pidsCap()
 	g := &Group{}
 	var got controllers
 	cause := blocked(fixReadOnly, "no cgroup hierarchy is mounted")
@@ -27,24 +30,24 @@ func createV1(h host, o Options) (*Group, error) {
 		if err == nil {
 			g.folders = append(g.folders, f)
 			got |= f.has
-			err = limitV1(f, t, o)
+			err = f.driver().limit(limits)
 		} else if t.has&need == 0 {
 			cause = err
 			continue
 		}
 		if err != nil {
-			return nil, errors.Join(err, removeFolders(g.folders, false))
+			return nil, errors.Join(err, removeFolders(g.folders))
 		}
 	}
 	if missing := need &^ got; missing != 0 {
 		err := blocked("mount it under "+usualMount+", and check the kernel's cgroup_disable= option", "the %s controller is not mounted", missing)
-		return nil, errors.Join(err, removeFolders(g.folders, false))
+		return nil, errors.Join(err, removeFolders(g.folders))
 	}
 	if got == 0 {
 		return nil, cause
 	}
 	if got&pids != 0 {
-		g.pids = o.pidsCap()
+		g.pids = limits.Pids
 	}
 	return g, nil
 }
@@ -58,12 +61,13 @@ func parentV1(t hierarchy, parent string) (string, error) {
 	return dir, err
 }
 
+// makeV1 makes the group's folder in one hierarchy, and explains a failure.
 func makeV1(t hierarchy, o Options) (*folder, error) {
 	dir, err := parentV1(t, o.Parent)
 	if err != nil {
 		return nil, err
 	}
-	f, err := makeFolder(dir+"/"+o.Name, t.has)
+	f, err := makeFolder(dir+"/"+o.Name, false, t.has)
 	switch {
 	case errors.Is(err, unix.EROFS):
 		return nil, &obstacle{err, fixReadOnly}
@@ -73,49 +77,4 @@ func makeV1(t hierarchy, o Options) (*folder, error) {
 		return nil, &obstacle{err, fixParent}
 	}
 	return f, err
-}
-
-func limitV1(f *folder, t hierarchy, o Options) error {
-	if n := o.pidsCap(); f.has&pids != 0 && n > 0 {
-		if err := f.writeInt("pids.max", n); err != nil {
-			return err
-		}
-	}
-	if f.has&memory != 0 && o.Limits.Memory > 0 {
-		if err := f.writeInt("memory.limit_in_bytes", o.Limits.Memory); err != nil {
-			return err
-		}
-		if err := limitSwap(f, "memory.memsw.limit_in_bytes", itoa(o.Limits.Memory)); err != nil {
-			return err
-		}
-		// Inherited from the parent; with the killer off, a full group hangs.
-		if err := f.write("memory.oom_control", "0"); err != nil {
-			return err
-		}
-	}
-	if f.has&cpu != 0 && o.Limits.CPUs > 0 {
-		quota, period := o.Limits.bandwidth()
-		if err := f.writeInt("cpu.cfs_period_us", period); err != nil {
-			return err
-		}
-		// v1 refuses a share above an ancestor's, which then binds the group anyway.
-		err := f.writeInt("cpu.cfs_quota_us", quota)
-		if errors.Is(err, unix.EINVAL) && tighterCPU(path.Dir(f.path), t.mount, o.Limits.CPUs) {
-			return nil
-		}
-		return err
-	}
-	return nil
-}
-
-// tighterCPU reports whether dir or an ancestor allows at most cpus.
-func tighterCPU(dir, mount string, cpus float64) bool {
-	for ; within(dir, mount) && dir != "/"; dir = path.Dir(dir) {
-		quota, err1 := byPath(dir).number("cpu.cfs_quota_us", "")
-		period, err2 := byPath(dir).number("cpu.cfs_period_us", "")
-		if err1 == nil && err2 == nil && quota > 0 && float64(quota) <= cpus*float64(period) {
-			return true
-		}
-	}
-	return false
 }

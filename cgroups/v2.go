@@ -6,6 +6,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/containerd/cgroups/v3/cgroup2"
 	"golang.org/x/sys/unix"
 )
 
@@ -19,10 +20,12 @@ type site struct {
 	dir string
 	has controllers // enabled for its children
 	// pids is the lowest cap on the cgroups that the group would leave, or 0.
-	pids    int64
+	pids int64
+	// release, if not nil, undoes what was done to make room.
 	release func()
 }
 
+// createV2 finds a place, and makes the group's one folder there.
 func createV2(h host, o Options) (*Group, error) {
 	s, err := findSite(h, o)
 	if err != nil {
@@ -33,7 +36,7 @@ func createV2(h host, o Options) (*Group, error) {
 		g.pids = lowest(o.pidsCap(), s.pids)
 	}
 	done := holdOpen(s.dir)
-	f, err := makeFolder(s.dir+"/"+o.Name, s.has)
+	f, err := makeFolder(s.dir+"/"+o.Name, true, s.has)
 	done()
 	if err != nil {
 		if s.release != nil {
@@ -42,7 +45,8 @@ func createV2(h host, o Options) (*Group, error) {
 		return nil, err
 	}
 	g.folders = []*folder{f}
-	if err := limitV2(f, o.Limits, g.pids); err != nil {
+	o.Limits.Pids = g.pids
+	if err := f.driver().limit(o.Limits); err != nil {
 		return nil, errors.Join(err, g.Remove())
 	}
 	return g, nil
@@ -56,71 +60,35 @@ func lowest(a, b int64) int64 {
 	return min(a, b)
 }
 
-func limitV2(f *folder, l Limits, pidsCap int64) error {
-	if pidsCap > 0 {
-		if err := f.writeInt("pids.max", pidsCap); err != nil {
-			return err
-		}
-	}
-	if l.Memory > 0 {
-		if err := f.writeInt("memory.max", l.Memory); err != nil {
-			return err
-		}
-		// v2 counts swap apart, so only none at all keeps the sum within the limit.
-		if err := limitSwap(f, "memory.swap.max", "0"); err != nil {
-			return err
-		}
-	}
-	if f.has&memory != 0 {
-		if err := f.write("memory.oom.group", "1"); err != nil {
-			return err
-		}
-	}
-	if l.CPUs > 0 {
-		quota, period := l.bandwidth()
-		return f.write("cpu.max", itoa(quota)+" "+itoa(period))
-	}
-	return nil
-}
-
-// shareV2 readies a group for children that are counted and killed apart.
-func shareV2(f *folder) error {
-	if f.has&memory != 0 {
-		if err := f.write("memory.oom.group", "0"); err != nil {
-			return err
-		}
-	}
-	return toggle(f, "+", f.has&(pids|memory))
-}
-
-func toggle(f *folder, sign string, set controllers) error {
-	if set == 0 {
-		return nil
-	}
-	return f.write("cgroup.subtree_control", sign+strings.Join(set.names(), " "+sign))
-}
-
-// findSite tries the places for a group, from the nearest to the dearest.
+// findSite tries the places for a group, from the cheapest to the slowest.
 func findSite(h host, o Options) (site, error) {
-	t, s, err := func() (t hierarchy, s site, err error) {
-		vacated.Lock()
-		defer vacated.Unlock()
-		if vacated.dir != "" { // this process may have moved since h was read
-			if h, err = readHost(); err != nil {
-				return t, s, err
-			}
-		}
-		t, ok := h.unified()
-		if !ok {
-			return t, s, blocked("mount cgroup2 on "+usualMount, "no cgroup file system that shows the current cgroup is mounted")
-		}
-		s, err = nearSite(t, o)
-		return t, s, err
-	}()
-	if err == nil || t.own == "" || errors.Is(err, errBound) || o.Parent != "" || o.asked() == nil || o.InitPID == nil || !systemdRuns() {
+	vacated.Lock()
+	t, err := currentTree(h)
+	if err != nil {
+		vacated.Unlock()
+		return site{}, err
+	}
+	s, err := nearSite(t, o)
+	vacated.Unlock()
+	if err == nil || errors.Is(err, errBound) || o.Parent != "" || o.asked() == nil || o.InitPID == nil || !systemdRuns() {
 		return s, err
 	}
 	return scopeSite(t, o, err)
+}
+
+// currentTree returns the v2 tree, with the cgroup that this process is in now.
+// The caller holds the lock on vacated.
+func currentTree(h host) (t hierarchy, err error) {
+	if vacated.dir != "" { // this process may have moved since h was read
+		if h, err = readHost(); err != nil {
+			return t, err
+		}
+	}
+	t, ok := h.unified()
+	if !ok {
+		return t, blocked("mount cgroup2 on "+usualMount, "no cgroup file system that shows the current cgroup is mounted")
+	}
+	return t, nil
 }
 
 // nearSite finds a place without systemd's help.
@@ -150,7 +118,8 @@ func nearSite(t hierarchy, o Options) (site, error) {
 			continue
 		}
 		s, err := prepare(t, dir, need)
-		if better := cause != nil || s.has&pids != 0; err == nil && better {
+		better := cause != nil || s.has&pids != 0
+		if err == nil && better {
 			return s, nil
 		}
 		if cause != nil && errors.Is(err, errBound) {
@@ -179,10 +148,15 @@ var (
 
 // prepare checks that commands may be started in a new child of dir, and
 // enables the controllers for it: all of need, and what else is useful.
-func prepare(t hierarchy, dir string, need controllers) (s site, err error) {
+func prepare(t hierarchy, dir string, need controllers) (site, error) {
 	if err := t.usable(dir); err != nil {
-		return s, err
+		return site{}, err
 	}
+	return enableSite(t, dir, need)
+}
+
+// enableSite is [prepare] for a cgroup that is known to be usable.
+func enableSite(t hierarchy, dir string, need controllers) (s site, err error) {
 	s.dir = dir
 	if s.pids, err = leftBehind(t, dir); err != nil {
 		return s, err
@@ -190,10 +164,12 @@ func prepare(t hierarchy, dir string, need controllers) (s site, err error) {
 	if s.pids > 0 {
 		need |= pids
 	}
-	s.has, err = enable(byPath(dir), need)
+	s.has, err = enable(dir, need)
 	return s, err
 }
 
+// usable returns an [obstacle] unless this user may make a cgroup in dir and
+// start processes there.
 func (t hierarchy) usable(dir string) error {
 	switch err := writable(dir); {
 	case errors.Is(err, fs.ErrNotExist):
@@ -226,31 +202,31 @@ func commonAncestor(a, b string) string {
 	return a
 }
 
-func listed(f *folder, name string) (controllers, error) {
-	text, err := f.read(name)
+func readControllers(dir string, name string) (controllers, error) {
+	text, err := readText(dir, name)
 	return parseControllers(strings.Fields(text)), err
 }
 
-// enable turns controllers on for f's children, and returns those that are on.
-func enable(f *folder, need controllers) (controllers, error) {
-	on, err := listed(f, "cgroup.subtree_control")
+// enable turns controllers on for dir's children, and returns those that are on.
+func enable(dir string, need controllers) (controllers, error) {
+	on, err := readControllers(dir, "cgroup.subtree_control")
 	want := need | pids | memory
 	if err != nil || want&^on == 0 {
 		return on, err
 	}
-	offered, err := listed(f, "cgroup.controllers")
+	offered, err := readControllers(dir, "cgroup.controllers")
 	if err != nil {
 		return 0, err
 	}
 	if missing := need &^ offered; missing != 0 {
 		return 0, blocked("delegate it (under systemd: Delegate=cpu memory pids, on the service or on user@.service), and check the kernel's cgroup_disable= option",
-			"the %s controller is not available in %s", missing, f.path)
+			"the %s controller is not available in %s", missing, dir)
 	}
-	// With processes in f, the kernel would accept pids and cpu, and turn f into
+	// With processes in dir, the kernel would accept pids and cpu, and turn it into
 	// a threaded tree whose children nothing can join.
-	if occupied(f) {
-		err = blocked("make isolate the only process there, or move the others to a child cgroup (under systemd: DelegateSubgroup=)", "cgroup %s %w", f.path, errOccupied)
-	} else if err = toggle(f, "+", want&offered&^on); err == nil {
+	if occupied(dir) {
+		err = blocked("make isolate the only process there, or move the others to a child cgroup (under systemd: DelegateSubgroup=)", "cgroup %s %w", dir, errOccupied)
+	} else if err = toggle(dir, want&offered&^on, cgroup2.Enable); err == nil {
 		return on | want&offered, nil
 	}
 	if need&^on == 0 {
@@ -259,13 +235,14 @@ func enable(f *folder, need controllers) (controllers, error) {
 	return 0, err
 }
 
-func occupied(f *folder) bool {
+// occupied reports whether processes in dir keep it from having limited children.
+func occupied(dir string) bool {
 	// The true root, which has no type, may have both processes and controllers.
-	if _, err := f.read("cgroup.type"); errors.Is(err, fs.ErrNotExist) {
+	if !exists(dir + "/cgroup.type") {
 		return false
 	}
-	members, err := f.members()
-	return err != nil || len(members) > 0
+	processes, err := members(dir)
+	return err != nil || len(processes) > 0
 }
 
 // bounds are the files that limit a cgroup. Each is empty or starts with "max"
@@ -278,9 +255,8 @@ var bounds = [...]string{"memory.max", "memory.high", "memory.swap.max", "cpu.ma
 // processes, which systemd puts on every unit: that is returned, to be copied.
 func leftBehind(t hierarchy, dir string) (pidsCap int64, err error) {
 	for left := t.own; !within(dir, left); left = path.Dir(left) {
-		f := byPath(left)
 		for _, name := range bounds {
-			value, err := f.read(name)
+			value, err := readText(left, name)
 			if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return 0, err
 			}
@@ -288,7 +264,7 @@ func leftBehind(t hierarchy, dir string) (pidsCap int64, err error) {
 				return 0, blocked(fixBound, "%s of %s (%s) %w in %s", name, left, value, errBound, dir)
 			}
 		}
-		if n, err := f.number("pids.max", ""); err == nil {
+		if n, err := readNumber(left, "pids.max", ""); err == nil {
 			pidsCap = lowest(pidsCap, n)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/containerd/cgroups/v3/cgroup2"
 	"golang.org/x/sys/unix"
 )
 
@@ -26,7 +27,7 @@ var vacated struct {
 
 // lease makes a site of a vacated cgroup.
 func lease(dir string, need controllers) (site, error) {
-	has, err := enable(byPath(dir), need)
+	has, err := enable(dir, need)
 	if err != nil {
 		return site{}, err
 	}
@@ -35,7 +36,8 @@ func lease(dir string, need controllers) (site, error) {
 	return site{dir: dir, has: has, release: func() {
 		vacated.Lock()
 		defer vacated.Unlock()
-		if vacated.groups--; vacated.groups == 0 {
+		vacated.groups--
+		if vacated.groups == 0 {
 			moveBack(dir)
 		}
 	}}, nil
@@ -44,11 +46,11 @@ func lease(dir string, need controllers) (site, error) {
 // vacate empties the caller's cgroup, if it holds only this process and its
 // descendants.
 func vacate(t hierarchy, need controllers) (s site, err error) {
-	members, err := byPath(t.own).members()
+	processes, err := members(t.own)
 	if err != nil {
 		return s, err
 	}
-	for _, pid := range members {
+	for _, pid := range processes {
 		if foreign(pid) {
 			return s, errOccupied
 		}
@@ -68,15 +70,20 @@ func vacate(t hierarchy, need controllers) (s site, err error) {
 // moveBack restores a vacated cgroup, unless somebody else has children in it.
 // If that fails the caller stays in the leaf, which is under the same limits.
 func moveBack(dir string) {
-	f, err := lockFolder(unix.AT_FDCWD, dir, dir)
+	f, err := lockFolder(dir, true, 0)
 	if err != nil {
 		return
 	}
-	defer unix.Close(f.fd)
-	on, err := listed(f, "cgroup.subtree_control")
-	if err == nil && len(subfolders(dir)) == 1 && toggle(f, "-", on) == nil && moveAll(dir+launcherLeaf, dir) == nil {
-		_ = unix.Rmdir(dir + launcherLeaf)
+	defer unix.Close(f.lock)
+	on, err := readControllers(dir, "cgroup.subtree_control")
+	if err != nil || countChildren(dir) != 1 {
+		return
 	}
+	if err := toggle(dir, on, cgroup2.Disable); err != nil {
+		return
+	}
+	_ = moveAll(dir+launcherLeaf, dir)
+	_ = unix.Rmdir(dir + launcherLeaf) // it fails if a process stayed
 }
 
 // holdOpen keeps another process's moveBack from seeing dir without a group
@@ -87,45 +94,50 @@ func holdOpen(dir string) (done func()) {
 		return func() {}
 	}
 	// Any user can lock the folder, so the wait is bounded.
-	for wait := newBackoff(patience / 10); unix.Flock(fd, unix.LOCK_SH|unix.LOCK_NB) != nil && wait.sleep(); {
-		continue
+	for range attempts(patience / 10) {
+		if err := unix.Flock(fd, unix.LOCK_SH|unix.LOCK_NB); err == nil {
+			break
+		}
 	}
 	return func() { unix.Close(fd) }
 }
 
 // moveAll moves processes until none is left: they may be forking meanwhile.
 func moveAll(from, to string) error {
-	for wait := newBackoff(patience / 10); ; {
-		members, err := byPath(from).members()
-		if err != nil || len(members) == 0 {
+	for range attempts(patience / 10) {
+		processes, err := members(from)
+		if err != nil || len(processes) == 0 {
 			return err
 		}
-		for _, pid := range members {
-			if pid == 0 { // writing 0 would move the writer
+		for _, pid := range processes {
+			if pid == "0" { // writing 0 would move the writer, so containerd's MoveTo will not do
 				return errOccupied
 			}
-			if err := byPath(to).writeInt("cgroup.procs", int64(pid)); err != nil && !errors.Is(err, unix.ESRCH) {
+			if err := os.WriteFile(to+"/cgroup.procs", []byte(pid), 0); err != nil && !errors.Is(err, unix.ESRCH) {
 				return err
 			}
 		}
-		if !wait.sleep() {
-			return errOccupied
-		}
 	}
+	// One slow pass can use up the time, and still have moved everybody.
+	if occupied(from) {
+		return errOccupied
+	}
+	return nil
 }
 
-// foreign reports whether pid is neither this process nor a descendant.
-func foreign(pid int) bool {
+// foreign reports whether a process is neither this one nor a descendant.
+func foreign(id string) bool {
+	pid, _ := strconv.Atoi(id)
 	for first := true; pid != os.Getpid(); first = false {
 		if pid <= 1 {
 			return true
 		}
-		status, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
+		status, err := readText("/proc", strconv.Itoa(pid)+"/status")
 		if err != nil {
 			// It has just exited, or /proc hides other users' processes.
 			return !first || !errors.Is(unix.Kill(pid, 0), unix.ESRCH)
 		}
-		_, rest, _ := strings.Cut(string(status), "\nPPid:\t")
+		_, rest, _ := strings.Cut(status, "\nPPid:\t")
 		parent, _, _ := strings.Cut(rest, "\n")
 		pid, _ = strconv.Atoi(parent)
 	}
