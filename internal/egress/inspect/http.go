@@ -15,6 +15,7 @@ import (
 // Head is an HTTP/1 request without its body. Unlike net/http's, it keeps the order
 // and the spelling of the fields, and refuses all that is ambiguous.
 type Head struct {
+	// Method, Target and Version are the three words of the request line.
 	Method, Target, Version string
 	// fields are whole lines without their ends.
 	fields  []string
@@ -40,10 +41,12 @@ func readLine(src *bufio.Reader, room *int) (string, error) {
 	var line []byte
 	for {
 		part, err := src.ReadSlice('\n')
-		if *room -= len(part); *room < 0 {
+		*room -= len(part)
+		if *room < 0 {
 			return "", Malformed("the head of the HTTP request is too long")
 		}
-		if line = append(line, part...); !errors.Is(err, bufio.ErrBufferFull) {
+		line = append(line, part...)
+		if !errors.Is(err, bufio.ErrBufferFull) {
 			return withoutEnd(string(line)), err
 		}
 	}
@@ -72,7 +75,8 @@ func parseHead(line []byte, src *bufio.Reader) (*Head, error) {
 	case len(lengths) == 1:
 		h.length, err = strconv.ParseUint(lengths[0], 10, 63)
 	case len(codings) == 1:
-		if h.chunked = true; strings.ToLower(codings[0]) != "chunked" || len(codings[0]) != len("chunked") || h.Version != "HTTP/1.1" {
+		h.chunked = true
+		if strings.ToLower(codings[0]) != "chunked" || len(codings[0]) != len("chunked") || h.Version != "HTTP/1.1" {
 			err = strconv.ErrSyntax
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"golang.org/x/crypto/cryptobyte"
 	"golang.org/x/net/http2/hpack"
 )
 
@@ -62,7 +63,8 @@ func passFrames(dst io.Writer, src *bufio.Reader, unsent string, read int, judge
 			return err
 		}
 		block, ok := headerBlock(frame[frameHeader:], kind, flags)
-		if _, err = decoder.Write(block); err == nil && flags&flagEndHeaders != 0 {
+		_, err = decoder.Write(block)
+		if err == nil && flags&flagEndHeaders != 0 {
 			err = decoder.Close()
 		}
 		if verdict != nil {
@@ -76,16 +78,18 @@ func passFrames(dst io.Writer, src *bufio.Reader, unsent string, read int, judge
 	}
 }
 
-func headerBlock(payload cursor, kind, flags byte) ([]byte, bool) {
-	padding, ok := 0, true
+// headerBlock returns a frame's header fields, without its padding and priority.
+func headerBlock(payload cryptobyte.String, kind, flags byte) ([]byte, bool) {
+	var padding uint8
+	ok := true
 	if kind == frameHeaders && flags&flagPadded != 0 {
-		padding, ok = payload.number(1)
+		ok = payload.ReadUint8(&padding)
 	}
 	if ok && kind == frameHeaders && flags&flagPriority != 0 {
-		_, ok = payload.take(5)
+		ok = payload.Skip(5)
 	}
-	if !ok || padding > len(payload) {
+	if !ok || int(padding) > len(payload) {
 		return nil, false
 	}
-	return payload[:len(payload)-padding], true
+	return payload[:len(payload)-int(padding)], true
 }

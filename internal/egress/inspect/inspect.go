@@ -28,6 +28,7 @@ type Judge func(field Field, claimed string) error
 // Malformed is the error for bytes that a server might read differently than we do.
 type Malformed string
 
+// Error says what is wrong with the bytes.
 func (m Malformed) Error() string { return string(m) }
 
 // Pass copies a client's stream for as long as there is anything in it to judge.
@@ -90,7 +91,8 @@ func sniffLine(dst io.Writer, src *bufio.Reader, eager bool) (line []byte, sent 
 		} else if err != nil {
 			return nil, 0, false, err
 		}
-		if line = append(line, c); s.ends(line) {
+		line = append(line, c)
+		if done := s.scan(line); done {
 			return line, sent, s.isHTTP, nil
 		}
 		if len(line) > maxHead {
@@ -118,9 +120,9 @@ func isToken(c byte) bool {
 	return ' ' < c && c < 0x7f && strings.IndexByte(`"(),/:;<=>?@[\]{}`, c) < 0
 }
 
-// ends takes the line so far, one byte longer each time, and reports whether the
+// scan takes the line so far, one byte longer each time, and reports whether the
 // scan is over.
-func (s *lineScanner) ends(line []byte) bool {
+func (s *lineScanner) scan(line []byte) (done bool) {
 	last := len(line) - 1
 	c, afterSpace := line[last], last == 0 || isSpace(line[last-1])
 	if isSpace(c) {

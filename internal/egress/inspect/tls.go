@@ -4,14 +4,17 @@ import (
 	"bufio"
 	"errors"
 	"io"
+
+	"golang.org/x/crypto/cryptobyte"
 )
 
 const (
-	recordAlert     = 21
-	recordHandshake = 22
-	recordHeader    = 5
-	clientHello     = 1
-	extensionSNI    = 0
+	recordAlert      = 21
+	recordHandshake  = 22
+	recordHeader     = 5
+	clientHello      = 1
+	extensionSNI     = 0
+	versionAndRandom = 2 + 32 // the bytes that start a ClientHello
 
 	errHello = Malformed("the TLS ClientHello is malformed")
 )
@@ -26,7 +29,8 @@ func startsTLS(src *bufio.Reader) (bool, error) {
 	if err != nil || b[0] != recordHandshake && b[0] != recordAlert {
 		return false, err
 	}
-	if b, err = src.Peek(2); err == nil && b[1] >= 0x10 {
+	b, err = src.Peek(2)
+	if err == nil && b[1] >= 0x10 {
 		return false, nil
 	}
 	if b, err = src.Peek(recordHeader + 1); errors.Is(err, io.EOF) {
@@ -58,8 +62,9 @@ func passHello(dst io.Writer, src io.Reader, judge Judge) error {
 		if message[0] != clientHello {
 			return errHello
 		}
-		rest := cursor(message[1:])
-		if hello, whole := rest.vector(3); whole {
+		rest := cryptobyte.String(message[1:])
+		var hello cryptobyte.String
+		if rest.ReadUint24LengthPrefixed(&hello) {
 			if err := judgeHello(hello, judge); err != nil {
 				return err
 			}
@@ -69,54 +74,23 @@ func passHello(dst io.Writer, src io.Reader, judge Judge) error {
 	}
 }
 
-// A cursor is the part of a TLS message that is still to be read.
-type cursor []byte
-
-func (c *cursor) take(n int) (cursor, bool) {
-	if n > len(*c) {
-		return nil, false
-	}
-	taken := (*c)[:n]
-	*c = (*c)[n:]
-	return taken, true
-}
-
-func (c *cursor) number(width int) (n int, ok bool) {
-	digits, ok := c.take(width)
-	for _, digit := range digits {
-		n = n<<8 | int(digit)
-	}
-	return n, ok
-}
-
-// vector reads a length of so many bytes, and then that much.
-func (c *cursor) vector(width int) (cursor, bool) {
-	n, ok := c.number(width)
-	if !ok {
-		return nil, false
-	}
-	return c.take(n)
-}
-
 // judgeHello judges every name, since servers differ on which of several counts.
-func judgeHello(hello cursor, judge Judge) error {
-	_, ok := hello.take(2 + 32)            // version and random
-	for _, width := range []int{1, 2, 1} { // session, ciphers and compression
-		if ok {
-			_, ok = hello.vector(width)
-		}
-	}
-	if ok && len(hello) == 0 {
-		return nil
-	}
-	extensions, whole := hello.vector(2)
-	if !ok || !whole || len(hello) > 0 {
+func judgeHello(hello cryptobyte.String, judge Judge) error {
+	var session, ciphers, compression, extensions cryptobyte.String
+	if !hello.Skip(versionAndRandom) || !hello.ReadUint8LengthPrefixed(&session) ||
+		!hello.ReadUint16LengthPrefixed(&ciphers) || !hello.ReadUint8LengthPrefixed(&compression) {
 		return errHello
 	}
-	for len(extensions) > 0 {
-		kind, _ := extensions.number(2)
-		data, ok := extensions.vector(2)
-		if !ok {
+	if hello.Empty() { // extensions are optional
+		return nil
+	}
+	if !hello.ReadUint16LengthPrefixed(&extensions) || !hello.Empty() {
+		return errHello
+	}
+	for !extensions.Empty() {
+		var kind uint16
+		var data cryptobyte.String
+		if !extensions.ReadUint16(&kind) || !extensions.ReadUint16LengthPrefixed(&data) {
 			return errHello
 		}
 		if kind == extensionSNI {
@@ -128,15 +102,15 @@ func judgeHello(hello cursor, judge Judge) error {
 	return nil
 }
 
-func judgeNames(data cursor, judge Judge) error {
-	names, ok := data.vector(2)
-	if !ok || len(data) > 0 {
+// judgeNames judges each name in a server name extension, whatever its type.
+func judgeNames(data cryptobyte.String, judge Judge) error {
+	var names, name cryptobyte.String
+	if !data.ReadUint16LengthPrefixed(&names) || !data.Empty() {
 		return errHello
 	}
-	for len(names) > 0 {
-		names.take(1) // its type
-		name, ok := names.vector(2)
-		if !ok {
+	for !names.Empty() {
+		var nameType uint8
+		if !names.ReadUint8(&nameType) || !names.ReadUint16LengthPrefixed(&name) {
 			return errHello
 		}
 		if err := judge(ServerName, string(name)); err != nil {
