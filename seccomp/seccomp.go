@@ -85,6 +85,7 @@ func (p Program) LoadAllThreads() error {
 	return nil
 }
 
+// A loadError is the kernel's refusal of a filter, worded as its likely cause.
 type loadError struct{ errno syscall.Errno }
 
 func (e loadError) Unwrap() error { return e.errno }

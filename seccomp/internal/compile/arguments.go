@@ -11,6 +11,7 @@ import (
 	"github.com/isolate/isolate/seccomp/internal/profile"
 )
 
+// code is a run of BPF instructions.
 type code []unix.SockFilter
 
 const (

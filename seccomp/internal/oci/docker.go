@@ -29,6 +29,7 @@ type document struct {
 	Comment string          `json:"comment"`
 }
 
+// An entry is one of a profile's rules, with the fields that Docker and Podman add.
 type entry struct {
 	specs.LinuxSyscall
 	Name     string    `json:"name"`
@@ -38,6 +39,7 @@ type entry struct {
 	Excludes condition `json:"excludes"`
 }
 
+// A condition describes the hosts that an entry is for, or is not for.
 type condition struct {
 	Arches    []string `json:"arches"`
 	Caps      []string `json:"caps"`

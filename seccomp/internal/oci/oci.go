@@ -46,6 +46,7 @@ func Read(file []byte, arch profile.Arch) (profile.Profile, []string, error) {
 	return p, r.warnings, nil
 }
 
+// A reader gathers a profile's entries into cases for each system call.
 type reader struct {
 	arch      profile.Arch
 	otherwise profile.Verdict
