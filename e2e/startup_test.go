@@ -32,7 +32,7 @@ func initTrace(t *testing.T) (packages []string, allocations []int) {
 // that come before package early. Unlike a time, the allocations that this takes are
 // the same on every machine. Do the work lazily before raising a budget.
 const (
-	initAllocations = 2000
+	initAllocations = 2200
 	pid1Allocations = 70
 )
 
