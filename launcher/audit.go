@@ -7,7 +7,7 @@ import (
 
 	"github.com/isolate/isolate/internal/audit"
 	"github.com/isolate/isolate/internal/hostpath"
-	"github.com/isolate/isolate/launcher/internal/plan"
+	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/report"
 )
@@ -64,8 +64,7 @@ func (s *Sandbox) openLog() error {
 // may be what was wrong.
 func (s *Sandbox) openLogAfterRefusal() {
 	if path := s.policy.Audit().Path; path != "" {
-		host, err := s.host()
-		if _, hostile, _ := plan.Locate(s.policy, host); err != nil || (audit.Log{Path: path}).CheckOutside(hostile) != nil {
+		if at, _ := site.Here(s.policy, s.dir); at.Caller.Dir == "" || (audit.Log{Path: path}).CheckOutside(at.Untrusted()) != nil {
 			return
 		}
 	}

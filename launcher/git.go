@@ -105,7 +105,7 @@ func (s *Sandbox) fileLevels() (func(path string) policy.Level, error) {
 // gitScope also returns the writable mounts that a child policy chose, which lift
 // no protection.
 func (s *Sandbox) gitScope(level func(string) policy.Level) (scope gitmeta.Scope, unasked []string, err error) {
-	scope = gitmeta.Scope{Root: s.plan.Root, Environ: s.plan.Host.Environ}
+	scope = gitmeta.Scope{Root: s.plan.Root, Environ: s.plan.Caller.Environ}
 	mounts, err := s.policy.Mounts()
 	if err != nil {
 		return scope, nil, err
@@ -133,7 +133,7 @@ func (s *Sandbox) shareGitFolder(scope *gitmeta.Scope, level policy.Level) error
 	if level < policy.LevelRead {
 		return nil
 	}
-	outside, err := gitmeta.FindOutside(s.plan.Root, s.plan.HostileHere())
+	outside, err := gitmeta.FindOutside(s.plan.Root, s.plan.Exposed)
 	if outside.Path == "" {
 		return nil
 	}

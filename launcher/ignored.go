@@ -10,5 +10,5 @@ import (
 // it. It reads afresh, since earlier commands may have changed the answer.
 func (s *Sandbox) ignored(path string) bool {
 	rel, ok := strings.CutPrefix(path, s.plan.Root+"/")
-	return ok && s.plan.Root != "" && gitmeta.NewIgnore(s.plan.Root, s.plan.Host.Environ).Ignored(rel)
+	return ok && s.plan.Root != "" && gitmeta.NewIgnore(s.plan.Root, s.plan.Caller.Environ).Ignored(rel)
 }

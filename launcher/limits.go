@@ -46,7 +46,7 @@ func (s *Sandbox) chooseRlimits(asked []policy.Rlimit) error {
 	var own unix.Rlimit
 	// The kernel counts processes for each user namespace, and so for each sandbox.
 	// It exempts the host's root.
-	if s.enforced.Pids == 0 && s.plan.Host.UID != 0 && unix.Getrlimit(unix.RLIMIT_NPROC, &own) == nil {
+	if s.enforced.Pids == 0 && s.plan.Caller.UID != 0 && unix.Getrlimit(unix.RLIMIT_NPROC, &own) == nil {
 		byResource[unix.RLIMIT_NPROC] = nsinit.Rlimit{Resource: unix.RLIMIT_NPROC, Soft: min(own.Cur, policy.DefaultPids), Hard: min(own.Max, policy.DefaultPids)}
 		s.enforced.Pids = int64(min(own.Max, policy.DefaultPids))
 	}
@@ -58,7 +58,7 @@ func (s *Sandbox) chooseRlimits(asked []policy.Rlimit) error {
 			return fmt.Errorf("rlimit %s cannot be raised to %d: the caller's hard limit is %d", r.Name, r.Value, own.Max)
 		}
 		if r.Resource == unix.RLIMIT_NPROC {
-			if s.plan.Host.UID == 0 {
+			if s.plan.Caller.UID == 0 {
 				return errors.New("the kernel does not apply rlimit nproc to root\n  cap processes with: --pids N")
 			}
 			if _, standsIn := byResource[r.Resource]; standsIn {

@@ -108,7 +108,7 @@ func (s *Sandbox) pointAtGateway() {
 	proxy := "http://" + egress.HostPort(address, gateway.ProxyPort)
 	// The caller's own setting may hold a password, and could not be reached anyway.
 	chosen := func(name string) bool {
-		return s.policy.NamesVariable(name) && s.plan.Env.Get(name) != plan.Environ(s.plan.Host.Environ).Get(name)
+		return s.policy.NamesVariable(name) && s.plan.Env.Get(name) != s.plan.Caller.Environ.Get(name)
 	}
 	for _, variable := range [...]struct{ name, value string }{
 		{"http_proxy", proxy},

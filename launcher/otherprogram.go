@@ -11,7 +11,7 @@ import (
 	"github.com/isolate/isolate/internal/danger"
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/hostview"
-	"github.com/isolate/isolate/launcher/internal/plan"
+	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/nsinit"
 )
 
@@ -22,18 +22,18 @@ func (e *execution) noticeOtherProgram(c *nsinit.Command) {
 	if e.command.Script != "" {
 		name = firstProgram(e.command.Script)
 	}
-	path := plan.Environ(c.Env).Get("PATH")
+	path := site.Environ(c.Env).Get("PATH")
 	if name == "" || e.command.Worker != nil || e.policy.NamesVariable("PATH") || path != e.plan.Env.Get("PATH") {
 		return
 	}
-	outside := hostview.Lookup{Dir: c.Dir, Environ: e.plan.Host.Environ}
+	outside := hostview.Lookup{Dir: c.Dir, Environ: e.plan.Caller.Environ}
 	inside := hostview.Lookup{Dir: c.Dir, Environ: c.Env, Sees: e.reaches}
 	there := outside.Find(name, nil)
 	if there == "" {
 		return
 	}
 	here := there
-	if path != plan.Environ(outside.Environ).Get("PATH") || !e.reaches(there) {
+	if path != site.Environ(outside.Environ).Get("PATH") || !e.reaches(there) {
 		here = inside.Find(name, e.reaches)
 	}
 	switch {
@@ -122,7 +122,7 @@ func (s *Sandbox) howToShow(program string) string {
 	case hostpath.Within(program, s.plan.Root):
 		// The workspace chose this path, so the user should look before granting it.
 		return fmt.Sprintf("a symlink in the workspace leads to %s; if you trust that, show it with: --ro %s", r.Path, danger.Quote(s.hostView().Around(r.Path)))
-	case hostpath.WithinAny(program, s.plan.Hostile()):
+	case hostpath.WithinAny(program, s.plan.Untrusted()):
 		return "an earlier run may have written there; if you trust it, show it with: --ro " + danger.Quote(installationOf(program))
 	case len(r.Links) > 0:
 		return "show it with: --ro " + danger.Quote(program)

@@ -1,7 +1,9 @@
 package launcher
 
 import (
-	"github.com/isolate/isolate/launcher/internal/plan"
+	"errors"
+
+	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 )
@@ -22,12 +24,15 @@ func NewPreview(p *policy.Policy, opts ...Option) (*Preview, error) {
 }
 
 // Workspace returns the path of the workspace that a sandbox started with these
-// arguments would have, or "" if it would have none. It fails where a file rule may be
-// meant for a repository around that one.
+// arguments would have, or "" if it would have none. It fails where the run would be
+// refused for its workspace, as when a file rule may be meant for a repository around it.
 func Workspace(p *policy.Policy, opts ...Option) (string, error) {
-	host, _ := collect(opts).host() // without a folder there is no default workspace
-	root, _, err := plan.Locate(p, host)
-	return root, err
+	caller, _ := site.Current(collect(opts).dir) // without a folder there is no default workspace
+	at, err := site.Locate(p, caller)
+	if errors.Is(err, site.ErrNoFolder) {
+		err = nil
+	}
+	return at.Root, err
 }
 
 // Sets reports whether commands would have the environment variable.

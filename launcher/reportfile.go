@@ -7,13 +7,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/hostpath"
-	"github.com/isolate/isolate/launcher/internal/plan"
+	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 )
@@ -42,30 +41,28 @@ func createReport(p *policy.Policy, path string, o options) (*ReportFile, error)
 		file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
 		return &ReportFile{file: file}, err
 	}
-	host, err := o.host()
+	caller, err := site.Current(o.dir)
 	if err != nil {
 		return nil, err
 	}
 	if !filepath.IsAbs(path) {
-		path = host.Dir + "/" + path
+		path = caller.Dir + "/" + path
 	}
 	r, err := hostpath.Resolve(path)
 	if err != nil {
 		return nil, err
 	}
-	hostile := []string{"/"}
+	untrusted := []string{"/"}
 	if p != nil {
-		_, hostile, _ = plan.Locate(p, host) // the run will say so
-	}
-	reachable := func(path string) bool {
-		return slices.ContainsFunc(hostile, func(dir string) bool { return hostpath.Within(path, dir) })
+		at, _ := site.Locate(p, caller) // the run will say what is wrong
+		untrusted = at.Untrusted()
 	}
 	for _, link := range r.Links {
-		if reachable(link.Path) {
+		if hostpath.WithinAny(link.Path, untrusted) {
 			return nil, fmt.Errorf("%s is a symlink that a sandboxed command could have made", link.Path)
 		}
 	}
-	if !reachable(r.Path) {
+	if !hostpath.WithinAny(r.Path, untrusted) {
 		file, err := os.OpenFile(r.Path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
 		return &ReportFile{file: file}, errors.Unwrap(err)
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/isolate/isolate/launcher/internal/plan"
+	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/launcher/internal/program"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
@@ -57,7 +57,7 @@ func (e *execution) makeOneExec(spec *nsinit.Command) policy.Verdict {
 func (e *execution) lookPath(spec *nsinit.Command) (path string, found bool) {
 	dirs := []string{""}
 	if !strings.Contains(spec.Program, "/") {
-		dirs = filepath.SplitList(plan.Environ(spec.Env).Get("PATH"))
+		dirs = filepath.SplitList(site.Environ(spec.Env).Get("PATH"))
 	}
 	for _, dir := range dirs {
 		if path = spec.Program; dir != "" {

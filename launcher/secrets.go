@@ -7,7 +7,7 @@ import (
 
 	"github.com/isolate/isolate/internal/capture"
 	"github.com/isolate/isolate/internal/secret"
-	"github.com/isolate/isolate/launcher/internal/plan"
+	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 )
@@ -26,7 +26,7 @@ func findSecrets(p *policy.Policy, host []string) (found secrets) {
 	if len(names) == 0 {
 		return nil
 	}
-	env := plan.Environ(p.Environ(host))
+	env := site.Environ(p.Environ(host))
 	for _, name := range names {
 		if value := env.Get(name); value != "" {
 			found = append(found, namedSecret{name, secret.New(value)})
@@ -36,13 +36,13 @@ func findSecrets(p *policy.Policy, host []string) (found secrets) {
 }
 
 // removeFrom takes them out of env, so that only s holds them between commands.
-func (s secrets) removeFrom(env *plan.Environ) {
+func (s secrets) removeFrom(env *site.Environ) {
 	for _, one := range s {
 		*env = slices.DeleteFunc(*env, func(pair string) bool { return strings.HasPrefix(pair, one.name+"=") })
 	}
 }
 
-func (s secrets) addTo(env *plan.Environ) {
+func (s secrets) addTo(env *site.Environ) {
 	for _, one := range s {
 		one.value.Use(func(value []byte) { env.Set(one.name, string(value)) })
 	}

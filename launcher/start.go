@@ -1,7 +1,6 @@
 package launcher
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,10 +13,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/diagnose"
+	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/internal/xdg"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/nsinit"
-	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/seccomp"
 )
 
@@ -65,11 +64,12 @@ func (s *Sandbox) build() error {
 
 // layOut plans what the policy grants, and then has each step add to the plan.
 func (s *Sandbox) layOut(steps ...func() error) error {
-	host, err := s.host()
+	at, err := site.Here(s.policy, s.dir)
 	if err != nil {
 		return err
 	}
-	if s.plan, err = plan.New(s.policy, host); err != nil {
+	s.policy = at.Policy
+	if s.plan, err = plan.New(at); err != nil {
 		return err
 	}
 	for _, name := range s.policy.Secrets() {
@@ -78,30 +78,12 @@ func (s *Sandbox) layOut(steps ...func() error) error {
 		}
 	}
 	s.secrets.removeFrom(&s.plan.Env)
-	rooted, err := s.policy.Rooted(cmp.Or(s.plan.Root, policy.RootNone), s.plan.RootAliases(s.policy)...)
-	if err != nil {
-		return err
-	}
-	s.policy = rooted
 	for _, step := range steps {
 		if err := step(); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func (o options) host() (host plan.Host, err error) {
-	host = plan.Host{Environ: os.Environ(), UID: os.Geteuid(), GID: os.Getegid()}
-	if o.dir == "" {
-		// Not os.Getwd, which prefers $PWD with its symlinks. The plan copes with "".
-		host.Dir, _ = unix.Getwd()
-		return host, nil
-	}
-	if host.Dir, err = filepath.Abs(o.dir); err == nil {
-		host.Dir, err = filepath.EvalSymlinks(host.Dir)
-	}
-	return host, err
 }
 
 // ready waits until the sandbox is built.

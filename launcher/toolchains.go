@@ -10,7 +10,7 @@ import (
 )
 
 func (s *Sandbox) hostView() hostview.Host {
-	return hostview.Host{Environ: s.plan.Host.Environ, Home: s.plan.Home, Hostile: s.plan.Hostile(), Visible: s.plan.Visible}
+	return hostview.Host{Environ: s.plan.Caller.Environ, Home: s.plan.Home, Hostile: s.plan.Untrusted(), Visible: s.plan.Visible}
 }
 
 func (s *Sandbox) showToolchains() error {

@@ -33,7 +33,7 @@ func (s *Sandbox) applyFileRules() error {
 	mode := s.policy.Sandbox().Writes
 	deferred := mode != policy.WritesAuto && mode != policy.WritesDirect
 	if s.plan.Root == "" && len(s.policy.Rules()) > 0 {
-		return workspace.CheckReachWithoutRoot(s.policy, s.shownByChoice)
+		return workspace.CheckReach(s.policy, s.shownByChoice)
 	}
 	if s.plan.Root == "" || !deferred && len(s.policy.Rules()) == 0 {
 		return nil
@@ -170,7 +170,7 @@ func (w *ruledWorkspace) capGitFiles() {
 	if w.openGit {
 		return
 	}
-	scope := gitmeta.Scope{Root: w.plan.Root, Lifted: w.lifted(), Environ: w.plan.Host.Environ}
+	scope := gitmeta.Scope{Root: w.plan.Root, Lifted: w.lifted(), Environ: w.plan.Caller.Environ}
 	for _, protected := range gitmeta.Survey(scope).Protected {
 		if r, err := hostpath.Resolve(protected); err == nil {
 			if rel, ok := w.relative(r.Path); ok {

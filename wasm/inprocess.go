@@ -12,6 +12,7 @@ import (
 
 	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/workspace"
 	"github.com/isolate/isolate/internal/xdg"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -49,6 +50,10 @@ func (r *run) bareView() files.View {
 	view.Hidden, view.Protected = slices.Concat(xdg.All(), r.hidden), r.base.Files()
 	if path := r.base.Audit().Path; path != "" {
 		view.Hidden = append(view.Hidden, path, path+".head")
+	}
+	view.LinkLevel = func(path string) policy.Level {
+		level, _ := workspace.LinkLevel(r.base, path) // after an error it is none
+		return level
 	}
 	if program, err := os.Executable(); err == nil {
 		view.Protected = append(view.Protected, program)

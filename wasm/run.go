@@ -13,10 +13,9 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/isolate/isolate/internal/hostpath"
-	"github.com/isolate/isolate/launcher"
+	"github.com/isolate/isolate/internal/site"
+	"github.com/isolate/isolate/internal/workspace"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 	"github.com/isolate/isolate/wasm/internal/engine"
@@ -94,64 +93,32 @@ func shortest(a, b time.Duration) time.Duration {
 	return a
 }
 
-// usualWorkspaces returns the default workspace in dir, and the repositories around it.
-// Earlier runs may have written to them.
-func usualWorkspaces(dir string) (roots []string) {
-	for {
-		root, _ := launcher.Workspace(policy.Default(), launcher.WithDir(dir)) // only rules make it fail
-		if _, err := os.Lstat(root + "/.git"); root == "" || err != nil && roots != nil {
-			return roots
-		}
-		roots, dir = append(roots, root), filepath.Dir(root)
-	}
-}
-
-// locate finds the workspace as a native run would.
+// locate finds the workspace as a native run would, and roots both policies there.
 func (r *run) locate() error {
-	if !filepath.IsAbs(r.dir) {
-		here, err := unix.Getwd()
-		if err != nil {
-			return errors.New("the current folder no longer exists")
-		}
-		r.dir = here + "/" + r.dir
-	}
-	var err error
-	if r.dir, err = filepath.EvalSymlinks(r.dir); err != nil {
-		return err
-	}
-	// The grants are left out, since a wildcard among them could not be mounted.
-	bare, err := r.base.Guest().Narrow([]byte(blank))
+	at, err := site.Here(r.base, r.dir)
 	if err != nil {
 		return err
 	}
-	root, err := launcher.Workspace(bare, launcher.WithDir(r.dir))
-	if err != nil {
-		return err
+	if at.Caller.Dir == "" {
+		return site.ErrNoFolder
 	}
-	usual := usualWorkspaces(r.dir)
-	if named := r.base.Sandbox().Root; filepath.IsAbs(named) {
-		resolved, err := hostpath.Resolve(named)
-		if link, escapes := resolved.Escape(usual...); escapes {
-			err = fmt.Errorf("%s is a symlink that a sandboxed command could have made", link.Path)
-		} else if resolved.Missing != "" {
-			err = fmt.Errorf("%s: %w", named, unix.ENOENT)
-		}
-		if err != nil {
-			return fmt.Errorf("sandbox root: %w", err)
-		}
+	if _, err := os.Lstat(at.Root); at.Root != "" && err != nil {
+		return fmt.Errorf("sandbox root: %s: %w", at.Root, errors.Unwrap(err))
 	}
-	r.view = files.View{Root: root, Workdir: r.dir, Aliases: files.FindAliases(r.base, append(usual, root)...), Bare: r.inProcess}
+	r.dir, r.base, r.policy = at.Caller.Dir, at.Policy, at.Policy.Guest()
+	r.view = files.View{
+		Root: at.Root, RootAliases: at.Policy.RootAliases(), Workdir: r.dir,
+		Aliases: files.FindAliases(r.base, at.Untrusted()...), Bare: r.inProcess,
+	}
 	if workdir := r.base.Sandbox().Workdir; workdir != "" {
 		r.view.Workdir = workdir
-	} else if root != "" && !hostpath.Within(r.dir, root) {
-		r.view.Workdir = root
+	} else if at.Root != "" && !hostpath.Within(r.dir, at.Root) {
+		r.view.Workdir = at.Root
 	}
-	rooted, err := r.base.Rooted(cmp.Or(root, policy.RootNone))
-	if err != nil {
-		return err
-	}
-	r.base, r.policy = rooted, rooted.Guest()
-	return nil
+	// The guest may have no sandbox, or one without the workspace, to refuse such a rule.
+	return workspace.CheckReach(r.base, func(path string) bool {
+		return r.policy.Check(policy.Capability{Kind: policy.FileRead, Value: path}).Allowed
+	})
 }
 
 // notFoundError is a module that is not there.

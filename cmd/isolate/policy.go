@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 )
@@ -159,9 +160,11 @@ func checkPolicy(load func(string) (*policy.Policy, error), file string) (warnin
 	if err != nil {
 		return nil, err
 	}
-	if p, err = inWorkspace(p); err != nil {
+	at, err := site.Here(p, "")
+	if err != nil {
 		return nil, err
 	}
+	p = at.Policy
 	warnings = p.Warnings()
 	mounts, _ := p.Mounts() // the warnings have named what cannot be mounted
 	for _, m := range mounts {
@@ -169,13 +172,12 @@ func checkPolicy(load func(string) (*policy.Policy, error), file string) (warnin
 			warnings = append(warnings, report.Printable(m.Path)+" does not exist, so a native run cannot mount it")
 		}
 	}
-	root := p.Sandbox().Root
-	if root == policy.RootNone {
+	if at.Root == "" {
 		return warnings, nil
 	}
-	rules, err := p.FileRules(root)
+	rules, err := p.FileRules(at.Root)
 	if err != nil {
 		return nil, err
 	}
-	return append(warnings, rules.NearMisses(os.DirFS(root))...), nil
+	return append(warnings, rules.NearMisses(os.DirFS(at.Root))...), nil
 }

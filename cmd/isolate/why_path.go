@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -14,20 +13,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/internal/workspace"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 )
-
-// inWorkspace returns p for the workspace that a run from here would have.
-func inWorkspace(p *policy.Policy) (*policy.Policy, error) {
-	root, err := launcher.Workspace(p)
-	if err != nil {
-		return nil, err
-	}
-	return p.Rooted(cmp.Or(root, policy.RootNone))
-}
 
 // judgePath says what a command could do to a path of the host. The policy
 // knows its grants and rules. What the launcher adds, such as system folders
@@ -49,24 +40,19 @@ func judgePath(ctx context.Context, p *policy.Policy, kind policy.Kind, target s
 	if err != nil {
 		return policy.Verdict{}, err
 	}
-	if _, err := launcher.Workspace(p); err != nil {
+	at, err := site.Here(p, "")
+	if err != nil {
+		return policy.Verdict{}, err
+	}
+	p = at.Policy
+	if err := workspace.CheckReach(p, func(path string) bool { return p.Check(policy.Capability{Kind: policy.FileRead, Value: path}).Allowed }); err != nil {
 		return policy.Verdict{}, err
 	}
 	s, err := startProbe(ctx, p, mounts)
-	switch {
-	case err != nil:
-		say("judging by the policy alone, since no sandbox could be started: " + err.Error())
-		p, err = inWorkspace(p)
-	case s.Root() == "":
-		p, err = p.Rooted(policy.RootNone)
-	default:
-		p, err = p.Rooted(s.Root())
-	}
-	if s != nil {
-		defer s.Close()
-	}
 	if err != nil {
-		return policy.Verdict{}, err
+		say("judging by the policy alone, since no sandbox could be started: " + err.Error())
+	} else {
+		defer s.Close()
 	}
 	info, _ := os.Lstat(path) // a missing path is judged as it is written
 	v := p.CheckFile(policy.Capability{Kind: kind, Value: path}, info != nil && info.IsDir() || strings.HasSuffix(target, "/"))
@@ -75,10 +61,10 @@ func judgePath(ctx context.Context, p *policy.Policy, kind policy.Kind, target s
 	} else if v.Allowed && level < policy.LevelRead {
 		return policy.Verdict{Request: v.Request, Rule: "it is a hard link to a file that is " + level.String()}, nil
 	}
-	if v.Allowed && kind == policy.FileWrite && slices.ContainsFunc(p.Files(), func(file string) bool { return sameFile(file, info) }) {
+	if v.Allowed && kind == policy.FileWrite && slices.ContainsFunc(p.Files(), func(file string) bool { return hostpath.SameFile(file, path) }) {
 		return policy.Verdict{Request: v.Request, Rule: "it is this run's policy"}, nil
 	}
-	if slices.ContainsFunc(p.Sandbox().Devices, func(device string) bool { return hostpath.Within(path, device) || sameFile(device, info) }) {
+	if slices.ContainsFunc(p.Sandbox().Devices, func(device string) bool { return hostpath.Within(path, device) || hostpath.SameFile(device, path) }) {
 		return policy.Verdict{Allowed: true, Request: v.Request, Rule: "it is listed in sandbox.devices"}, nil
 	}
 	// Opening a FIFO would wake its writer.
@@ -86,11 +72,6 @@ func judgePath(ctx context.Context, p *policy.Policy, kind policy.Kind, target s
 		v = asSeenInside(s, v, info)
 	}
 	return v, nil
-}
-
-func sameFile(name string, info fs.FileInfo) bool {
-	other, err := os.Stat(name)
-	return err == nil && info != nil && os.SameFile(info, other)
 }
 
 // resolvedMounts returns the mounts under the names that the launcher gives them.
@@ -119,10 +100,8 @@ func startProbe(ctx context.Context, p *policy.Policy, mounts []policy.Setting) 
 	settings := []policy.Setting{
 		{Key: "sandbox.toolchains", Value: strconv.FormatBool(sandbox.Toolchains)},
 		{Key: "sandbox.caches", Value: strconv.FormatBool(sandbox.Caches)},
+		{Key: "sandbox.root", Value: sandbox.Root},
 		{Key: "audit.path", Value: "off"},
-	}
-	if sandbox.Root != "" {
-		settings = append(settings, policy.Setting{Key: "sandbox.root", Value: sandbox.Root})
 	}
 	if probe, err = probe.With(settings...); err != nil {
 		return nil, err

@@ -49,13 +49,25 @@ func (g *Guard) CheckReach(root beneath.Dir, granted func(hostPath string) bool)
 	return nil
 }
 
-// CheckReachWithoutRoot is [Guard.CheckReach] for a sandbox that has no workspace.
-func CheckReachWithoutRoot(p *policy.Policy, granted func(hostPath string) bool) error {
-	g, err := NewGuard(p, os.DevNull) // nothing lies beneath it, nor in the folder -1
+// CheckReach is [Guard.CheckReach] for a rooted policy, which may have no workspace.
+func CheckReach(p *policy.Policy, granted func(hostPath string) bool) error {
+	if len(p.Rules()) == 0 {
+		return nil
+	}
+	root, dir := os.DevNull, beneath.Dir(-1) // nothing lies beneath either
+	var err error
+	if named := p.Sandbox().Root; named != policy.RootNone {
+		if dir, err = beneath.Open(named); err != nil {
+			return err
+		}
+		defer dir.Close()
+		root = named
+	}
+	g, err := NewGuard(p, root, p.RootAliases()...)
 	if err != nil {
 		return err
 	}
-	return g.CheckReach(-1, granted)
+	return g.CheckReach(dir, granted)
 }
 
 // matchesOutsideRules returns the host paths that a shell would take a pattern to mean, if they

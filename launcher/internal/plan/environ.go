@@ -1,46 +1,18 @@
 package plan
 
 import (
-	"slices"
-	"strings"
-
+	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/policy"
 )
-
-// Environ is a list of NAME=VALUE pairs.
-type Environ []string
-
-func (e Environ) index(name string) int {
-	return slices.IndexFunc(e, func(pair string) bool {
-		return len(pair) > len(name) && pair[len(name)] == '=' && strings.HasPrefix(pair, name)
-	})
-}
-
-// Get returns a variable's value, which is empty if it is not set.
-func (e Environ) Get(name string) string {
-	if i := e.index(name); i >= 0 {
-		return e[i][len(name)+1:]
-	}
-	return ""
-}
-
-// Set sets a variable.
-func (e *Environ) Set(name, value string) {
-	if i := e.index(name); i >= 0 {
-		(*e)[i] = name + "=" + value
-	} else {
-		*e = append(*e, name+"="+value)
-	}
-}
 
 // SystemPath is the PATH of a caller that has none.
 const SystemPath = "/usr/bin:/bin"
 
 func (l *Plan) setEnv(p *policy.Policy) error {
-	l.Env = p.Environ(l.Host.Environ)
+	l.Env = p.Environ(l.Caller.Environ)
 	// The host's values would name folders that are not there.
 	replace := func(name, value string, always bool) {
-		if !p.NamesVariable(name) && (always || l.Env.index(name) >= 0) {
+		if !p.NamesVariable(name) && (always || l.Env.Has(name)) {
 			l.Env.Set(name, value)
 		}
 	}
@@ -50,6 +22,27 @@ func (l *Plan) setEnv(p *policy.Policy) error {
 	replace("TEMP", "/tmp", false)
 	if l.Env.Get("PATH") == "" {
 		replace("PATH", SystemPath, true)
+	}
+	return nil
+}
+
+// ScratchRoot is where commands start when there is no workspace.
+const ScratchRoot = "/workspace"
+
+func (l *Plan) findWorkdir(p *policy.Policy) error {
+	switch workdir := p.Sandbox().Workdir; {
+	case workdir != "":
+		l.Workdir = workdir
+		// The path is entered inside, where the host's symlinks may be missing.
+		if r, err := hostpath.Resolve(workdir); err == nil && l.Visible(r.Path) {
+			l.Workdir = r.Path
+		}
+	case hostpath.Within(l.Caller.Dir, l.Root) && l.Visible(l.Caller.Dir):
+		l.Workdir = l.Caller.Dir
+	case l.Root != "":
+		l.Workdir = l.Root
+	default:
+		l.Workdir = ScratchRoot
 	}
 	return nil
 }

@@ -57,7 +57,7 @@ func (l *Plan) addEtcEntry(name string) {
 }
 
 func (l *Plan) madeUpFiles() []nsinit.Mount {
-	user, uid, gid := l.UserName(), l.Host.UID, l.Host.GID
+	user, uid, gid := l.UserName(), l.Caller.UID, l.Caller.GID
 	home := l.Home
 	if strings.ContainsAny(home, ":\n") {
 		home = "/"
@@ -92,17 +92,17 @@ func (l *Plan) madeUpFiles() []nsinit.Mount {
 // UserName returns the caller's name. It asks no directory service, which could
 // take seconds.
 func (l *Plan) UserName() string {
-	if l.Host.UID == 0 {
+	if l.Caller.UID == 0 {
 		return "root"
 	}
 	passwd, _ := os.ReadFile("/etc/passwd") // the fallbacks below will do
-	uid := strconv.Itoa(l.Host.UID)
+	uid := strconv.Itoa(l.Caller.UID)
 	for line := range strings.Lines(string(passwd)) {
 		if fields := strings.SplitN(line, ":", 4); len(fields) == 4 && fields[2] == uid {
 			return fields[0]
 		}
 	}
-	if name := Environ(l.Host.Environ).Get("USER"); name != "" && name != "root" && !strings.ContainsAny(name, ":\n") {
+	if name := l.Caller.Environ.Get("USER"); name != "" && name != "root" && !strings.ContainsAny(name, ":\n") {
 		return name
 	}
 	return "sandbox"

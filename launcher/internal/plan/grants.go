@@ -24,7 +24,7 @@ func (l *Plan) addGrants(p *policy.Policy) error {
 			return fmt.Errorf("sandbox root: %w", err)
 		}
 	}
-	if p.Ring() == 3 && len(fixedParts(p.Grants())) > 0 {
+	if p.Ring() == 3 && slices.ContainsFunc(p.Grants(), func(c policy.Capability) bool { return c.Kind == policy.FileWrite }) {
 		l.Noticef("ring 3 may not write, so what is granted as writable is read-only\n  allow it with: --trust 0.6")
 	}
 	// Where two grants name one path, the writable one comes last and stays.
@@ -86,7 +86,7 @@ func (l *Plan) grant(m policy.Mount, mustBeFolder bool) error {
 // Share mounts a resolved folder as if the policy had granted it.
 func (l *Plan) Share(path string, writable bool) error {
 	if writable {
-		l.hostile = append(l.hostile, path)
+		l.Exposed = append(slices.Clip(l.Exposed), path)
 	}
 	return l.grant(policy.Mount{Path: path, Writable: writable}, true)
 }

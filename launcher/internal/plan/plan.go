@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
 )
@@ -20,25 +21,13 @@ import (
 // Hostname is every sandbox's host name.
 const Hostname = "isolate"
 
-// Host is what a plan takes from the calling process.
-type Host struct {
-	// Dir is the current folder, absolute; empty if it no longer exists.
-	Dir      string
-	Environ  []string
-	UID, GID int
-}
-
 // Plan is a sandbox being laid out. Host paths keep their real names inside.
 type Plan struct {
-	Host Host
-	// Root is the workspace, or empty if there is none.
-	Root string
-	// Home is the private home: the real path of the caller's, where that will do.
-	Home string
+	site.Site
 	// Workdir is where commands start.
 	Workdir string
 	// Env is the commands' environment.
-	Env Environ
+	Env site.Environ
 	// Notices are for the user to read.
 	Notices []string
 
@@ -48,18 +37,17 @@ type Plan struct {
 	granted []nsinit.Mount
 	// narrowed are the targets of those that a child policy chose.
 	narrowed []string
-	// hostile are the host folders whose symlinks a command may have made.
-	hostile []string
-	// enclosing are the repositories around the default workspace, which are hostile too.
-	enclosing []string
 	// held keeps each granted inode's number from being used again.
 	held []*os.File
 }
 
-// New lays out what p asks for. Close the plan once the sandbox is built.
-func New(p *policy.Policy, host Host) (*Plan, error) {
-	l := &Plan{Host: host}
-	for _, step := range []func(*policy.Policy) error{l.locate, l.checkAnchors, l.addGrants, l.addDefaults, l.addDevices, l.findWorkdir, l.setEnv} {
+// New lays out what the site's policy asks for. Close the plan once the sandbox is built.
+func New(at site.Site) (*Plan, error) {
+	l, p := &Plan{Site: at}, at.Policy
+	if at.Notice != "" {
+		l.Notices = append(l.Notices, at.Notice)
+	}
+	for _, step := range []func(*policy.Policy) error{l.addGrants, l.addDefaults, l.addDevices, l.findWorkdir, l.setEnv} {
 		if err := step(p); err != nil {
 			l.Close()
 			return nil, err
@@ -166,23 +154,6 @@ func (l *Plan) HoldsWritable(dir string) bool {
 // LeadsToMount reports whether path is a mount's target, or a folder above one.
 func (l *Plan) LeadsToMount(path string) bool {
 	return slices.ContainsFunc(l.tree, func(m nsinit.Mount) bool { return hostpath.Within(m.Target, path) })
-}
-
-// Hostile returns the host folders that commands can write, or could in an
-// earlier run.
-func (l *Plan) Hostile() []string { return slices.Concat(l.hostile, l.enclosing) }
-
-// HostileHere leaves out the enclosing repositories, where a submodule's git folder is.
-func (l *Plan) HostileHere() []string { return l.hostile }
-
-// Resolve resolves a host path, and refuses one that a symlink leads out of a
-// hostile folder.
-func (l *Plan) Resolve(path string) (hostpath.Resolved, error) {
-	r, err := hostpath.Resolve(path)
-	if link, escapes := r.Escape(l.Hostile()...); err == nil && escapes {
-		err = fmt.Errorf("%s is a symlink that a sandboxed command could have made, and leads to %s\n  if that is what you mean, give that path instead", link.Path, r.Path)
-	}
-	return r, err
 }
 
 // AddLinks recreates the symlinks on the way to a mounted path, so that it can be

@@ -3,10 +3,10 @@ package plan
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
+	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/policy"
 )
 
@@ -34,30 +34,15 @@ func layOut(t *testing.T, top, dir string, settings ...string) (*Plan, error) {
 			t.Fatal(err)
 		}
 	}
-	l, err := New(p, Host{Dir: top + "/" + dir, Environ: []string{"HOME=" + top + "/home"}, UID: 1000, GID: 1000})
+	at, err := site.Locate(p, site.Caller{Dir: top + "/" + dir, Environ: []string{"HOME=" + top + "/home"}, UID: 1000, GID: 1000})
+	if err != nil {
+		return nil, err
+	}
+	l, err := New(at)
 	if err == nil {
 		t.Cleanup(l.Close)
 	}
 	return l, err
-}
-
-func TestTheDefaultWorkspace(t *testing.T) {
-	top := newHost(t, "repo/.git", "repo/src/deep", "repo/lib/.git", "plain")
-	for dir, want := range map[string]string{"repo/src/deep": "/repo", "repo/lib": "/repo/lib", "plain": "/plain", "home": ""} {
-		if l, err := layOut(t, top, dir); err != nil {
-			t.Errorf("in %s: %v", dir, err)
-		} else if got := strings.TrimPrefix(l.Root, top); got != want {
-			t.Errorf("in %s the workspace is %q, want %q", dir, got, want)
-		}
-	}
-}
-
-func TestARepositoryAroundTheHomeIsNotHostile(t *testing.T) {
-	top := newHost(t, ".git", "home/outer/.git", "home/outer/inner/.git")
-	l, err := layOut(t, top, "home/outer/inner")
-	if want := []string{top + "/home/outer/inner", top + "/home/outer"}; err != nil || !slices.Equal(l.Hostile(), want) {
-		t.Errorf("got %v, %v", l.Hostile(), err)
-	}
 }
 
 func TestWhatCommandsSeeAndWrite(t *testing.T) {
@@ -76,22 +61,6 @@ func TestWhatCommandsSeeAndWrite(t *testing.T) {
 	} {
 		if got := (access{l.Visible(path), l.Writable(path)}); got != want {
 			t.Errorf("%s: %+v, want %+v", path, got, want)
-		}
-	}
-}
-
-func TestRulesThatMayBeForAnEnclosingRepository(t *testing.T) {
-	top := newHost(t, "repo/.git", "repo/lib/sub/.git")
-	for pattern, refused := range map[string]bool{
-		"/lib/sub/key": true, "lib/**/*.key": true, "**/sub/secrets/**": true, "/l*/sub/key": true,
-		"/lib/**": true, "sub/": true, top + "/repo/lib/": true, "**/*": false, "*/key": false, "lib/key": false,
-		"*.key": false, "/secrets/**": false, "**/secrets/": false, "/src/gen/**": false, top + "/repo/lib/sub/key": false,
-	} {
-		if _, err := layOut(t, top, "repo/lib/sub", "hide="+pattern); (err != nil) != refused {
-			t.Errorf("%s: %v", pattern, err)
-		}
-		if _, err := layOut(t, top, "repo/lib/sub", "hide="+pattern, "sandbox.root="+top+"/repo"); err != nil {
-			t.Errorf("%s with a named workspace: %v", pattern, err)
 		}
 	}
 }

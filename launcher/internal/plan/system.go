@@ -75,7 +75,7 @@ func (l *Plan) addDefaults(p *policy.Policy) error {
 // files, each entry but those.
 func (l *Plan) addProc(p *policy.Policy) error {
 	proc, readOnly := nsinit.Mount{Kind: nsinit.Proc, Target: "/proc", Writable: true}, procReadOnly[:]
-	if l.Host.UID == 0 {
+	if l.Caller.UID == 0 {
 		if readOnly, proc.Writable = nil, p.Sandbox().Seccomp != "default"; proc.Writable {
 			entries, err := os.ReadDir("/proc")
 			if err != nil {

@@ -241,6 +241,9 @@ func (g *Guard) locate(given string, a access) (string, error) {
 	isDir := missing == nil && info.IsDir() || missing != nil && a.asFolder
 	for _, judged := range [...]string{path, target} {
 		level := g.Level(judged, isDir)
+		if g.LinkLevel != nil && missing == nil {
+			level = min(level, g.LinkLevel(target))
+		}
 		if missing != nil && a.level < policy.LevelWrite {
 			level = min(level, g.Level(judged, !isDir)) // the answer must not tell what is there
 		}

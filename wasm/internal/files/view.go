@@ -18,6 +18,8 @@ import (
 type View struct {
 	// Root is the workspace, or empty. Relative paths start at Workdir.
 	Root, Workdir string
+	// RootAliases are other spellings of Root, which a file rule may use.
+	RootAliases []string
 	// Aliases are the granted folders that the caller named through a symlink.
 	Aliases []Alias
 	// Bare is set where no mounts stand behind the guard. A grant of everything then
@@ -27,6 +29,9 @@ type View struct {
 	Hidden, Protected []string
 	// Links are the symlinks on the way to those, which must stay as they are.
 	Links []string
+	// LinkLevel is set where no mounts hide the hard links to a hidden file. It returns
+	// the most that a file may be because of its other names.
+	LinkLevel func(path string) policy.Level `json:"-"`
 }
 
 // Alias is a path as it was granted, and where it led when the run began.

@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -12,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 	"github.com/isolate/isolate/wasm/internal/engine"
@@ -65,7 +65,7 @@ func (w *worker) serve() {
 	check(err)
 	p, err := policy.Parse(order.Policy)
 	check(err)
-	p, err = p.Guest().Rooted(cmp.Or(order.Job.View.Root, policy.RootNone))
+	p, err = site.Root(p.Guest(), order.Job.View.Root, order.Job.View.RootAliases...)
 	check(err)
 	program, failure := engine.Prepare(module, order.Job)
 	cached, err := w.ReceiveFile()

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/isolate/isolate/cmd/isolate/internal/warm"
+	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/policy"
 )
 
@@ -44,7 +45,8 @@ func (s *server) check(w http.ResponseWriter, r *http.Request) error {
 
 func (s *server) policyOf(id *string) (*policy.Policy, error) {
 	if id == nil {
-		return warm.Rooted(s.Policy)
+		at, err := site.Here(s.Policy, "")
+		return at.Policy, err
 	}
 	e, err := s.sandboxes.find(*id)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/isolate/isolate/internal/audit"
 	"github.com/isolate/isolate/internal/capture"
 	"github.com/isolate/isolate/internal/injection"
+	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -27,7 +28,7 @@ type Sandbox struct {
 
 // Start starts a sandbox, and has notify called with what its operator should know.
 func Start(ctx context.Context, p *policy.Policy, notify func(string), opts ...launcher.Option) (*Sandbox, error) {
-	rooted, err := Rooted(p)
+	at, err := site.Here(p, "")
 	if err != nil {
 		return nil, err
 	}
@@ -35,28 +36,7 @@ func Start(ctx context.Context, p *policy.Policy, notify func(string), opts ...l
 	if err != nil {
 		return nil, err
 	}
-	return &Sandbox{s, rooted, notify}, nil
-}
-
-// Rooted returns p for the workspace that a sandbox started now would have.
-func Rooted(p *policy.Policy) (*policy.Policy, error) {
-	root, err := launcher.Workspace(p)
-	if err != nil {
-		return nil, err
-	}
-	if root == "" {
-		return p.Rooted(policy.RootNone)
-	}
-	if typed := os.Getenv("PWD"); typed != root && sameFile(typed, root) {
-		return p.Rooted(root, typed)
-	}
-	return p.Rooted(root)
-}
-
-func sameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+	return &Sandbox{s, at.Policy, notify}, nil
 }
 
 // Denial is the error for a request that the policy forbids.

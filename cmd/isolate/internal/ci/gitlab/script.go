@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/isolate/isolate/cmd/isolate/internal/ci"
+	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -74,7 +75,7 @@ func narrow(ceiling *policy.Policy, root string) (p *policy.Policy, err error) {
 	case p.Label() != ceiling.Label():
 		return nil, errors.New("label cannot be changed: it names the job in the operator's audit log")
 	}
-	_, err = p.Rooted(root)
+	_, err = site.Root(p, root)
 	return p, err
 }
 
