@@ -6,9 +6,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
+	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -17,19 +17,17 @@ import (
 	"github.com/isolate/isolate/wasm/internal/store"
 )
 
-// A guest cannot fill the report or the log: they hold so many events, of so many
-// characters each.
-const maxEvents, maxTarget = 256, 1024
+// maxTarget bounds the characters that a guest can put in one violation.
+const maxTarget = 1024
 
 // broker serves, on the host, the calls that lead out of the sandbox. It judges
 // each by its own copy of the guest's policy.
 type broker struct {
 	*run
-	violations  []report.Violation
-	connections []report.Connection
-	values      *store.Values
-	children    []child
-	childFuel   int64
+	events    record.Events
+	values    *store.Values
+	children  []child
+	childFuel int64
 }
 
 func (b *broker) Call(ctx context.Context, request engine.Request) (reply engine.Reply) {
@@ -78,26 +76,14 @@ func violation(v policy.Verdict) report.Violation {
 
 func (b *broker) violated(violations ...report.Violation) {
 	for _, v := range violations {
-		if len(b.violations) >= maxEvents {
-			v = report.Violation{Kind: report.KindResource, Category: "violations", Detail: fmt.Sprintf("only the first %d violations were recorded", maxEvents)}
-		}
-		if !slices.Contains(b.violations, v) {
-			b.violations = append(b.violations, v)
-		}
+		b.events.AddViolation(v)
 	}
 }
 
 func (b *broker) connected(connections ...report.Connection) {
 	for _, c := range connections {
-		if len(b.connections) < maxEvents && !slices.Contains(b.connections, c) {
-			b.connections = append(b.connections, c)
-		}
+		b.events.AddConnection(c)
 	}
-}
-
-func (b *broker) addTo(rep *report.Report) {
-	rep.Violations = append(rep.Violations, b.violations...)
-	rep.Connections = append(rep.Connections, b.connections...)
 }
 
 // require returns the first fault in the parameters, or else records a denial.

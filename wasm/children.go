@@ -103,7 +103,8 @@ func (b *broker) readChild(name string) (path string, module []byte, err error) 
 	if err != nil {
 		return "", nil, err
 	}
-	if path = b.folder + "/" + name; b.folder != "" && !filepath.IsAbs(name) {
+	if b.folder != "" && !filepath.IsAbs(name) {
+		path = b.folder + "/" + name
 		if module, err = guard.ReadFile(path, meter.MaxSize); err == nil {
 			return path, module, nil
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/internal/workspace"
 	"github.com/isolate/isolate/internal/xdg"
 	"github.com/isolate/isolate/policy"
@@ -40,6 +41,21 @@ func (r *run) needsSandbox() string {
 		}
 	}
 	return ""
+}
+
+// writable returns folders that hold all that the guest may write.
+func (r *run) writable() (folders []string) {
+	workspace := r.policy.Check(policy.Capability{Kind: policy.ToolInvoke, Value: "file_write"}).Allowed
+	for _, base := range files.Bases(r.policy) {
+		if base.Write && base.Path != "/" {
+			folders = append(folders, r.view.Real(base.Path))
+		}
+		workspace = workspace || base.Write && base.Path == "/"
+	}
+	if workspace && r.view.Root != "" {
+		folders = append(folders, r.view.Root)
+	}
+	return folders
 }
 
 // bareView is the view for opening files in this process, where the guard must also
@@ -81,13 +97,15 @@ func (r *run) runHere(ctx context.Context) (*report.Report, error) {
 		return r.notStarted(fmt.Errorf("%s cannot be enforced for a guest in this process", key))
 	}
 	r.limits.Timeout = shortest(r.limits.Timeout, r.base.Limits().Timeout)
-	job, rep := r.job(), r.newReport()
+	job := r.job()
 	job.View = r.bareView()
-	log, err := r.openLog(rep.ID)
-	if err != nil {
+	recorder := record.New(r.base, r.notify)
+	if err := r.openLog(recorder); err != nil {
 		return r.notStarted(err)
 	}
-	defer log(rep)
+	command := recorder.Begin(r.command())
+	defer command.EndSandbox()
+	rep := command.Report
 
 	store.Taint()
 	b := &broker{run: r}
@@ -98,13 +116,13 @@ func (r *run) runHere(ctx context.Context) (*report.Report, error) {
 		defer program.Close()
 		outcome = r.runProgram(ctx, program, b)
 	}
-	b.addTo(rep)
+	b.events.AddTo(rep)
 	if outcome.Error != nil && ctx.Err() != nil {
 		rep.FuelConsumed = &outcome.Fuel
-		failed(rep, ctx.Err())
+		record.Fail(rep, ctx.Err())
 		return rep, ctx.Err()
 	}
-	return rep, r.record(rep, outcome)
+	return rep, recorder.Secrets.MaskError(r.describe(rep, outcome))
 }
 
 func (r *run) compileHere(ctx context.Context, job engine.Job) (*engine.Program, *engine.Error) {
@@ -194,7 +212,8 @@ func (w writerUntil) Write(b []byte) (written int, err error) {
 	}
 	for piece := range slices.Chunk(b, mostAtOnce) {
 		n, err := until(w.ctx, w.Writer.Write, slices.Clone(piece))
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}

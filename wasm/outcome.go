@@ -1,14 +1,11 @@
 package wasm
 
 import (
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"time"
 
-	"github.com/isolate/isolate/internal/capture"
-	"github.com/isolate/isolate/internal/secret"
+	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/report"
 	"github.com/isolate/isolate/wasm/internal/engine"
 )
@@ -30,15 +27,16 @@ var failures = [...]struct {
 	engine.Timeout:       {ErrTimeout, report.Timeout, report.ExitLimit},
 }
 
-// record puts an outcome in the report, and returns the error for [Run].
-func (r *run) record(rep *report.Report, outcome engine.Outcome) error {
+// describe puts an outcome in the report, and returns the error for [Run].
+func (r *run) describe(rep *report.Report, outcome engine.Outcome) error {
 	fuel := outcome.Fuel
 	if r.limits.Fuel > 0 {
 		fuel = min(fuel, uint64(r.limits.Fuel))
 	}
 	rep.Status, rep.Signal, rep.Error, rep.FuelConsumed = report.Exited, nil, "", &fuel
 	rep.DurationMS = float64(outcome.Duration.Microseconds()) / 1000
-	if rep.ExitCode = int(outcome.ExitCode & 0xff); rep.ExitCode == 0 && outcome.ExitCode != 0 {
+	rep.ExitCode = int(outcome.ExitCode & 0xff)
+	if rep.ExitCode == 0 && outcome.ExitCode != 0 {
 		rep.ExitCode = 1 // 256 is no success
 	}
 	overLimit := func(category, detail string) {
@@ -89,48 +87,40 @@ func timedOut(compiled bool, after time.Duration) engine.Outcome {
 	return engine.Outcome{Error: &engine.Error{Failure: engine.Timeout}, Duration: after}
 }
 
-// newReport is for a run that has no sandbox.
-func (r *run) newReport() *report.Report {
-	var id [8]byte
-	rand.Read(id[:])
-	rep := report.New(hex.EncodeToString(id[:]), r.base.Label(), r.command())
-	rep.Ring = r.base.Ring()
-	return rep
-}
-
 // deniedError keeps a guest from starting.
 type deniedError struct{ violations []report.Violation }
 
 func (e deniedError) Error() string { return e.violations[0].Detail }
 
+// openLog logs the start of a run that has no sandbox to do so.
+func (r *run) openLog(recorder *record.Recorder) error {
+	if r.policy == nil {
+		return recorder.Open(r.base, nil, []string{"/"}) // the workspace is unknown, and could be anywhere
+	}
+	untrusted := r.writable()
+	if r.view.Root != "" {
+		untrusted = append(untrusted, r.view.Root)
+	}
+	return recorder.Open(r.policy, nil, untrusted)
+}
+
+// notStarted reports and logs a guest that was denied its start, or that err kept from it.
 func (r *run) notStarted(err error) (*report.Report, error) {
-	rep := r.newReport()
+	recorder := record.New(r.base, r.notify)
+	logErr := r.openLog(recorder)
+	command := recorder.Begin(r.command())
+	defer command.EndSandbox()
+	rep := command.Report
 	var denied deniedError
 	if errors.As(err, &denied) {
 		rep.Status, rep.ExitCode, rep.Violations = report.Denied, report.ExitDenied, denied.violations
-		var log func(*report.Report)
-		if log, err = r.openLog(rep.ID); err == nil {
-			log(rep)
-			return rep, nil
-		}
+		err = logErr
 	}
-	failed(rep, err)
+	if err != nil {
+		record.Fail(rep, err)
+	}
 	if errors.As(err, new(notFoundError)) {
 		rep.ExitCode = report.ExitNotFound
 	}
-	text := rep.Error
-	if log, logErr := r.openLog(rep.ID); logErr == nil {
-		log(rep)
-	} else {
-		capture.MaskReport(rep, r.secrets()...)
-	}
-	if rep.Error != text {
-		err = secret.MaskedError(err, rep.Error)
-	}
-	return rep, err
-}
-
-// failed records that isolate itself failed.
-func failed(rep *report.Report, err error) {
-	rep.Status, rep.ExitCode, rep.Error = report.Error, report.ExitFailure, err.Error()
+	return rep, recorder.Secrets.MaskError(err)
 }

@@ -46,6 +46,9 @@ func (r *run) policyFor(l layout) (*policy.Policy, error) {
 	}
 	var settings []policy.Setting
 	set := func(key, value string) { settings = append(settings, policy.Setting{Key: key, Value: value}) }
+	// A guest's commands never have the host's toolchains. With a PATH of their own, the
+	// launcher gives no advice on how to get those.
+	set("env.set", "PATH="+scriptPath)
 	if l.root == "" {
 		set("sandbox.root", policy.RootNone)
 	}
@@ -76,7 +79,8 @@ func (r *run) policyFor(l layout) (*policy.Policy, error) {
 // exists. It reports false for what is never mounted.
 func (r *run) source(base files.Base) (path string, exists, ok bool) {
 	resolved, err := hostpath.Resolve(r.view.Real(base.Path))
-	if path = resolved.Path; resolved.Missing != "" {
+	path = resolved.Path
+	if resolved.Missing != "" {
 		path = filepath.Dir(resolved.Missing)
 	}
 	return path, resolved.Missing == "", err == nil && len(resolved.Links) == 0 && !files.OfKernel(path)
@@ -108,7 +112,8 @@ func (r *run) workerPolicy() (*policy.Policy, error) {
 		if !ok || !exists && !base.Write || path == "/" || hostpath.Within(path, root) || !mountable(path) {
 			continue
 		}
-		if l.mount(path, base.Write); hostpath.Within(root, path) {
+		l.mount(path, base.Write)
+		if hostpath.Within(root, path) {
 			workspace(false)
 		}
 	}

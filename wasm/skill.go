@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/danger"
+	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -108,7 +109,7 @@ func (r *run) refusedSkill(err error) error {
 	var violations []report.Violation
 	for _, request := range s.Requirements.Capabilities {
 		request = anchored(request, r.view.Workdir)
-		if _, err := r.narrow([]string{request}); err != nil && len(violations) < maxEvents {
+		if _, err := r.narrow([]string{request}); err != nil && len(violations) < record.MaxEvents {
 			kind, _, _ := strings.Cut(request, "(")
 			violations = append(violations, report.Violation{
 				Kind: report.KindCapability, Category: kind, Target: request,

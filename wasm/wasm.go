@@ -14,7 +14,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/isolate/isolate/launcher"
@@ -92,13 +91,7 @@ func WithHidden(paths ...string) Option {
 }
 
 func (o *options) forLauncher(hidden ...string) []launcher.Option {
-	// A guest's commands never have the host's toolchains, and no flag changes that.
-	notify := func(text string) {
-		if !strings.Contains(text, "--no-toolchains") {
-			o.notify(text)
-		}
-	}
-	return []launcher.Option{launcher.WithDir(o.dir), launcher.WithNotices(notify), launcher.WithHidden(o.hidden...), launcher.WithHidden(hidden...)}
+	return []launcher.Option{launcher.WithDir(o.dir), launcher.WithNotices(o.notify), launcher.WithHidden(o.hidden...), launcher.WithHidden(hidden...)}
 }
 
 // Run runs g to its end. A nil policy is the default one. The report is never nil.

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/internal/worker"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/report"
@@ -97,7 +98,8 @@ func (s *session) serve(ctx context.Context, order guest.Order) {
 	code := store.CodeFor(s.guest.Module)
 	cached := code.Open()
 	err := errors.Join(s.conn.Send(order, s.guest.Module), s.conn.SendFile(cached))
-	if cached.Close(); err != nil {
+	cached.Close()
+	if err != nil {
 		return
 	}
 	for s.ended == nil {
@@ -120,7 +122,8 @@ func (s *session) serve(ctx context.Context, order guest.Order) {
 		case m.Compiled && !s.compiled:
 			// The worker starts the guest only after it has sent all of this.
 			s.compiled = true
-			if overdue.Stop(); s.limits.Timeout > 0 {
+			overdue.Stop()
+			if s.limits.Timeout > 0 {
 				var cancel context.CancelFunc
 				ctx, cancel = context.WithTimeout(ctx, s.limits.Timeout)
 				defer cancel()
@@ -143,16 +146,16 @@ func (s *session) serve(ctx context.Context, order guest.Order) {
 
 // amend turns the worker's report into the guest's.
 func (s *session) amend(rep *report.Report, killedFor error) error {
-	s.broker.addTo(rep)
+	s.broker.events.AddTo(rep)
 	switch {
 	case s.ended != nil && (rep.Status == report.Exited || errors.Is(killedFor, errOverdue)):
-		return s.record(rep, *s.ended)
+		return s.describe(rep, *s.ended)
 	case errors.Is(killedFor, errOverdue):
-		err := s.record(rep, timedOut(s.compiled, time.Since(s.began)))
+		err := s.describe(rep, timedOut(s.compiled, time.Since(s.began)))
 		rep.FuelConsumed = nil
 		return err
 	case errors.Is(killedFor, errProtocol):
-		failed(rep, killedFor)
+		record.Fail(rep, killedFor)
 		return killedFor
 	case rep.Status == report.Timeout:
 		return fmt.Errorf("%w after %v", ErrTimeout, s.base.Limits().Timeout)
@@ -162,7 +165,7 @@ func (s *session) amend(rep *report.Report, killedFor error) error {
 		if s.compiled {
 			crash.Failure = engine.Execution
 		}
-		err := s.record(rep, engine.Outcome{Error: crash, Duration: time.Since(s.began)})
+		err := s.describe(rep, engine.Outcome{Error: crash, Duration: time.Since(s.began)})
 		rep.FuelConsumed = nil
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/wasm/internal/engine"
 	"github.com/isolate/isolate/wasm/internal/files"
@@ -64,7 +65,7 @@ func TestTheBrokerJudgesAgain(t *testing.T) {
 			body, _ := c.Receive(new(engine.Reply), guest.MaxAttachment)
 			replies <- string(body)
 		}
-		for i := range 2 * maxEvents {
+		for i := range 2 * record.MaxEvents {
 			path := fmt.Sprint("/", i)
 			if i == 0 {
 				path += strings.Repeat("x", 100*maxTarget)
@@ -77,10 +78,10 @@ func TestTheBrokerJudgesAgain(t *testing.T) {
 			t.Error(reply)
 		}
 	}
-	if n := len(s.broker.violations); n != maxEvents+1 {
-		t.Errorf("%d violations", n)
+	if last := s.broker.events.Violations[len(s.broker.events.Violations)-1]; last.Category != "violations" || len(s.broker.events.Violations) > record.MaxEvents+5 {
+		t.Errorf("%d violations, and the last is %+v", len(s.broker.events.Violations), last)
 	}
-	for _, v := range s.broker.violations {
+	for _, v := range s.broker.events.Violations {
 		if len(v.Target)+len(v.Detail)+len(v.Hint) > 4*maxTarget {
 			t.Fatalf("a violation of %d bytes", len(v.Detail))
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -75,7 +76,7 @@ func reported(flags *policyFlags, path string, run func(*policy.Policy) *report.
 	var r *report.Report
 	if policyErr != nil {
 		r = report.New("", "", nil) // without a policy, secrets in the command cannot be masked
-		r.Status, r.ExitCode, r.Error = report.Error, report.ExitFailure, policyErr.Error()
+		record.Fail(r, policyErr)
 	} else {
 		r = run(p)
 	}

@@ -79,7 +79,8 @@ func (m *Masker) emit(data []byte, ready int) error {
 		seek(i, at+1)
 	}
 	out = append(out, data[min(done, ready):ready]...)
-	if m.covered = max(done-ready, 0); len(out) == 0 {
+	m.covered = max(done-ready, 0)
+	if len(out) == 0 {
 		return nil
 	}
 	_, err := m.to.Write(out)

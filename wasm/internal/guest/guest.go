@@ -103,7 +103,8 @@ func (w *worker) watchCompiler() (stop func()) {
 			case <-tick:
 			}
 			var stats runtime.MemStats
-			if runtime.ReadMemStats(&stats); stats.Sys-stats.HeapReleased > compilerMemory {
+			runtime.ReadMemStats(&stats)
+			if stats.Sys-stats.HeapReleased > compilerMemory {
 				w.end(engine.Outcome{Error: engine.Failf(engine.Compilation, "the compiler needs more than %d GiB for this module", compilerMemory>>30)})
 			}
 		}

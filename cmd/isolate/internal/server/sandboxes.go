@@ -140,9 +140,7 @@ func (s *server) show(w http.ResponseWriter, _ *http.Request, e *entry) (err err
 	if description.Policy, err = e.Policy.MarshalJSON(); err != nil {
 		return err
 	}
-	if description.Policy = []byte(e.Mask(string(description.Policy))); !json.Valid(description.Policy) {
-		description.Policy = nil // a secret as short as a digit
-	}
+	description.Policy = e.Secrets.MaskJSON(description.Policy)
 	return answer(w, http.StatusOK, description)
 }
 

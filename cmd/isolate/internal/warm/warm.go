@@ -5,13 +5,9 @@ package warm
 import (
 	"context"
 	"fmt"
-	"os"
-	"slices"
-	"strings"
 
-	"github.com/isolate/isolate/internal/audit"
-	"github.com/isolate/isolate/internal/capture"
 	"github.com/isolate/isolate/internal/injection"
+	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
@@ -23,7 +19,9 @@ type Sandbox struct {
 	*launcher.Sandbox
 	// Policy knows the workspace.
 	Policy *policy.Policy
-	notify func(string)
+	// Secrets are masked in all that a client is told.
+	Secrets  record.Secrets
+	recorder *record.Recorder
 }
 
 // Start starts a sandbox, and has notify called with what its operator should know.
@@ -36,7 +34,8 @@ func Start(ctx context.Context, p *policy.Policy, notify func(string), opts ...l
 	if err != nil {
 		return nil, err
 	}
-	return &Sandbox{s, at.Policy, notify}, nil
+	recorder := record.Attach(s.ID(), at.Policy, notify)
+	return &Sandbox{s, at.Policy, recorder.Secrets, recorder}, nil
 }
 
 // Denial is the error for a request that the policy forbids.
@@ -54,50 +53,12 @@ func Invalidf(format string, args ...any) error { return Invalid(fmt.Sprintf(for
 
 // Deny logs a violation and returns it as a [*Denial].
 func (s *Sandbox) Deny(v report.Violation) error {
-	v.Target, v.Detail, v.Hint = s.Mask(v.Target), s.Mask(v.Detail), s.Mask(v.Hint)
-	s.record(v)
-	return &Denial{v}
-}
-
-func (s *Sandbox) record(violations ...report.Violation) {
-	settings := s.Policy.Audit()
-	if settings.Off || len(violations) == 0 {
-		return
-	}
-	var details []audit.Details
-	for _, v := range violations {
-		details = append(details, audit.Violation(v))
-	}
-	log, err := audit.Open(settings.Path)
-	if err == nil {
-		err = log.Append(s.ID(), s.Mask(s.Policy.Label()), details...)
-	}
-	if err != nil {
-		s.notify(fmt.Sprint("an entry is missing from the audit log: ", err))
-	}
-}
-
-// Secrets returns the values of the policy's secrets.
-func (s *Sandbox) Secrets() (values [][]byte) {
-	names := s.Policy.Secrets()
-	if len(names) == 0 {
-		return nil
-	}
-	for _, pair := range s.Policy.Environ(os.Environ()) {
-		if name, value, _ := strings.Cut(pair, "="); slices.Contains(names, name) {
-			values = append(values, []byte(value))
-		}
-	}
-	return values
+	s.recorder.Log(v)
+	return &Denial{s.Secrets.MaskViolation(v)}
 }
 
 // Mask returns text without the values of the policy's secrets.
-func (s *Sandbox) Mask(text string) string {
-	if secrets := s.Secrets(); len(secrets) > 0 {
-		return capture.Mask(text, secrets...)
-	}
-	return text
-}
+func (s *Sandbox) Mask(text string) string { return s.Secrets.Mask(text) }
 
 // Flag returns and logs what looks like prompt injection in text from source. The
 // list is never nil.
@@ -109,6 +70,6 @@ func (s *Sandbox) Flag(source, text string) []report.Violation {
 	for i := range found {
 		found[i].Target = source
 	}
-	s.record(found...)
+	s.recorder.Log(found...)
 	return found
 }

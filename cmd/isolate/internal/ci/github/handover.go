@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/cmd/isolate/internal/ci"
-	"github.com/isolate/isolate/internal/audit"
 	"github.com/isolate/isolate/internal/capture"
+	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 )
@@ -47,35 +47,23 @@ func (s *step) handOver(r *report.Report) error {
 
 // record adds what was kept from the runner to the audit log.
 func (s *step) record(r *report.Report, violations []report.Violation) error {
-	if s.policy.Audit().Off || len(violations) == 0 {
-		return nil
+	// As in the launcher, only a log that was asked for fails a run.
+	logged := record.Attach(r.ID, s.policy, s.log.say).Log(violations...)
+	if path := s.policy.Audit().Path; !logged && path != "" {
+		return fmt.Errorf("the audit log %s is incomplete", path)
 	}
-	var details []audit.Details
-	for _, v := range violations {
-		details = append(details, audit.Violation(v))
-	}
-	log, err := audit.Open(s.policy.Audit().Path)
-	if err == nil {
-		err = log.Append(r.ID, r.Label, details...)
-	}
-	if err != nil && s.policy.Audit().Path == "" {
-		s.log.say("an entry is missing from the audit log: " + err.Error())
-		return nil // as in the launcher, only a log that was asked for fails a run
-	}
-	return err
+	return nil
 }
 
 // mask takes the policy's secrets out of a text of the step's that we are to repeat.
 func (s *step) mask(text string) string {
 	var values [][]byte
-	for _, name := range s.given.Secrets() {
-		if value := lookUp(s.given.Environ(os.Environ()), name); value != "" {
-			// GITHUB_PATH and GITHUB_ENV are taken apart at line ends.
-			for line := range strings.FieldsFuncSeq(value, isLineEnd) {
-				values = append(values, []byte(line))
-			}
+	record.FindSecrets(s.given).Reveal(func(_, value string) {
+		// GITHUB_PATH and GITHUB_ENV are taken apart at line ends.
+		for line := range strings.FieldsFuncSeq(value, isLineEnd) {
+			values = append(values, []byte(line))
 		}
-	}
+	})
 	return capture.Mask(text, values...)
 }
 
@@ -128,7 +116,8 @@ func (s *step) filterEnv(text string, r *report.Report) (string, error) {
 	var named []variable
 	var held []string
 	for _, v := range list {
-		if s.carried.forget(v.Name); s.given.NamesVariable(v.Name) {
+		s.carried.forget(v.Name)
+		if s.given.NamesVariable(v.Name) {
 			named = append(named, v)
 		} else if !slices.Contains(held, v.Name) {
 			held = append(held, v.Name)

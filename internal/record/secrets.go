@@ -1,0 +1,123 @@
+package record
+
+import (
+	"encoding/json"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/isolate/isolate/internal/capture"
+	"github.com/isolate/isolate/internal/secret"
+	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
+)
+
+// Secrets are the variables whose values appear in nothing that isolate writes.
+type Secrets []namedSecret
+
+type namedSecret struct {
+	name  string
+	value secret.Value
+}
+
+// FindSecrets reads the values of p's secrets from what a command would be given.
+func FindSecrets(p *policy.Policy) (found Secrets) {
+	names := p.Secrets()
+	if len(names) == 0 {
+		return nil
+	}
+	for _, pair := range p.Environ(os.Environ()) {
+		if name, value, _ := strings.Cut(pair, "="); value != "" && slices.Contains(names, name) {
+			found = append(found, namedSecret{name, secret.New(value)})
+		}
+	}
+	return found
+}
+
+// Reveal calls use with each secret, to put it in a command's environment.
+func (s Secrets) Reveal(use func(name, value string)) {
+	for _, one := range s {
+		one.value.Use(func(value []byte) { use(one.name, string(value)) })
+	}
+}
+
+// Wipe overwrites the values. Nothing is masked afterwards.
+func (s Secrets) Wipe() {
+	for _, one := range s {
+		one.value.Wipe()
+	}
+}
+
+// copies returns the values, and a function that wipes those copies.
+func (s Secrets) copies() (values [][]byte, wipe func()) {
+	for _, one := range s {
+		one.value.Use(func(value []byte) { values = append(values, slices.Clone(value)) })
+	}
+	return values, func() {
+		for _, value := range values {
+			clear(value)
+		}
+	}
+}
+
+// Mask returns text with a mark in the place of each secret, however it is quoted.
+func (s Secrets) Mask(text string) string {
+	if len(s) == 0 {
+		return text
+	}
+	values, wipe := s.copies()
+	defer wipe()
+	return capture.Mask(text, values...)
+}
+
+// MaskJSON is [Secrets.Mask] for JSON. It returns nil if the result would not be JSON,
+// as happens with a secret that is as short as a digit.
+func (s Secrets) MaskJSON(data []byte) json.RawMessage {
+	if masked := []byte(s.Mask(string(data))); len(s) == 0 || json.Valid(masked) {
+		return masked
+	}
+	return nil
+}
+
+// MaskViolation returns v without the secrets.
+func (s Secrets) MaskViolation(v report.Violation) report.Violation {
+	v.Target, v.Detail, v.Hint = s.Mask(v.Target), s.Mask(v.Detail), s.Mask(v.Hint)
+	return v
+}
+
+// MaskReport takes the secrets out of every text in r.
+func (s Secrets) MaskReport(r *report.Report) {
+	r.Label, r.Error = s.Mask(r.Label), s.Mask(r.Error)
+	for i, word := range r.Command {
+		r.Command[i] = s.Mask(word)
+	}
+	for i, v := range r.Violations {
+		r.Violations[i] = s.MaskViolation(v)
+	}
+	for i, c := range r.Connections {
+		r.Connections[i].Host = s.Mask(c.Host)
+	}
+}
+
+// MaskError returns an error that [errors.Is] takes for err, and whose text has no secret.
+func (s Secrets) MaskError(err error) error {
+	if err == nil {
+		return nil
+	}
+	if text := s.Mask(err.Error()); text != err.Error() {
+		return secret.MaskedError(err, text)
+	}
+	return err
+}
+
+// MaskWriter returns a writer that masks on the way to w, and a function to call after
+// the last write.
+func (s Secrets) MaskWriter(w io.Writer) (masked io.Writer, flush func() error) {
+	values, wipe := s.copies()
+	masker := capture.NewMasker(w, values...)
+	return masker, func() error {
+		defer wipe()
+		return masker.Close()
+	}
+}
