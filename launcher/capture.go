@@ -27,16 +27,13 @@ type Output struct {
 // Capture is [Run] for a command whose output is wanted as text. It replaces c's
 // Stdout and Stderr.
 func Capture(ctx context.Context, p *policy.Policy, c Command, opts ...Option) (*Output, error) {
-	if p == nil {
-		p = policy.Default()
-	}
-	return captured(p, c, func(c Command) (*report.Report, error) { return Run(ctx, p, c, opts...) })
+	return captured(orDefault(p), c, func(c Command) (*report.Report, error) { return Run(ctx, p, c, opts...) })
 }
 
 // Capture is [Sandbox.Run] for a command whose output is wanted as text. It
 // replaces c's Stdout and Stderr.
 func (s *Sandbox) Capture(ctx context.Context, c Command) (*Output, error) {
-	return captured(s.policy, c, func(c Command) (*report.Report, error) { return s.Run(ctx, c) })
+	return captured(s.plan.Policy, c, func(c Command) (*report.Report, error) { return s.Run(ctx, c) })
 }
 
 func captured(p *policy.Policy, c Command, run func(Command) (*report.Report, error)) (*Output, error) {
@@ -49,9 +46,9 @@ func captured(p *policy.Policy, c Command, run func(Command) (*report.Report, er
 // watchOutput returns what each of the command's outputs must pass through, or
 // nil if they need not pass through this process.
 func (e *execution) watchOutput() func(io.Writer) io.Writer {
-	mode := e.policy.Shell().ScanOutput
+	secrets, mode := e.sandbox.recorder.Secrets, e.sandbox.plan.Policy.Shell().ScanOutput
 	scan := mode == policy.ScanAlways || mode == policy.ScanCaptured && e.command.Screen
-	mask := e.command.Screen && len(e.secrets) > 0
+	mask := e.command.Screen && len(secrets) > 0
 	if e.limits.Output > 0 {
 		e.output.set(e.limits.Output)
 	} else if !scan && !mask {
@@ -63,7 +60,9 @@ func (e *execution) watchOutput() func(io.Writer) io.Writer {
 			w = io.MultiWriter(scanner, w)
 			e.flushes = append(e.flushes, func() error {
 				for _, v := range scanner.Finish() {
-					addEvent(&e.report.Violations, v)
+					if !slices.Contains(e.report.Violations, v) {
+						e.report.Violations = append(e.report.Violations, v)
+					}
 				}
 				return nil
 			})
@@ -74,7 +73,7 @@ func (e *execution) watchOutput() func(io.Writer) io.Writer {
 		}
 		if mask {
 			var flush func() error
-			w, flush = e.secrets.maskWriter(w)
+			w, flush = secrets.MaskWriter(w)
 			e.flushes = append(e.flushes, flush)
 		}
 		return w

@@ -4,11 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"time"
 
+	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/worker"
+	"github.com/isolate/isolate/launcher/internal/judge"
 )
 
 // Command is something to run in a sandbox. Set either Args or Script.
@@ -52,12 +53,15 @@ func (c Command) argv() []string {
 	if c.Script == "" {
 		return c.Args
 	}
-	for _, bash := range [...]string{"/usr/bin/bash", "/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash"} {
-		if _, err := os.Stat(bash); err == nil {
-			return []string{bash, "-c", c.Script}
-		}
+	bash, ok := hostpath.Bash()
+	if !ok {
+		bash = "/bin/sh"
 	}
-	return []string{"/bin/sh", "-c", c.Script}
+	return []string{bash, "-c", c.Script}
+}
+
+func (c Command) forJudge() judge.Command {
+	return judge.Command{Args: c.Args, Script: c.Script, Source: c.Source, Dir: c.Dir, Allow: c.Allow}
 }
 
 func (c Command) validate() error {

@@ -3,7 +3,6 @@ package launcher
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -11,7 +10,8 @@ import (
 	"time"
 
 	"github.com/isolate/isolate/cgroups"
-	"github.com/isolate/isolate/internal/audit"
+	"github.com/isolate/isolate/internal/record"
+	"github.com/isolate/isolate/launcher/internal/backend"
 	"github.com/isolate/isolate/launcher/internal/stdio"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
@@ -20,25 +20,30 @@ import (
 
 // execution is one command's way through a sandbox.
 type execution struct {
-	*Sandbox
+	sandbox *Sandbox
 	command Command
-	report  *report.Report
+	record  *record.Command
+	report  *report.Report // the record's
 	limits  policy.Limits
+	// job is set when the command stands in for this process.
+	job *stdio.Job
+
+	// start sets the next four. process stays nil if the command does not start.
 	group   *cgroups.Group // the command's own; nil where the host offers none
-	process *nsinit.Process
-	output  outputLimit
-	flushes []func() error
+	process backend.Process
+	streams *stdio.Streams
 	// hints join the report if the command fails.
 	hints []report.Violation
-	// events are guarded by the sandbox's mutex. In the report, they follow the
-	// first ownViolations violations.
-	events        Summary
-	ownViolations int
+
+	output  outputLimit
+	flushes []func() error
 
 	usage     cgroups.Usage
 	usageErr  error
 	exceeded  report.Status
 	cancelled bool
+	// leftNothing is set if the sandbox had no process left when the command ended.
+	leftNothing bool
 }
 
 // Run runs c and waits until its first process exits. What that leaves running in
@@ -48,134 +53,108 @@ type execution struct {
 // The report is never nil. The error is nil unless isolate itself failed, ctx
 // ended the command, or the sandbox was closed.
 func (s *Sandbox) Run(ctx context.Context, c Command) (*report.Report, error) {
-	e := s.newExecution(c)
 	if !s.enter() {
-		e.report.Command = []string{} // the secrets in it can no longer be masked
-		e.fail(ErrClosed)
-		return e.report, ErrClosed
+		// The command is left out, since the secrets in it can no longer be masked.
+		r := report.New(s.ID(), s.policy.Label(), nil)
+		r.Ring = s.policy.Ring()
+		record.Fail(r, ErrClosed)
+		return r, ErrClosed
 	}
 	defer s.running.Done()
-	err := e.execute(ctx)
-	s.secrets.maskReport(e.report)
-	s.record(outcome(*e.report, e.ownViolations)...)
-	return e.report, s.secrets.maskError(err)
-}
-
-// enter holds off Close until s.running.Done is called, unless it is too late.
-func (s *Sandbox) enter() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.closed {
-		s.running.Add(1)
+	e := s.newExecution(c)
+	if c.Foreground {
+		e.job = stdio.NewJob()
+		defer e.job.Close()
 	}
-	return !s.closed
+	err := e.execute(ctx)
+	e.record.End()
+	return e.report, s.recorder.Secrets.MaskError(err)
 }
 
 func (s *Sandbox) newExecution(c Command) *execution {
-	e := &execution{Sandbox: s, command: c, report: report.New(s.id, s.policy.Label(), c.argv()), limits: s.policy.Limits()}
-	e.report.Ring = s.policy.Ring()
+	e := &execution{sandbox: s, command: c, record: s.recorder.Begin(c.argv()), limits: s.policy.Limits()}
+	e.report = e.record.Report
 	if c.Timeout > 0 && (e.limits.Timeout == 0 || c.Timeout < e.limits.Timeout) {
 		e.limits.Timeout = c.Timeout
 	}
 	return e
 }
 
-// fail records in the report that isolate itself failed.
-func (e *execution) fail(err error) {
-	e.report.Status, e.report.ExitCode, e.report.Error = report.Error, report.ExitFailure, err.Error()
-}
-
-// execute runs the command and completes its report.
+// execute starts the command, waits for it and fills in its report.
 func (e *execution) execute(ctx context.Context) error {
-	e.report.Enforced = e.enforced
-	e.mu.Lock()
-	e.executions = append(e.executions, e)
-	e.mu.Unlock()
-
-	err := errors.Join(e.command.validate(), ctx.Err())
-	if err == nil {
-		err = e.run(ctx)
+	err := e.start(ctx)
+	if e.process != nil {
+		err = e.wait(ctx)
 	}
 	if err != nil {
-		err = e.blame(err)
-		e.fail(err)
+		err = e.sandbox.explainInitDeath(err)
+		record.Fail(e.report, err)
 	} else if e.cancelled {
 		err = ctx.Err()
 	}
-	if e.report.ExitCode != 0 {
-		e.report.Violations = append(e.report.Violations, e.hints...)
-		if e.report.Status == report.Exited && e.command.Worker == nil {
-			e.report.Violations = append(e.report.Violations, e.offlineHint(&e.offlineTries)...)
-		}
-	}
-	for _, step := range e.afterCommand {
-		if !e.single {
-			step()
-		}
-	}
-	if e.command.Worker != nil {
-		e.command.Worker.Amend(e.report)
-	}
-
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.executions = slices.DeleteFunc(e.executions, func(other *execution) bool { return other == e })
-	e.ownViolations = len(e.report.Violations)
-	e.events.addTo(e.report)
-	e.cutShort = e.report.Status == report.FuelExhausted || e.overAnyLimit()
+	e.finish()
 	return err
 }
 
-func (e *execution) overAnyLimit() bool {
-	return slices.Contains([]report.Status{report.Timeout, report.OOM, report.CPULimit, report.OutputLimit}, e.report.Status)
-}
-
-func (e *execution) run(ctx context.Context) error {
-	spec := e.describe()
-	if allowed, err := e.judge(spec); !allowed {
+// start judges the command and hands it to the back end. A denial is in the report, and
+// is no error.
+func (e *execution) start(ctx context.Context) (err error) {
+	s := e.sandbox
+	e.report.Enforced = report.Enforced{Seccomp: s.policy.Sandbox().Seccomp, Cgroup: s.limits.Cgroup, Pids: s.limits.Pids}
+	if err := errors.Join(e.command.validate(), ctx.Err()); err != nil {
 		return err
 	}
-	e.noticeOtherProgram(spec)
-	if e.group = e.Sandbox.group; e.group != nil && !e.single {
-		var err error
-		if e.group, err = e.takeLeaf(); err != nil {
+	spec := e.describe()
+	if e.command.Worker == nil {
+		result, err := s.judge.Admit(e.command.forJudge(), spec)
+		if err != nil {
 			return err
 		}
-		program := spec.Argv[0]
-		defer e.running.Go(func() { e.prepareLeaf(); e.watchLeftovers(program); e.retire(e.group) })
+		if len(result.Blocking) > 0 {
+			e.report.Status, e.report.ExitCode, e.report.Violations = report.Denied, report.ExitDenied, result.Blocking
+			return nil
+		}
+		e.report.Violations, e.hints = append(e.report.Violations, result.Reported...), result.Hints
 	}
-	job := e.job
-	if e.command.Foreground && job == nil {
-		job = stdio.NewJob()
-		defer job.Close()
+	e.group = s.limits.Group
+	if e.group != nil && !s.single {
+		if e.group, err = s.limits.TakeLeaf(); err != nil {
+			return err
+		}
 	}
-	if job != nil {
-		spec.IgnoredSignals, job.Awake = job.Ignored, e.limits.CPUTime > 0
+	if e.job != nil {
+		spec.IgnoredSignals, e.job.Awake = e.job.Ignored, e.limits.CPUTime > 0
 	}
-	streams, err := e.connect(spec)
-	if err != nil {
+	if e.streams, err = e.connect(spec); err != nil {
 		return err
 	}
 	if err := e.spawn(spec); err != nil {
-		return errors.Join(err, streams.Finish(nil))
+		return errors.Join(err, e.streams.Finish(nil))
 	}
-	streams.Started()
-	if e.single {
-		go e.prepareEnd()
+	e.streams.Started()
+	if s.single {
+		go func() {
+			s.recorder.PrepareClose()
+			s.home.prepare()
+		}()
 	}
+	return nil
+}
 
+// wait supervises a command that was started, until its first process has ended and its
+// output has been passed on.
+func (e *execution) wait(ctx context.Context) error {
 	var following sync.WaitGroup
-	if job != nil {
-		following.Go(func() { job.Follow(e.process, streams.Terminal) })
+	if e.job != nil {
+		following.Go(func() { e.job.Follow(e.process, e.streams.Terminal) })
 	}
 	e.enforce(ctx.Done())
 	following.Wait()
 
 	exit, err := e.process.Wait()
-	if e.readUsage(); e.single {
-		e.settled = exit.Alone && e.writes == nil
-	}
-	streamErr := streams.Finish(func(done <-chan struct{}) { e.awaitOutput(ctx, job, exit, done) })
+	e.readUsage()
+	e.leftNothing = exit.Alone
+	streamErr := e.streams.Finish(func(done <-chan struct{}) { e.awaitOutput(ctx, exit, done) })
 	if !errors.Is(streamErr, stdio.ErrStalled) {
 		streamErr = errors.Join(streamErr, e.flushOutput())
 	} else if exit.TimedOut || e.cancelled {
@@ -184,34 +163,55 @@ func (e *execution) run(ctx context.Context) error {
 	if err != nil {
 		return e.notStarted(err)
 	}
-	if e.describeExit(exit); e.overAnyLimit() && e.group != nil {
+	e.describeExit(exit)
+	if e.overAnyLimit() && e.group != nil {
 		_ = e.group.Kill() // the limit may have been found only after the exit
 	}
 	return errors.Join(streamErr, e.usageErr)
 }
 
-// prepareEnd does, while the command starts, what would otherwise delay the end.
-func (s *Sandbox) prepareEnd() {
-	if s.log != nil {
-		audit.Prepare()
+// finish does what follows each command, whether it ran or not.
+func (e *execution) finish() {
+	s := e.sandbox
+	if e.report.ExitCode != 0 {
+		e.report.Violations = append(e.report.Violations, e.hints...)
+		if e.report.Status == report.Exited && e.command.Worker == nil {
+			e.report.Violations = append(e.report.Violations, s.network.OfflineHint(s.plan, s.backend.PID())...)
+		}
 	}
-	if s.openHome != nil {
-		_, _ = s.openHome() // the result is kept
+	if !s.single {
+		if e.group != nil {
+			program := e.report.Command[0]
+			s.running.Go(func() {
+				s.limits.PrepareLeaf()
+				e.watchLeftovers(program)
+				s.limits.Retire(e.group)
+			})
+		}
+		s.git.Check()
 	}
+	if e.command.Worker != nil {
+		e.command.Worker.Amend(e.report)
+	}
+	s.writes.CommandEnded(e.report.Status == report.FuelExhausted || e.overAnyLimit())
+}
+
+func (e *execution) overAnyLimit() bool {
+	return slices.Contains([]report.Status{report.Timeout, report.OOM, report.CPULimit, report.OutputLimit}, e.report.Status)
 }
 
 // awaitOutput waits on a slow reader of the command's output for as long as the
 // command itself would have been let.
-func (e *execution) awaitOutput(ctx context.Context, job *stdio.Job, exit nsinit.Exit, done <-chan struct{}) {
+func (e *execution) awaitOutput(ctx context.Context, exit nsinit.Exit, done <-chan struct{}) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if e.limits.Timeout > 0 {
 		defer time.AfterFunc(e.limits.Timeout-exit.Duration, cancel).Stop()
 	}
-	if job != nil {
-		ending := job.Ending
+	if e.job != nil {
+		ending := e.job.Ending
 		go func() {
-			if ending || job.AwaitEnd(ctx.Done()) {
+			if ending || e.job.AwaitEnd(ctx.Done()) {
 				cancel()
 			}
 		}()
@@ -219,21 +219,22 @@ func (e *execution) awaitOutput(ctx context.Context, job *stdio.Job, exit nsinit
 	select {
 	case <-done:
 	case <-ctx.Done():
-	case <-e.init.Gone():
+	case <-e.sandbox.backend.Gone():
 	}
 }
 
+// describe returns the command as the back end takes it, still without descriptors.
 func (e *execution) describe() *nsinit.Command {
-	env := slices.Clone(e.plan.Env)
-	e.secrets.addTo(&env)
+	env := slices.Clone(e.sandbox.plan.Env)
+	e.sandbox.recorder.Secrets.Reveal(env.Set)
 	for _, variable := range e.command.Env {
 		name, value, _ := strings.Cut(variable, "=")
 		env.Set(name, value)
 	}
 	argv := e.report.Command
 	return &nsinit.Command{
-		Program: argv[0], Argv: argv, Env: env, Dir: e.inside(e.command.Dir),
-		Rlimits: e.rlimits, Timeout: e.limits.Timeout, KillAfter: e.limits.KillAfter,
+		Program: argv[0], Argv: argv, Env: env, Dir: e.sandbox.plan.Inside(e.command.Dir),
+		Rlimits: e.sandbox.limits.Rlimits, Timeout: e.limits.Timeout, KillAfter: e.limits.KillAfter,
 	}
 }
 
@@ -241,7 +242,7 @@ func (e *execution) describe() *nsinit.Command {
 func (e *execution) connect(spec *nsinit.Command) (*stdio.Streams, error) {
 	config := stdio.Config{Stdin: e.command.Stdin, Stdout: e.command.Stdout, Stderr: e.command.Stderr, Watch: e.watchOutput(), HandOver: e.command.HandOver}
 	if e.command.Foreground {
-		config.OpenPtmx = func() (*os.File, error) { return e.init.Open("/dev/pts/ptmx", os.O_RDWR, 0) }
+		config.OpenPtmx = func() (*os.File, error) { return e.sandbox.backend.Open("/dev/pts/ptmx", os.O_RDWR, 0) }
 	}
 	streams, err := stdio.Connect(config)
 	if err != nil {
@@ -257,6 +258,7 @@ func (e *execution) connect(spec *nsinit.Command) (*stdio.Streams, error) {
 	return streams, nil
 }
 
+// spawn gives spec its cgroup and its judge of execve calls, and starts it.
 func (e *execution) spawn(spec *nsinit.Command) (err error) {
 	defer func() {
 		for _, f := range append(spec.CgroupTasks, spec.CgroupDir, spec.ExecGate) {
@@ -268,26 +270,9 @@ func (e *execution) spawn(spec *nsinit.Command) (err error) {
 			return err
 		}
 	}
-	if err := e.gateExec(spec); err != nil {
+	if err := e.sandbox.judge.GateExec(e.command.forJudge(), e.command.Worker != nil, spec, e.record.Violated); err != nil {
 		return err
 	}
-	e.process = e.init.Run(spec)
+	e.process = e.sandbox.backend.Start(spec)
 	return nil
-}
-
-// blame returns the failure of the sandbox as a whole, if that lies behind err.
-func (s *Sandbox) blame(err error) error {
-	if !errors.Is(err, nsinit.ErrGone) {
-		return err
-	}
-	s.mu.Lock()
-	closed := s.closed
-	s.mu.Unlock()
-	if closed {
-		return ErrClosed
-	}
-	if err := s.ready(); err != nil {
-		return err
-	}
-	return fmt.Errorf("%w: its PID 1 was killed", ErrClosed)
 }

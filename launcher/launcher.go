@@ -13,9 +13,10 @@ package launcher
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 
-	"github.com/isolate/isolate/internal/audit"
+	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/launcher/internal/stdio"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -29,8 +30,12 @@ var ErrClosed = errors.New("the sandbox is closed")
 
 var initialized atomic.Bool
 
-// Init must be the first call in main, or in TestMain. A sandbox re-executes the
-// running program, and in such a process Init does not return.
+// Init allows this program to start sandboxes, and must be called before the first one,
+// best at the start of main or TestMain. It does nothing else, and always returns.
+//
+// By calling it, a program accepts that each sandbox re-executes it. That copy is taken
+// over while its packages are being initialised, so it never reaches main. The init
+// functions of packages that do not import this one may run in it.
 func Init() { initialized.Store(true) }
 
 // An Option adjusts [Start] or [Run].
@@ -83,31 +88,52 @@ func collect(opts []Option) options {
 	return o
 }
 
+func orDefault(p *policy.Policy) *policy.Policy {
+	if p == nil {
+		return policy.Default()
+	}
+	return p
+}
+
 // Run starts a sandbox, runs c in it as [Sandbox.Run] does, and closes it. No
 // process of the command's is left when it returns. The report is never nil.
 func Run(ctx context.Context, p *policy.Policy, c Command, opts ...Option) (*report.Report, error) {
 	s := newSandbox(p, opts)
-	s.single = true
-	defer s.secrets.wipe()
+	s.single, s.singleCommandArgv = true, c.argv()
 	e := s.newExecution(c)
-	s.only = e.report.Command
-	err := s.start(ctx)
-	if err != nil {
-		e.fail(err)
-	} else {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stopWatching, err := s.start(ctx, hangPatience)
+	if err == nil {
 		if c.Foreground {
 			// It lasts to the end, so that a second Ctrl-C does not cut a merge short.
-			s.job = stdio.NewJob()
-			defer func() { go s.job.Close() }() // it takes a thread switch for each signal
+			e.job = stdio.NewJob()
+			defer func() { go e.job.Close() }() // it takes a thread switch for each signal
+			e.job.WatchStart(s.backend.Built(), hangPatience, cancel)
 		}
 		err = e.execute(ctx)
 	}
-	if closeErr := s.tearDown(); closeErr != nil {
-		err = errors.Join(err, closeErr)
-		e.fail(err)
+	if killed := stopWatching(); killed && err != nil && e.report.Status != report.Signaled {
+		err = fmt.Errorf("the sandbox hung, and was killed: %w", ctx.Err())
 	}
-	s.Summary().addTo(e.report)
-	s.secrets.maskReport(e.report)
-	s.record(append(outcome(*e.report, e.ownViolations), audit.Closed{})...)
-	return e.report, s.secrets.maskError(err)
+	if err != nil && (e.report.Status == "" || e.report.Status == report.Error) {
+		record.Fail(e.report, err)
+	}
+	if e.process == nil {
+		s.home = nil // nothing can be in it, and a PID 1 that hangs could not tell
+	}
+	if closeErr := s.tearDown(e.leftNothing); closeErr != nil {
+		err = errors.Join(err, closeErr)
+		record.Fail(e.report, err)
+	}
+	outcome := s.writes.Outcome()
+	if outcome.Kept != "" {
+		e.report.Delta = &outcome.Kept
+	}
+	if outcome.Unmerged && e.report.ExitCode == 0 {
+		e.report.ExitCode = report.ExitUnmerged
+	}
+	err = s.recorder.Secrets.MaskError(err)
+	e.record.EndSandbox()
+	return e.report, err
 }

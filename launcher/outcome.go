@@ -29,7 +29,7 @@ func (e *execution) describeExit(exit nsinit.Exit) {
 	}
 
 	if e.usage.PidsHit {
-		e.overLimit("pids", "--pids", fmt.Sprintf("a new process or thread was refused: the limit is %d", e.enforced.Pids))
+		e.overLimit("pids", "--pids", fmt.Sprintf("a new process or thread was refused: the limit is %d", e.sandbox.limits.Pids))
 	}
 	switch {
 	case e.exceeded == report.OOM:
@@ -95,9 +95,9 @@ func (e *execution) whyMissing(program string) string {
 		return ""
 	}
 	if !strings.HasPrefix(program, "/") {
-		program = e.inside(e.command.Dir) + "/" + program
+		program = e.sandbox.plan.Inside(e.command.Dir) + "/" + program
 	}
-	f, err := e.OpenFile(program, unix.O_RDONLY, 0)
+	f, err := e.sandbox.OpenFile(program, unix.O_RDONLY, 0)
 	if err != nil {
 		return ""
 	}

@@ -2,21 +2,20 @@ package launcher
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
-	"slices"
 	"sync"
-	"sync/atomic"
 
-	"github.com/isolate/isolate/cgroups"
-	"github.com/isolate/isolate/internal/audit"
+	"github.com/isolate/isolate/internal/record"
+	"github.com/isolate/isolate/launcher/internal/backend"
+	"github.com/isolate/isolate/launcher/internal/gitguard"
+	"github.com/isolate/isolate/launcher/internal/judge"
+	"github.com/isolate/isolate/launcher/internal/limits"
+	"github.com/isolate/isolate/launcher/internal/network"
 	"github.com/isolate/isolate/launcher/internal/plan"
-	"github.com/isolate/isolate/launcher/internal/stdio"
+	"github.com/isolate/isolate/launcher/internal/writes"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -26,97 +25,71 @@ import (
 // to the next, and the limits on memory, CPU share and pids bind them all
 // together. Its methods may be called from many goroutines.
 type Sandbox struct {
-	id     string
-	policy *policy.Policy
-	options
-	// single is set when only one command will run.
-	single bool
-	only   []string // that command
-	// job is set when that command stands in for this process.
-	job *stdio.Job
+	// policy is as the caller gave it. The plan has it rooted.
+	policy  *policy.Policy
+	options options
+	// single is set when only one command will run, which is singleCommandArgv.
+	single            bool
+	singleCommandArgv []string
 
-	plan     *plan.Plan
-	spec     nsinit.Spec
-	init     *nsinit.Init
-	group    *cgroups.Group // nil where the host offers none
-	rlimits  []nsinit.Rlimit
-	enforced report.Enforced
-	secrets  secrets
-	log      *audit.Log // nil if none is kept
-	programs func() (*programs, error)
-	writes   *deferredWrites // nil unless writes go to a delta
-	// offlineTries counts attempts to use a network that is not there.
-	offlineTries atomic.Int64
-	// gates are the goroutines that judge execve calls.
-	gates sync.WaitGroup
-	// whileBuilding steps run before the first command, while PID 1 is busy mounting.
-	whileBuilding []func()
-	// cleanups run last to first, when no process is left.
-	cleanups []func() error
-	// lastLooks run before that, while files can still be opened inside.
-	lastLooks []func()
-	// whenSettled are cleanups that can run sooner, while the kernel takes the namespaces
-	// apart, if settled says that the workspace can no longer change.
-	whenSettled []func()
-	settled     bool
-	// openHome opens the private home, once. It is nil for any other home.
-	openHome func() (*os.File, error)
-	// afterCommand steps run after each command unless it is the only one, and may
-	// run concurrently.
-	afterCommand []func()
+	// The next four are nil if the start failed before them.
+	backend backend.Backend
+	plan    *plan.Plan
+	judge   *judge.Judge
+	home    *privateHome
 
+	recorder *record.Recorder
+	git      *gitguard.Guard
+	writes   *writes.Writes
+	network  *network.Network
+	limits   limits.Limits
+
+	// running counts the commands, and the work that goes on after one has ended.
 	running  sync.WaitGroup
 	closing  sync.Once
 	closeErr error
 
-	mu         sync.Mutex
-	closed     bool
-	commands   int
-	spareLeaf  *cgroups.Group
-	retired    []*cgroups.Group
-	executions []*execution
-	// cutShort is set when a limit ended the last command, so that what it wrote
-	// may be half done.
-	cutShort bool
-	summary  Summary
+	mu     sync.Mutex
+	closed bool
+}
+
+// Summary is what happened in a sandbox apart from any one command.
+type Summary struct {
+	// Violations and Connections date from between commands, or from closing.
+	Violations  []report.Violation
+	Connections []report.Connection
+	// Delta is the id of the writes that were kept, if any were.
+	Delta string
+	// Unmerged is set when writes that were to be merged were not, or not all.
+	Unmerged bool
 }
 
 // Start starts a sandbox. ctx bounds only the start; the sandbox lasts until
 // [Sandbox.Close], or until this process ends.
 func Start(ctx context.Context, p *policy.Policy, opts ...Option) (*Sandbox, error) {
 	s := newSandbox(p, opts)
-	err := s.start(ctx)
+	stopWatching, err := s.start(ctx, 0)
 	if err == nil {
-		stop := context.AfterFunc(ctx, s.init.Kill)
-		if err = s.ready(); !stop() {
-			err = ctx.Err()
-		}
+		err = s.backend.Ready()
+	}
+	if killed := stopWatching(); killed {
+		err = ctx.Err()
 	}
 	if err != nil {
-		err = s.secrets.maskError(err)
+		err, s.home = s.recorder.Secrets.MaskError(err), nil
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
 func newSandbox(p *policy.Policy, opts []Option) *Sandbox {
-	if p == nil {
-		p = policy.Default()
-	}
-	var id [8]byte
-	rand.Read(id[:])
-	s := &Sandbox{id: hex.EncodeToString(id[:]), policy: p, options: collect(opts), secrets: findSecrets(p, os.Environ())}
-	s.programs = sync.OnceValues(s.findPrograms)
-	notify := s.notify
-	s.notify = func(text string) {
-		s.secrets.mask(&text)
-		notify(text)
-	}
-	return s
+	p, o := orDefault(p), collect(opts)
+	recorder := record.New(p, o.notify)
+	return &Sandbox{policy: p, options: o, recorder: recorder, writes: writes.New(recorder), network: network.New(recorder)}
 }
 
 // ID returns the name that the sandbox has in reports.
-func (s *Sandbox) ID() string { return s.id }
+func (s *Sandbox) ID() string { return s.recorder.ID }
 
 // Root returns the workspace's path, which is the same inside and out. It is
 // empty if there is no workspace.
@@ -129,7 +102,7 @@ func (s *Sandbox) Workdir() string { return s.plan.Workdir }
 // their permissions. A relative name starts at [Sandbox.Workdir]. Nothing in /proc
 // can be opened, nor anything through it.
 func (s *Sandbox) OpenFile(name string, flag int, perm fs.FileMode) (*os.File, error) {
-	f, err := s.init.Open(s.inside(name), flag, perm)
+	f, err := s.backend.Open(s.plan.Inside(name), flag, perm)
 	if errors.Is(err, nsinit.ErrGone) {
 		err = &fs.PathError{Op: "open", Path: name, Err: ErrClosed}
 	}
@@ -137,76 +110,80 @@ func (s *Sandbox) OpenFile(name string, flag int, perm fs.FileMode) (*os.File, e
 }
 
 // Idle reports whether no command is running and none has left a process behind.
-func (s *Sandbox) Idle() bool {
-	s.mu.Lock()
-	running := len(s.executions)
-	s.mu.Unlock()
-	return running == 0 && !s.init.HasChildren()
-}
+func (s *Sandbox) Idle() bool { return s.recorder.Idle() && !s.backend.HasChildren() }
 
-// inside makes a path absolute. It keeps any "..", which only the kernel can
-// resolve.
-func (s *Sandbox) inside(name string) string {
-	switch {
-	case name == "":
-		return s.plan.Workdir
-	case path.IsAbs(name):
-		return name
-	}
-	return s.plan.Workdir + "/" + name
+// Summary returns what has been found so far. It is complete after Close.
+func (s *Sandbox) Summary() Summary {
+	violations, connections := s.recorder.Between()
+	outcome := s.writes.Outcome()
+	return Summary{Violations: violations, Connections: connections, Delta: outcome.Kept, Unmerged: outcome.Unmerged}
 }
 
 // Close kills every process in the sandbox and removes every trace of it. Commands
 // that were running return [ErrClosed]. Later calls return the same result.
 func (s *Sandbox) Close() error {
 	s.closing.Do(func() {
-		s.closeErr = s.secrets.maskError(s.tearDown())
-		s.record(audit.Closed{Connections: s.Summary().Connections})
-		s.secrets.wipe()
+		s.closeErr = s.recorder.Secrets.MaskError(s.tearDown(false))
+		s.recorder.Close()
 	})
 	return s.closeErr
 }
 
-func (s *Sandbox) tearDown() error {
+// tearDown ends the sandbox, and closes its features in the reverse order of layOut. If
+// it is known to be empty of processes, git is checked while the kernel takes it apart.
+func (s *Sandbox) tearDown(empty bool) error {
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
-	for _, look := range s.lastLooks {
-		look()
+	if s.backend == nil {
+		return nil
 	}
-	if s.init != nil {
-		s.init.Kill()
-	}
+	s.home.nameLeftovers(s.recorder.Notify)
+	s.backend.Kill()
 	s.running.Wait()
-	var errs []error
-	// The cgroup goes while the kernel takes the namespaces apart.
-	if s.group != nil {
-		errs = append(errs, s.group.Remove())
+	limitsErr := s.limits.Close()
+	if empty && !s.writes.Deferred() {
+		s.git.Close()
 	}
-	if s.settled {
-		for _, step := range s.whenSettled {
-			step()
-		}
+	s.backend.Close()
+	if s.judge != nil {
+		s.judge.Close()
 	}
-	if s.init != nil {
-		s.init.Close()
-	}
-	s.gates.Wait()
-	for _, cleanup := range slices.Backward(s.cleanups) {
-		errs = append(errs, cleanup())
-	}
+	networkErr := s.network.Close()
+	writesErr := s.writes.Close()
+	s.git.Close()
 	if s.plan != nil {
 		s.plan.Close()
 	}
-	if err := errors.Join(errs...); err != nil {
+	if err := errors.Join(limitsErr, networkErr, writesErr); err != nil {
 		return fmt.Errorf("close the sandbox: %w", err)
 	}
 	return nil
 }
 
-// onClose adds a step to Close. It must be called while starting, or for a command.
-func (s *Sandbox) onClose(cleanup func() error) {
+// enter holds off Close until s.running.Done is called, unless it is too late.
+func (s *Sandbox) enter() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.cleanups = append(s.cleanups, cleanup)
+	if !s.closed {
+		s.running.Add(1)
+	}
+	return !s.closed
+}
+
+// explainInitDeath returns the failure of the sandbox as a whole, if that lies behind err.
+func (s *Sandbox) explainInitDeath(err error) error {
+	if !errors.Is(err, nsinit.ErrGone) {
+		return err
+	}
+	s.mu.Lock()
+	closed := s.closed
+	s.mu.Unlock()
+	if closed {
+		return ErrClosed
+	}
+	if err := s.backend.Ready(); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: its PID 1 was killed", ErrClosed)
 }

@@ -25,6 +25,7 @@ func TestMain(m *testing.M) {
 		fmt.Println(err)
 		return
 	case "deleted":
+		fmt.Println("main") // only once, though the sandbox executes this program again
 		launcher.Init()
 		err := os.Remove(os.Args[0])
 		if err == nil {
@@ -243,7 +244,7 @@ func TestAsAnotherProgram(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for mode, want := range map[string]string{"no Init": launcher.ErrNotInitialized.Error() + "\n", "deleted": "ran\n<nil>\n"} {
+	for mode, want := range map[string]string{"no Init": launcher.ErrNotInitialized.Error() + "\n", "deleted": "main\nran\n<nil>\n"} {
 		cmd := exec.Command(t.TempDir() + "/program")
 		cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "LAUNCHER_TEST="+mode)
 		if err := os.WriteFile(cmd.Path, program, 0o700); err != nil {

@@ -3,164 +3,125 @@ package launcher
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"os"
-	"path/filepath"
-	"sync"
+	"time"
 
-	"github.com/opencontainers/runc/libcontainer/exeseal"
 	"golang.org/x/sys/unix"
 
-	"github.com/isolate/isolate/internal/diagnose"
 	"github.com/isolate/isolate/internal/site"
-	"github.com/isolate/isolate/internal/xdg"
+	"github.com/isolate/isolate/launcher/internal/backend"
+	"github.com/isolate/isolate/launcher/internal/gitguard"
+	"github.com/isolate/isolate/launcher/internal/judge"
 	"github.com/isolate/isolate/launcher/internal/plan"
-	"github.com/isolate/isolate/nsinit"
-	"github.com/isolate/isolate/seccomp"
+	"github.com/isolate/isolate/launcher/internal/view"
+	"github.com/isolate/isolate/launcher/internal/writes"
 )
 
-// start sends PID 1 its spec, and does not wait for the sandbox to be built.
-func (s *Sandbox) start(ctx context.Context) error {
+// hangPatience is how long [Run] lets a sandbox take to obey a request to end.
+const hangPatience = time.Second
+
+// start plans the sandbox and hands the plan to the back end. It does not wait for the
+// sandbox to be built.
+//
+// Until stopWatching is called, the end of ctx kills the whole sandbox after patience.
+// That reaches even a PID 1 that hangs in a mount. stopWatching is never nil.
+func (s *Sandbox) start(ctx context.Context, patience time.Duration) (stopWatching func() (killed bool), err error) {
+	stopWatching = func() bool { return false }
 	if !initialized.Load() {
-		return ErrNotInitialized
+		return stopWatching, ErrNotInitialized
 	}
 	if err := ctx.Err(); err != nil {
-		return err
+		return stopWatching, err
 	}
-	if err := s.build(); err != nil {
-		s.openLogAfterRefusal()
-		return err
+	// The back end comes up while the sandbox is planned.
+	s.backend, err = backend.Namespaces()
+	at, siteErr := site.Here(s.policy, s.options.dir)
+	if err == nil {
+		stopWatching = killWhenDone(ctx, patience, s.backend)
+		err = siteErr
 	}
-	return s.openLog()
+	if err == nil {
+		err = s.build(at)
+	}
+	if err != nil {
+		// A refusal is logged too, unless the log's place may be what was wrong.
+		untrusted := at.Untrusted()
+		if at.Caller.Dir == "" {
+			untrusted = []string{"/"}
+		}
+		_ = s.recorder.Open(at.Policy, s.singleCommandArgv, untrusted) // the refusal is the error to report
+		return stopWatching, err
+	}
+	return stopWatching, s.recorder.Open(at.Policy, s.singleCommandArgv, nil) // the plan has checked its place
 }
 
-func (s *Sandbox) build() error {
-	// PID 1 comes up while the sandbox is planned.
-	var err error
-	if s.init, err = nsinit.Start(sealedProgram); err != nil {
-		return explain(err)
+// killWhenDone kills b once ctx has been done for patience, unless stop is called first.
+func killWhenDone(ctx context.Context, patience time.Duration, b backend.Backend) (stop func() (killed bool)) {
+	stopped, verdict := make(chan struct{}), make(chan bool, 1)
+	cancel := context.AfterFunc(ctx, func() {
+		select {
+		case <-stopped:
+			verdict <- false
+		case <-time.After(patience):
+			b.Kill()
+			verdict <- true
+		}
+	})
+	return func() bool {
+		close(stopped)
+		return !cancel() && <-verdict
 	}
-	err = s.layOut(s.keepHome, s.showToolchains, s.overlayCaches, s.protectGit,
-		s.chooseFilters, s.guardOwnFiles, s.guardLog, s.applyFileRules, s.planNetwork, s.clearKeptHome)
-	if errors.Is(err, unix.ENOSYS) {
-		return explain(err)
+}
+
+// build takes the sandbox from its site to the back end.
+func (s *Sandbox) build(at site.Site) error {
+	if err := s.layOut(at); errors.Is(err, unix.ENOSYS) {
+		return backend.Explain(err)
 	} else if err != nil {
 		return err
 	}
-	for _, notice := range append(s.policy.Notices(), s.plan.Notices...) {
-		s.notify(notice)
+	for _, notice := range append(at.Policy.Notices(), s.plan.Notices...) {
+		s.recorder.Notify(notice)
 	}
-	s.spec.Hostname, s.spec.Mounts, s.spec.ScratchSize = plan.Hostname, s.plan.Mounts(), s.policy.Limits().TmpSize
-	if err := s.init.Setup(&s.spec); err != nil {
-		s.spec.Mounts = nil
-		return explain(err)
-	}
-	for _, step := range s.whileBuilding {
-		step()
-	}
-	return s.limit()
-}
-
-// layOut plans what the policy grants, and then has each step add to the plan.
-func (s *Sandbox) layOut(steps ...func() error) error {
-	at, err := site.Here(s.policy, s.dir)
-	if err != nil {
+	if err := s.backend.Setup(s.plan.Spec()); err != nil {
 		return err
 	}
-	s.policy = at.Policy
+	// The rest is done while the back end is busy mounting.
+	s.judge = judge.New(view.View{Plan: s.plan, Backend: s.backend, Fresh: s.single}, s.recorder)
+	s.home = watchHome(s.plan, s.backend)
+	s.git.SaveForRecovery()
+	return s.limits.Apply(s.recorder.ID, at.Policy.Limits(), s.backend.PID)
+}
+
+// layOut plans what the policy grants, and then has each feature add to the plan. The
+// order matters: what protects comes after what shows, and the file rules see it all.
+func (s *Sandbox) layOut(at site.Site) (err error) {
+	o := s.options
 	if s.plan, err = plan.New(at); err != nil {
 		return err
 	}
-	for _, name := range s.policy.Secrets() {
-		if s.plan.Env.Get(name) == "" {
-			s.plan.Noticef("the secret %s is empty or not set", name)
-		}
-	}
-	s.secrets.removeFrom(&s.plan.Env)
-	for _, step := range steps {
-		if err := step(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// ready waits until the sandbox is built.
-func (s *Sandbox) ready() error {
-	err := s.init.Ready()
-	if errors.Is(err, nsinit.ErrGone) {
-		err = errors.New("PID 1 died while it was starting")
-	}
-	if err != nil {
-		return explain(err)
-	}
-	return nil
-}
-
-// explain adds to a failed start what is wrong with the host, where that is known.
-func explain(err error) error {
-	if d := diagnose.Start(err); d.Cause != "" {
-		return fmt.Errorf("cannot start the sandbox: %w\n  cause: %s\n  fix: %s", err, d.Cause, d.Fix)
-	}
-	return fmt.Errorf("cannot start the sandbox: %w", err)
-}
-
-var sealedProgram = sync.OnceValues(func() (*os.File, error) {
-	program, err := os.Open("/proc/self/exe")
-	if err != nil {
-		return nil, err
-	}
-	defer program.Close()
-	info, err := program.Stat()
-	if err != nil {
-		return nil, err
-	}
-	return exeseal.CloneBinary(program, info.Size(), "isolate", os.TempDir())
-})
-
-// maxFilterFile is well above the kernel's limit of 4096 instructions, and lets an
-// OCI profile through to get its own error.
-const maxFilterFile = 1 << 20
-
-func (s *Sandbox) chooseFilters() (err error) {
-	profile := s.policy.Sandbox().Seccomp
-	s.enforced.Seccomp = profile
-	if !filepath.IsAbs(profile) {
-		s.spec.Filters, err = seccomp.Builtin(profile)
+	if err := s.plan.AddHome(o.homeDir); err != nil {
 		return err
 	}
-	f, err := os.OpenFile(profile, os.O_RDONLY|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return fmt.Errorf("seccomp profile: %w", err)
+	s.plan.AddToolchains()
+	if err := s.plan.AddCaches(); err != nil {
+		return err
 	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFilterFile))
-	if err == nil {
-		s.spec.Filters, err = seccomp.Custom(data)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", profile, err)
-	}
-	return s.plan.Protect(profile)
-}
-
-// guardOwnFiles keeps commands from what later runs rely on, should a mount
-// include it: this program, the policy, and isolate's own folders.
-func (s *Sandbox) guardOwnFiles() error {
-	files := s.policy.Files()
-	if program, err := os.Executable(); err == nil {
-		files = append(files, program)
-	}
-	for _, file := range files {
-		if err := s.plan.Protect(file); err != nil {
+	if !o.openGit {
+		if s.git, err = gitguard.Plan(s.plan, s.recorder); err != nil {
 			return err
 		}
 	}
-	for _, dir := range append(xdg.All(), s.hidden...) {
-		if err := s.plan.Hide(dir); err != nil {
-			return err
-		}
+	if err := s.plan.ChooseFilters(); err != nil {
+		return err
 	}
-	return nil
+	if err := s.plan.GuardOwnFiles(o.hidden); err != nil {
+		return err
+	}
+	if err := s.writes.Plan(s.plan, writes.Options{OpenGit: o.openGit, Announce: s.single}); err != nil {
+		return err
+	}
+	if err := s.network.Plan(s.plan); err != nil {
+		return err
+	}
+	return s.plan.ClearKeptHome(o.homeDir != "")
 }

@@ -63,10 +63,10 @@ type Init struct {
 	sealedCopy func() (*os.File, error)
 	setup      *Process
 	gone       chan struct{}
-	killed     sync.Once
 	reaped     sync.Once
 
 	mu      sync.Mutex
+	killed  bool
 	lastID  uint64
 	pending map[uint64]*Process // nil once PID 1 is gone
 }
@@ -135,10 +135,15 @@ func (i *Init) HasChildren() bool {
 	return err == nil
 }
 
-// Kill starts to kill everything in the sandbox.
+// Kill starts to kill everything in the sandbox. It may be called during [Init.Setup].
 func (i *Init) Kill() {
+	i.mu.Lock()
+	defer i.mu.Unlock()
 	// The pid cannot be in use again before Close reaps it.
-	i.killed.Do(func() { _ = unix.Kill(i.PID(), unix.SIGKILL) })
+	if !i.killed {
+		i.killed = true
+		_ = unix.Kill(i.PID(), unix.SIGKILL)
+	}
 }
 
 // Close kills everything in the sandbox, and returns when it is all gone.

@@ -106,8 +106,13 @@ func (i *Init) await() error {
 	if err != nil {
 		return err
 	}
+	i.mu.Lock()
 	i.release()
 	i.child = second
+	if i.killed {
+		_ = unix.Kill(i.PID(), unix.SIGKILL) // it is ours until it is reaped
+	}
+	i.mu.Unlock()
 	return i.script.Wait()
 }
 

@@ -26,24 +26,6 @@ func Mask(text string, secrets ...[]byte) string {
 	return out.String()
 }
 
-// MaskReport applies [Mask] to every text in rep that could hold a secret.
-func MaskReport(rep *report.Report, secrets ...[]byte) {
-	texts := []*string{&rep.Label, &rep.Error}
-	for i := range rep.Command {
-		texts = append(texts, &rep.Command[i])
-	}
-	for i := range rep.Violations {
-		v := &rep.Violations[i]
-		texts = append(texts, &v.Target, &v.Detail, &v.Hint)
-	}
-	for i := range rep.Connections {
-		texts = append(texts, &rep.Connections[i].Host)
-	}
-	for _, text := range texts {
-		*text = Mask(*text, secrets...)
-	}
-}
-
 // quotedForms returns what our own texts may turn value into: hints quote it for a
 // shell, even twice, errors for Go, and the log for JSON.
 func quotedForms(value []byte) (forms [][]byte) {

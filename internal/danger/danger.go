@@ -9,6 +9,7 @@
 package danger
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -84,6 +85,11 @@ type Scanner struct {
 	// View may be nil. Then no path is outside or disposable, and no script
 	// file is read.
 	View View
+	// HintCategory has hints name the category instead of repeating the command.
+	HintCategory bool
+	// Redacted is set for a command that holds a secret. It stands in for each dangerous
+	// part of the command, and hints name the category.
+	Redacted string
 }
 
 // Result is the verdict on one command.
@@ -204,7 +210,7 @@ func (sc Scanner) judge(s *scan, text string, allowed bool) Result {
 	var r Result
 	var paths []finding
 	for _, f := range s.findings {
-		v := report.Violation{Kind: report.KindDangerousCommand, Category: f.category, Target: excerpt(f.target), Detail: f.why}
+		v := report.Violation{Kind: report.KindDangerousCommand, Category: f.category, Target: cmp.Or(sc.Redacted, excerpt(f.target)), Detail: f.why}
 		switch {
 		case f.category == TooComplex:
 			v.Hint = "split it up, or put it in a script file"
@@ -217,7 +223,7 @@ func (sc Scanner) judge(s *scan, text string, allowed bool) Result {
 			continue
 		case sc.Mode == Smart && s.harmless(f):
 			continue
-		case len(text) <= maxHinted && !strings.Contains(text, "\x00"):
+		case !sc.HintCategory && sc.Redacted == "" && len(text) <= maxHinted && !strings.Contains(text, "\x00"):
 			v.Hint = "allow it with: --allow-command " + Quote(text)
 		default:
 			v.Hint = "allow it with: --allow-category " + f.category

@@ -23,6 +23,14 @@ func (l *Plan) setEnv(p *policy.Policy) error {
 	if l.Env.Get("PATH") == "" {
 		replace("PATH", SystemPath, true)
 	}
+	// Between commands, only the recorder holds the secrets.
+	for _, name := range p.Secrets() {
+		if l.Env.Get(name) == "" {
+			l.Noticef("the secret %s is empty or not set", name)
+		} else {
+			l.Env.Unset(name)
+		}
+	}
 	return nil
 }
 

@@ -1,6 +1,6 @@
-// Package plan turns a policy into the file tree and the environment of a
-// sandbox. It reads the host and changes no kernel state, so it needs no
-// privilege.
+// Package plan turns a site and its policy into the file tree, the environment and the
+// system call filters of a sandbox. It reads the host and prepares isolate's own
+// folders, but changes no kernel state, so it needs no privilege.
 package plan
 
 import (
@@ -8,14 +8,18 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/hostview"
 	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/seccomp"
 )
 
 // Hostname is every sandbox's host name.
@@ -30,6 +34,10 @@ type Plan struct {
 	Env site.Environ
 	// Notices are for the user to read.
 	Notices []string
+	// PrivateHome is set if what commands write to the home is thrown away.
+	PrivateHome bool
+	// Network is the way to the launcher's relay, or nil for a sandbox without one.
+	Network *nsinit.Network
 
 	// tree has one mount for each target; covers go on top of them.
 	tree, covers []nsinit.Mount
@@ -39,9 +47,12 @@ type Plan struct {
 	narrowed []string
 	// held keeps each granted inode's number from being used again.
 	held []*os.File
+	// layers take the writes to caches. They are nil if those are dropped.
+	layers  *hostview.Layers
+	filters seccomp.Filters
 }
 
-// New lays out what the site's policy asks for. Close the plan once the sandbox is built.
+// New lays out what the site's policy asks for. Close the plan once the sandbox has ended.
 func New(at site.Site) (*Plan, error) {
 	l, p := &Plan{Site: at}, at.Policy
 	if at.Notice != "" {
@@ -56,12 +67,21 @@ func New(at site.Site) (*Plan, error) {
 	return l, nil
 }
 
-// Close releases the descriptors that the plan holds.
+// Spec returns the plan as a back end takes it.
+func (l *Plan) Spec() *nsinit.Spec {
+	return &nsinit.Spec{Hostname: Hostname, Mounts: l.Mounts(), ScratchSize: l.Policy.Limits().TmpSize, Filters: l.filters, Network: l.Network}
+}
+
+// Close releases the descriptors and the cache layers that the plan holds. It can still
+// be asked about paths afterwards.
 func (l *Plan) Close() {
 	for _, f := range l.held {
 		f.Close()
 	}
-	l.held = nil
+	if l.layers != nil {
+		_ = l.layers.Close() // the lock goes with the descriptor in any case
+	}
+	l.held, l.layers = nil, nil
 }
 
 // Noticef adds a notice.
@@ -132,6 +152,36 @@ func (l *Plan) Writable(path string) bool {
 	return granted && showsHost(m) && !slices.ContainsFunc(l.covers, func(c nsinit.Mount) bool {
 		return !c.Writable && hostpath.Within(path, c.Target)
 	})
+}
+
+// Inside makes a command's path absolute. It keeps any "..", which only the kernel can
+// resolve.
+func (l *Plan) Inside(name string) string {
+	switch {
+	case name == "":
+		return l.Workdir
+	case filepath.IsAbs(name):
+		return name
+	}
+	return l.Workdir + "/" + name
+}
+
+// Relative returns a host path relative to the workspace, if it lies beneath that.
+func (l *Plan) Relative(path string) (rel string, ok bool) {
+	rel, ok = strings.CutPrefix(path, l.Root+"/")
+	return rel, ok && l.Root != ""
+}
+
+// ExplicitWritablePaths returns the resolved paths that the caller, and not a child
+// policy, made writable by name. They lift git's protections.
+func (l *Plan) ExplicitWritablePaths() (paths []string) {
+	mounts, _ := l.Policy.Mounts() // the plan has been made from them
+	for _, m := range mounts {
+		if r, err := hostpath.Resolve(m.Path); err == nil && m.Writable && m.Beneath == "" {
+			paths = append(paths, r.Path)
+		}
+	}
+	return paths
 }
 
 // WritableMounts returns the paths that the policy grants as writable.

@@ -20,8 +20,8 @@ func (l *Plan) Protect(path string) error {
 	}
 	if r.Missing != "" {
 		l.pinParents(r.Missing)
-	} else if l.pinParents(r.Path); l.Writable(r.Path) {
-		l.Add(nsinit.Mount{Kind: nsinit.Pin, Target: r.Path})
+	} else {
+		l.pin(r.Path)
 	}
 	l.pinLinks(r.Links)
 	return nil
@@ -58,9 +58,15 @@ func (l *Plan) Hide(dir string) error {
 
 func (l *Plan) pinLinks(links []hostpath.Link) {
 	for _, link := range links {
-		if l.pinParents(link.Path); l.Writable(link.Path) {
-			l.Add(nsinit.Mount{Kind: nsinit.Pin, Target: link.Path})
-		}
+		l.pin(link.Path)
+	}
+}
+
+// pin makes a path read-only and keeps it in its place, if commands could change it.
+func (l *Plan) pin(path string) {
+	l.pinParents(path)
+	if l.Writable(path) {
+		l.Add(nsinit.Mount{Kind: nsinit.Pin, Target: path})
 	}
 }
 

@@ -76,7 +76,8 @@ func (l *Plan) addDefaults(p *policy.Policy) error {
 func (l *Plan) addProc(p *policy.Policy) error {
 	proc, readOnly := nsinit.Mount{Kind: nsinit.Proc, Target: "/proc", Writable: true}, procReadOnly[:]
 	if l.Caller.UID == 0 {
-		if readOnly, proc.Writable = nil, p.Sandbox().Seccomp != "default"; proc.Writable {
+		readOnly, proc.Writable = nil, p.Sandbox().Seccomp != "default"
+		if proc.Writable {
 			entries, err := os.ReadDir("/proc")
 			if err != nil {
 				return err

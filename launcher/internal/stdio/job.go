@@ -4,12 +4,13 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"sync"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/isolate/isolate/nsinit"
+	"github.com/isolate/isolate/launcher/internal/backend"
 )
 
 // forwarded are the signals that are meant for the command.
@@ -28,10 +29,12 @@ type Job struct {
 	Ending bool
 
 	signals  chan os.Signal
-	process  *nsinit.Process
+	process  backend.Process
 	terminal *Terminal
 	// waiting is set while the command is stopped for want of the terminal.
 	waiting bool
+	// starting counts the goroutine of WatchStart.
+	starting sync.WaitGroup
 }
 
 // NewJob starts catching signals. They are queued until [Job.Follow].
@@ -53,9 +56,43 @@ func NewJob() *Job {
 // Close stops catching signals.
 func (j *Job) Close() { signal.Stop(j.signals) }
 
+// WatchStart calls abort if this process is asked to end and built stays open for
+// patience after that, since no command may ever come to take the signal. The signals
+// stay queued for [Job.Follow].
+func (j *Job) WatchStart(built <-chan struct{}, patience time.Duration, abort func()) {
+	j.starting.Go(func() {
+		var held []os.Signal
+		var overdue <-chan time.Time
+		for {
+			select {
+			case sig := <-j.signals:
+				held = append(held, sig)
+				if asksToEnd(sig) && overdue == nil {
+					overdue = time.After(patience)
+				}
+			case <-overdue:
+				abort()
+			case <-built:
+				for _, sig := range held {
+					select {
+					case j.signals <- sig:
+					default: // as os/signal does when the queue is full
+					}
+				}
+				return
+			}
+		}
+	})
+}
+
+func asksToEnd(sig os.Signal) bool {
+	return sig == unix.SIGHUP || sig == unix.SIGINT || sig == unix.SIGQUIT || sig == unix.SIGTERM
+}
+
 // Follow passes on signals, stops and the terminal, which may be nil, until the
 // process ends.
-func (j *Job) Follow(process *nsinit.Process, terminal *Terminal) {
+func (j *Job) Follow(process backend.Process, terminal *Terminal) {
+	j.starting.Wait()
 	j.process, j.terminal = process, terminal
 	var look <-chan time.Time
 	if terminal != nil {
@@ -90,7 +127,7 @@ func (j *Job) AwaitEnd(done <-chan struct{}) bool {
 		case <-done:
 			return false
 		case sig := <-j.signals:
-			if sig == unix.SIGHUP || sig == unix.SIGINT || sig == unix.SIGQUIT || sig == unix.SIGTERM {
+			if asksToEnd(sig) {
 				return true
 			}
 		}

@@ -1,9 +1,8 @@
-package launcher
+package writes
 
 import (
 	"fmt"
 	"os"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -19,27 +18,17 @@ import (
 // maxBinds keeps a start within seconds: the cost grows with the square.
 const maxBinds = 10_000
 
-// deferredWrites is a sandbox's delta, and what is to become of it.
-type deferredWrites struct {
-	mu    sync.Mutex
-	delta *delta.Delta // nil once it is settled
-	mode  policy.WriteMode
-	// chosen is set if the caller has decided the mode, knowing how commands ended.
-	chosen, force bool
-}
-
 // sweepDeltas tidies up after launchers that were killed, while this one runs.
-func (s *Sandbox) sweepDeltas() {
+func (w *Writes) sweepDeltas() {
 	store, err := delta.UserStore()
 	if err != nil || unix.Access(string(store), unix.F_OK) != nil {
 		return
 	}
-	var sweeping sync.WaitGroup
-	sweeping.Go(func() { _ = store.Sweep() }) // gc reports what this cannot do
-	s.onClose(func() error { sweeping.Wait(); return nil })
+	w.sweeping.Go(func() { _ = store.Sweep() }) // gc reports what this cannot do
 }
 
-func (w *ruledWorkspace) mountOverlay(mode policy.WriteMode) error {
+// mountOverlay puts an overlay on the workspace, whose upper layer is a new delta.
+func (w *planner) mountOverlay(mode policy.WriteMode) error {
 	if point := workspace.MountInside(w.plan.Root); point != "" {
 		return fmt.Errorf("cannot put an overlay on the workspace: %s is a mount point inside it\n  write straight to the host with: --writes direct", point)
 	}
@@ -48,22 +37,21 @@ func (w *ruledWorkspace) mountOverlay(mode policy.WriteMode) error {
 		return fmt.Errorf("find a folder for the sandbox's writes: %w", err)
 	}
 	_, most := w.guard.Rules().Root().Bounds()
-	if most < policy.LevelWrite || w.policy.Ring() == 3 {
+	if most < policy.LevelWrite || w.plan.Policy.Ring() == 3 {
 		mode = policy.WritesDiscard // there will be none
 	} else if mode == policy.WritesAuto {
 		mode = policy.WritesApply
 	}
 	cache, _ := xdg.Cache() // it may be unknown, and then it is no candidate
 	d, overlay, err := store.Create(delta.Config{
-		ID: w.id, Label: w.policy.Label(), Guard: w.guard, Root: w.root, Disposable: mode == policy.WritesDiscard,
-		OpenGit: w.openGit, Granted: w.lifted(),
+		ID: w.writes.recorder.ID, Label: w.plan.Policy.Label(), Guard: w.guard, Root: w.root, Disposable: mode == policy.WritesDiscard,
+		OpenGit: w.options.OpenGit, Granted: w.plan.ExplicitWritablePaths(),
 		Spare: []string{cache, "/var/tmp", os.Getenv("XDG_RUNTIME_DIR"), "/tmp", "/dev/shm"},
 	})
 	if err != nil {
 		return err
 	}
-	w.writes = &deferredWrites{delta: d, mode: mode}
-	w.onClose(w.settle)
+	w.writes.deferred, w.writes.delta, w.writes.mode = true, d, mode
 
 	binds := append(mask.Binds(overlay.Top), w.inner...)
 	if len(binds) > maxBinds {
@@ -80,15 +68,15 @@ func (w *ruledWorkspace) mountOverlay(mode policy.WriteMode) error {
 		w.mountPart(b)
 	}
 	w.plan.MayBeHidden()
-	if mode != policy.WritesDiscard || w.policy.Sandbox().Writes == mode {
+	if mode != policy.WritesDiscard || w.plan.Policy.Sandbox().Writes == mode {
 		w.announce(mode)
 	}
 	return w.plan.Hide(overlay.Layers)
 }
 
 // announce keeps a person at a terminal from waiting for files to appear.
-func (w *ruledWorkspace) announce(mode policy.WriteMode) {
-	if _, err := unix.IoctlGetTermios(0, unix.TCGETS); err != nil || !w.single {
+func (w *planner) announce(mode policy.WriteMode) {
+	if _, err := unix.IoctlGetTermios(0, unix.TCGETS); err != nil || !w.options.Announce {
 		return
 	}
 	fate := "merged when the command ends"
@@ -102,49 +90,46 @@ func (w *ruledWorkspace) announce(mode policy.WriteMode) {
 }
 
 // settle merges, keeps or drops the delta, once no process is left.
-func (s *Sandbox) settle() error {
-	w := s.writes
+func (w *Writes) settle() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	d, apply := w.delta, w.mode == policy.WritesApply
 	w.delta = nil
-	s.mu.Lock()
-	cutShort := s.cutShort && !w.chosen
-	s.mu.Unlock()
 	next := fmt.Sprintf("\n  see them with: isolate delta diff %[1]s\n  then: isolate delta commit %[1]s, or: isolate delta discard %[1]s", d.ID())
 	switch {
 	case w.mode == policy.WritesDiscard:
 		return d.Discard()
-	case apply && !cutShort:
-		return s.merge(d, w.force)
+	case apply && (w.chosen || !w.cutShort):
+		return w.merge(d)
 	}
 	kept, err := d.Keep()
 	if kept {
-		s.keptDelta(d.ID(), apply)
+		w.outcome = Outcome{Kept: d.ID(), Unmerged: apply}
 		if apply {
-			s.notify("a limit ended the command, so its writes are not merged but kept as delta " + d.ID() + next)
+			w.recorder.Notify("a limit ended the command, so its writes are not merged but kept as delta " + d.ID() + next)
 		} else {
-			s.notify("the writes are kept as delta " + d.ID() + next)
+			w.recorder.Notify("the writes are kept as delta " + d.ID() + next)
 		}
 	}
 	return err
 }
 
-// A failed merge is not isolate's failure to run the command, and has its own exit code.
-func (s *Sandbox) merge(d *delta.Delta, force bool) error {
-	outcome, err := d.Commit(force)
+// merge returns no error for writes that stay in the delta. That is not isolate's failure
+// to run the command, and has its own exit code.
+func (w *Writes) merge(d *delta.Delta) error {
+	outcome, err := d.Commit(w.force)
 	if !outcome.Kept && err != nil {
 		return err
 	}
 	violations, notice := d.Explain(outcome, err)
 	for _, v := range violations {
-		s.violated(v)
+		w.recorder.Violated(v)
 	}
 	if notice != "" {
-		s.notify(report.Printable(notice))
+		w.recorder.Notify(report.Printable(notice))
 	}
 	if outcome.Kept {
-		s.keptDelta(d.ID(), true)
+		w.outcome = Outcome{Kept: d.ID(), Unmerged: true}
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package launcher
+package plan
 
 import (
 	"errors"
@@ -10,49 +10,47 @@ import (
 	"github.com/isolate/isolate/policy"
 )
 
-func (s *Sandbox) overlayCaches() error {
-	config := s.policy.Sandbox()
+// AddCaches shows the host's package caches, each beneath a layer that takes the writes.
+func (l *Plan) AddCaches() error {
+	config := l.Policy.Sandbox()
 	if !config.Caches || !config.Toolchains {
 		return nil
 	}
 	var projects []string
-	if s.plan.Root != "" {
-		projects = slices.Compact([]string{s.plan.Root, s.plan.Workdir})
+	if l.Root != "" {
+		projects = slices.Compact([]string{l.Root, l.Workdir})
 	}
-	caches := slices.DeleteFunc(s.hostView().Caches(projects...), func(c hostview.Cache) bool {
-		granted, _ := s.plan.Granted(c.Path)
+	caches := slices.DeleteFunc(l.HostView().Caches(projects...), func(c hostview.Cache) bool {
+		granted, _ := l.Granted(c.Path)
 		return granted
 	})
 	if len(caches) == 0 {
 		return nil
 	}
-	layers := s.openLayers()
+	l.layers = l.openLayers()
 	for _, c := range caches {
-		m, err := cacheMount(c, layers)
+		m, err := cacheMount(c, l.layers)
 		if err != nil {
 			return fmt.Errorf("the %s cache: %w\n  run without caches: --no-caches", c.Name, err)
 		}
-		s.plan.Add(m)
-		s.plan.AddLinks(c.Links)
+		l.Add(m)
+		l.AddLinks(c.Links)
 		for _, dir := range c.Scratch {
-			s.addScratch(dir)
+			l.addToolScratch(dir)
 		}
 	}
 	return nil
 }
 
 // openLayers returns nil if what commands add to caches is to be dropped.
-func (s *Sandbox) openLayers() *hostview.Layers {
+func (l *Plan) openLayers() *hostview.Layers {
 	store, err := hostview.LayerStore()
-	if err != nil || s.plan.Root == "" || s.policy.Ring() == 3 || s.policy.Sandbox().Writes == policy.WritesDiscard {
+	if err != nil || l.Root == "" || l.Policy.Ring() == 3 || l.Policy.Sandbox().Writes == policy.WritesDiscard {
 		return nil
 	}
-	layers, err := hostview.OpenLayers(store, s.plan.Root)
-	switch {
-	case err == nil:
-		s.onClose(layers.Close)
-	case !errors.Is(err, hostview.ErrLayersBusy) && !errors.Is(err, errors.ErrUnsupported):
-		s.plan.Noticef("what this run adds to caches will not be kept: %v", err)
+	layers, err := hostview.OpenLayers(store, l.Root)
+	if err != nil && !errors.Is(err, hostview.ErrLayersBusy) && !errors.Is(err, errors.ErrUnsupported) {
+		l.Noticef("what this run adds to caches will not be kept: %v", err)
 	}
 	return layers
 }

@@ -1,4 +1,4 @@
-package launcher
+package writes
 
 import (
 	"errors"
@@ -14,10 +14,10 @@ import (
 
 // mountFuse has this process serve the workspace, for rules that mounts cannot
 // express and writes that must reach the host at once.
-func (w *ruledWorkspace) mountFuse() error {
+func (w *planner) mountFuse() error {
 	device, err := unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {
-		if _, most := w.guard.Rules().Root().Bounds(); most < policy.LevelWrite || w.policy.Ring() == 3 {
+		if _, most := w.guard.Rules().Root().Bounds(); most < policy.LevelWrite || w.plan.Policy.Ring() == 3 {
 			return w.mountOverlay(policy.WritesDiscard) // there are no writes to be direct
 		}
 		return fmt.Errorf("direct writes under these file rules need FUSE, and /dev/fuse cannot be opened: %w\n  merge the writes when the command ends with: --writes apply", err)
@@ -28,14 +28,14 @@ func (w *ruledWorkspace) mountFuse() error {
 		return fmt.Errorf("socketpair: %w", err)
 	}
 	channel := os.NewFile(uintptr(sockets[1]), "fuse channel")
-	stop, err := fusefs.Serve(w.guard, w.root, sockets[0], w.violated)
+	stop, err := fusefs.Serve(w.guard, w.root, sockets[0], w.writes.recorder.Violated)
 	if err != nil {
 		return errors.Join(err, channel.Close())
 	}
-	w.onClose(func() error {
+	w.writes.stopFuse = func() error {
 		channel.Close()
 		return stop()
-	})
+	}
 	m := w.bind
 	m.Kind, m.Channel = nsinit.Fuse, channel
 	w.plan.Add(m)

@@ -1,4 +1,4 @@
-package launcher
+package network
 
 import (
 	"errors"
@@ -71,13 +71,4 @@ func (s *socketSupply) request(family int) (*os.File, error) {
 		err = unix.EAFNOSUPPORT
 	}
 	return socket, err
-}
-
-// unlessGone drops the error of a supply whose PID 1 ended first, which has a
-// better one of its own.
-func unlessGone(err error) error {
-	if err == nil || errors.Is(err, io.EOF) {
-		return nil
-	}
-	return fmt.Errorf("the network was not served: %w", err)
 }

@@ -1,4 +1,4 @@
-package launcher
+package writes
 
 import (
 	"fmt"
@@ -11,34 +11,37 @@ import (
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/workspace"
 	"github.com/isolate/isolate/internal/workspace/beneath"
+	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 )
 
-// ruledWorkspace is a workspace that needs more than its plain bind mount.
-type ruledWorkspace struct {
-	*Sandbox
-	guard *workspace.Guard
-	root  beneath.Dir
+// planner works out the mounts of a workspace that needs more than its plain bind mount.
+type planner struct {
+	plan    *plan.Plan
+	options Options
+	writes  *Writes
+	guard   *workspace.Guard
+	root    beneath.Dir
 	// bind is the workspace's mount, at first the plain one.
 	bind nsinit.Mount
-	// inner stand for the mounts that showed a part of the workspace again.
+	// inner lists the --ro and --rw mounts inside the workspace. They would bypass the file
+	// rules, so they are removed and added back with the rules applied.
 	inner []policy.Bind
 }
 
-// applyFileRules enforces the file rules and sends writes where the policy says.
-func (s *Sandbox) applyFileRules() error {
-	s.sweepDeltas()
-	mode := s.policy.Sandbox().Writes
+func (w *planner) run() error {
+	p := w.plan.Policy
+	mode := p.Sandbox().Writes
 	deferred := mode != policy.WritesAuto && mode != policy.WritesDirect
-	if s.plan.Root == "" && len(s.policy.Rules()) > 0 {
-		return workspace.CheckReach(s.policy, s.shownByChoice)
+	if w.plan.Root == "" {
+		return workspace.CheckReach(p, w.shownByChoice)
 	}
-	if s.plan.Root == "" || !deferred && len(s.policy.Rules()) == 0 {
+	if !deferred && len(p.Rules()) == 0 {
 		return nil
 	}
-	w := &ruledWorkspace{Sandbox: s, bind: s.plan.MountAt(s.plan.Root)}
+	w.bind = w.plan.MountAt(w.plan.Root)
 	if err := w.open(); err != nil {
 		return err
 	}
@@ -55,7 +58,7 @@ func (s *Sandbox) applyFileRules() error {
 	}
 	if w.guard.Hides() {
 		if workspace.IgnoresCase(w.root) {
-			return fmt.Errorf("cannot hide files in %s: its filesystem ignores case, so another spelling would find them", s.plan.Root)
+			return fmt.Errorf("cannot hide files in %s: its filesystem ignores case, so another spelling would find them", w.plan.Root)
 		}
 		defer w.warnOfTracked()()
 	}
@@ -68,11 +71,12 @@ func (s *Sandbox) applyFileRules() error {
 	return w.mountOverlay(mode)
 }
 
-func (w *ruledWorkspace) open() (err error) {
+// open opens the workspace, and makes sure that it is the folder that the plan holds.
+func (w *planner) open() (err error) {
 	if w.bind.Kind != nsinit.Bind || w.bind.Target != w.plan.Root {
 		return fmt.Errorf("cannot apply file rules to %s: the sandbox has something else there", w.plan.Root)
 	}
-	if w.guard, err = workspace.NewGuard(w.policy, w.plan.Root, w.policy.RootAliases()...); err != nil {
+	if w.guard, err = workspace.NewGuard(w.plan.Policy, w.plan.Root, w.plan.Policy.RootAliases()...); err != nil {
 		return err
 	}
 	if w.root, err = beneath.Open(w.plan.Root); err != nil {
@@ -87,26 +91,21 @@ func (w *ruledWorkspace) open() (err error) {
 
 // shownByChoice reports whether commands see a host path that is not just part of
 // the system, which a rule such as /bin/** does not mean.
-func (s *Sandbox) shownByChoice(hostPath string) bool {
-	granted, _ := s.plan.Granted(s.plan.MountAt(hostPath).Target)
-	return (granted || hostpath.Within(hostPath, s.plan.Home)) && s.plan.Visible(hostPath)
-}
-
-// relative returns a host path relative to the workspace, if it lies beneath that.
-func (w *ruledWorkspace) relative(hostPath string) (rel string, ok bool) {
-	return strings.CutPrefix(hostPath, w.plan.Root+"/")
+func (w *planner) shownByChoice(hostPath string) bool {
+	granted, _ := w.plan.Granted(w.plan.MountAt(hostPath).Target)
+	return (granted || hostpath.Within(hostPath, w.plan.Home)) && w.plan.Visible(hostPath)
 }
 
 // takeOverMounts copies what the plan protects into the guard, and removes the
 // mounts through which a command would reach the host's files past the rules.
-func (w *ruledWorkspace) takeOverMounts() {
+func (w *planner) takeOverMounts() {
 	if !w.plan.Writable(w.plan.Root) {
 		w.bind.Writable = false
 		w.guard.Cap(".", policy.LevelRead)
 	}
 	var again []string
 	for _, m := range w.plan.Mounts() {
-		rel, inside := w.relative(m.Target)
+		rel, inside := w.plan.Relative(m.Target)
 		switch {
 		case m.Kind == nsinit.Bind && m.Source != m.Target && hostpath.Within(w.plan.Root, m.Source):
 			// Such as /opt where it is a symlink, with the workspace in its target.
@@ -132,7 +131,7 @@ func (w *ruledWorkspace) takeOverMounts() {
 }
 
 // takeOverBind reports whether a mount of a path in the workspace has to go.
-func (w *ruledWorkspace) takeOverBind(m nsinit.Mount, rel string) bool {
+func (w *planner) takeOverBind(m nsinit.Mount, rel string) bool {
 	st, err := w.root.Lstat(rel)
 	kind := st.Mode & unix.S_IFMT
 	level := w.guard.Rules().Level(rel, kind == unix.S_IFDIR)
@@ -154,26 +153,15 @@ func (w *ruledWorkspace) takeOverBind(m nsinit.Mount, rel string) bool {
 	return true
 }
 
-// lifted returns the paths that the caller made writable by name.
-func (w *ruledWorkspace) lifted() (paths []string) {
-	mounts, _ := w.policy.Mounts() // the plan has been made from them
-	for _, m := range mounts {
-		if r, err := hostpath.Resolve(m.Path); err == nil && m.Writable && m.Beneath == "" {
-			paths = append(paths, r.Path)
-		}
-	}
-	return paths
-}
-
 // capGitFiles protects those of git's files that no mount can: the missing ones.
-func (w *ruledWorkspace) capGitFiles() {
-	if w.openGit {
+func (w *planner) capGitFiles() {
+	if w.options.OpenGit {
 		return
 	}
-	scope := gitmeta.Scope{Root: w.plan.Root, Lifted: w.lifted(), Environ: w.plan.Caller.Environ}
+	scope := gitmeta.Scope{Root: w.plan.Root, Lifted: w.plan.ExplicitWritablePaths(), Environ: w.plan.Caller.Environ}
 	for _, protected := range gitmeta.Survey(scope).Protected {
 		if r, err := hostpath.Resolve(protected); err == nil {
-			if rel, ok := w.relative(r.Path); ok {
+			if rel, ok := w.plan.Relative(r.Path); ok {
 				w.guard.Cap(rel, policy.LevelRead)
 			}
 		}
@@ -182,7 +170,7 @@ func (w *ruledWorkspace) capGitFiles() {
 
 // warnOfTracked looks for hidden files in git's index beside the other work. The
 // function that it returns gives the warning.
-func (w *ruledWorkspace) warnOfTracked() (finish func()) {
+func (w *planner) warnOfTracked() (finish func()) {
 	rules, root := w.guard.Rules(), w.plan.Root
 	found := make(chan []string, 1)
 	go func() { found <- workspace.TrackedUnreadable(rules, root) }()
@@ -201,7 +189,7 @@ func (w *ruledWorkspace) warnOfTracked() (finish func()) {
 
 // plainBinds returns the mounts that enforce the rules on the host's own folder.
 // A path that is missing cannot be mounted, and must not be created.
-func (w *ruledWorkspace) plainBinds() ([]policy.Bind, bool) {
+func (w *planner) plainBinds() ([]policy.Bind, bool) {
 	binds, ok := w.guard.Rules().Binds()
 	for _, b := range binds {
 		st, err := w.root.Lstat(b.Path)
@@ -214,7 +202,7 @@ func (w *ruledWorkspace) plainBinds() ([]policy.Bind, bool) {
 	return binds, ok
 }
 
-func (w *ruledWorkspace) mountBinds(binds []policy.Bind) {
+func (w *planner) mountBinds(binds []policy.Bind) {
 	if len(binds) > 0 && binds[0].Path == "." {
 		w.bind.Writable, binds = false, binds[1:]
 	}
@@ -232,7 +220,7 @@ func (w *ruledWorkspace) mountBinds(binds []policy.Bind) {
 
 // mountPart makes a path read-only, or writable where both the rules and the
 // ceilings allow that. It reports whether it added a mount.
-func (w *ruledWorkspace) mountPart(b policy.Bind) bool {
+func (w *planner) mountPart(b policy.Bind) bool {
 	target := w.plan.Root + "/" + b.Path
 	if !b.Writable {
 		w.plan.Add(nsinit.Mount{Kind: nsinit.Pin, Target: target})

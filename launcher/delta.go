@@ -38,41 +38,32 @@ func (s *Sandbox) Changes() (lines []string, err error) {
 // [Sandbox.Summary] then tells of anything that was not merged. After
 // [ErrNoDelta], the sandbox is still open.
 func (s *Sandbox) Commit(force bool) error {
-	err := s.withDelta(func(*delta.Delta) error {
-		s.writes.mode, s.writes.chosen, s.writes.force = policy.WritesApply, true, force
-		return nil
-	})
-	if err != nil {
+	if err := s.withDelta(func(*delta.Delta) error { return nil }); err != nil {
 		return err
 	}
+	s.writes.Choose(policy.WritesApply, force)
 	return s.Close()
 }
 
 // Discard closes the sandbox and drops its delta. Where writes are direct it
 // returns [ErrNoDelta], and the sandbox is still open.
 func (s *Sandbox) Discard() error {
-	err := s.withDelta(func(*delta.Delta) error {
-		s.writes.mode = policy.WritesDiscard
-		return nil
-	})
-	if err != nil && (s.writes == nil || !errors.Is(err, ErrNoDelta)) {
+	if err := s.withDelta(func(*delta.Delta) error { return nil }); !s.writes.Deferred() || errors.Is(err, ErrClosed) {
 		return err
 	}
+	s.writes.Choose(policy.WritesDiscard, false)
 	return s.Close()
 }
 
+// withDelta calls use with a delta that is still open and could be merged.
 func (s *Sandbox) withDelta(use func(*delta.Delta) error) error {
-	if s.writes == nil {
-		return ErrNoDelta
-	}
-	s.writes.mu.Lock()
-	defer s.writes.mu.Unlock()
-	switch d := s.writes.delta; {
-	case d == nil:
-		return ErrClosed
-	case d.Disposable:
-		return ErrNoDelta
-	default:
+	return s.writes.Use(func(d *delta.Delta) error {
+		switch {
+		case !s.writes.Deferred(), d != nil && d.Disposable:
+			return ErrNoDelta
+		case d == nil:
+			return ErrClosed
+		}
 		return use(d)
-	}
+	})
 }

@@ -1,33 +1,34 @@
-package launcher
+package network
 
 import (
 	"os"
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 
+	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/report"
 )
 
-// offlineHint explains the failure of a command that tried the network where no host
-// is allowed. Such a sandbox has no gateway to say so, but the kernel keeps count.
-// seen holds the count that was last explained.
-func (s *Sandbox) offlineHint(seen *atomic.Int64) []report.Violation {
-	if s.init == nil || s.spec.Network != nil && s.spec.Network.Listeners > 0 {
+// OfflineHint explains the failure of a command that tried the network where no host is
+// allowed. Such a sandbox has no gateway to say so, but the kernel keeps count, which is
+// read through the process pid in it. Each attempt is explained once.
+func (w *Network) OfflineHint(l *plan.Plan, pid int) []report.Violation {
+	if l.Network != nil && l.Network.Listeners > 0 {
 		return nil
 	}
-	table, _ := os.ReadFile("/proc/" + strconv.Itoa(s.init.PID()) + "/net/snmp") // without it, no hint
+	table, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/net/snmp") // without it, no hint
 	// With no resolv.conf, a lookup goes to a port of the loopback where no one is.
 	tries := counter(string(table), "Ip:", "OutNoRoutes") + counter(string(table), "Udp:", "NoPorts")
-	if tries <= seen.Swap(tries) {
+	explained := w.offlineTries.Swap(tries)
+	if tries <= explained {
 		return nil
 	}
 	v := report.Violation{
 		Kind: report.KindNetwork, Category: "offline",
 		Detail: "the command seems to have tried the network, and no host is allowed", Hint: "name each host with: --allow-host HOST",
 	}
-	if s.policy.Ring() == 3 {
+	if l.Policy.Ring() == 3 {
 		v.Kind, v.Detail, v.Hint = report.KindRing, "the command seems to have tried the network, which ring 3 may not", "allow it with: --trust 0.6"
 	}
 	return []report.Violation{v}

@@ -1,0 +1,50 @@
+// Package backend is the seam between the launcher and what enforces a plan. The
+// launcher decides and supervises; a back end builds the sandbox and starts processes.
+package backend
+
+import (
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/nsinit"
+)
+
+// A Backend is one sandbox in the kernel. Once Setup has returned, its methods may be
+// called from many goroutines, and Kill may be at any time. After the sandbox has ended,
+// calls fail with [nsinit.ErrGone].
+type Backend interface {
+	// Setup starts to build the sandbox, and does not wait: later calls queue up behind
+	// it. It must come first, and after an error only Kill and Close may follow.
+	Setup(*nsinit.Spec) error
+	// Built is closed when the building has ended, well or not.
+	Built() <-chan struct{}
+	// Ready waits for that, and returns why the sandbox could not be built.
+	Ready() error
+	// Start starts a command, and does not wait. Its files remain the caller's.
+	Start(*nsinit.Command) Process
+	// Open opens an absolute path as a command would.
+	Open(path string, flags int, perm fs.FileMode) (*os.File, error)
+	// HasChildren reports whether any process of a command is left.
+	HasChildren() bool
+	// PID returns the host's id of the process that supervises the commands.
+	PID() int
+	// Gone is closed when the sandbox has ended.
+	Gone() <-chan struct{}
+	// Kill starts to kill everything in the sandbox.
+	Kill()
+	// Close kills everything in the sandbox, and returns when it is all gone.
+	Close()
+}
+
+// A Process is a command that was started. [nsinit.Process] has each method's contract.
+type Process interface {
+	Done() <-chan struct{}
+	Wait() (nsinit.Exit, error)
+	Stops() <-chan unix.Signal
+	Signal(unix.Signal)
+	Kill()
+	Suspend()
+	Resume(foreground bool)
+}

@@ -1,0 +1,75 @@
+package backend
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/opencontainers/runc/libcontainer/exeseal"
+
+	"github.com/isolate/isolate/internal/diagnose"
+	"github.com/isolate/isolate/nsinit"
+)
+
+// namespaces is the back end whose sandbox is a set of Linux namespaces with a PID 1.
+type namespaces struct {
+	*nsinit.Init
+	built chan struct{}
+}
+
+// Namespaces starts a PID 1 in new namespaces. It comes up while the caller plans.
+func Namespaces() (Backend, error) {
+	pid1, err := nsinit.Start(sealedProgram)
+	if err != nil {
+		return nil, Explain(err)
+	}
+	return &namespaces{pid1, make(chan struct{})}, nil
+}
+
+func (n *namespaces) Setup(spec *nsinit.Spec) error {
+	if err := n.Init.Setup(spec); err != nil {
+		return Explain(err)
+	}
+	go func() {
+		defer close(n.built)
+		_ = n.Init.Ready() // Ready gives the error to whoever asks
+	}()
+	return nil
+}
+
+func (n *namespaces) Built() <-chan struct{} { return n.built }
+
+func (n *namespaces) Ready() error {
+	err := n.Init.Ready()
+	if errors.Is(err, nsinit.ErrGone) {
+		err = errors.New("PID 1 died while it was starting")
+	}
+	if err != nil {
+		return Explain(err)
+	}
+	return nil
+}
+
+func (n *namespaces) Start(c *nsinit.Command) Process { return n.Run(c) }
+
+// Explain adds to a failed start what is wrong with the host, where that is known.
+func Explain(err error) error {
+	if d := diagnose.Start(err); d.Cause != "" {
+		return fmt.Errorf("cannot start the sandbox: %w\n  cause: %s\n  fix: %s", err, d.Cause, d.Fix)
+	}
+	return fmt.Errorf("cannot start the sandbox: %w", err)
+}
+
+var sealedProgram = sync.OnceValues(func() (*os.File, error) {
+	program, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return nil, err
+	}
+	defer program.Close()
+	info, err := program.Stat()
+	if err != nil {
+		return nil, err
+	}
+	return exeseal.CloneBinary(program, info.Size(), "isolate", os.TempDir())
+})

@@ -1,0 +1,114 @@
+package gitguard
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/isolate/isolate/internal/danger"
+	"github.com/isolate/isolate/internal/gitmeta"
+	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/launcher/internal/plan"
+	"github.com/isolate/isolate/nsinit"
+	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
+)
+
+// fileLevels returns what the file rules allow at a host path.
+func fileLevels(l *plan.Plan) (func(path string) policy.Level, error) {
+	if l.Root == "" {
+		return func(string) policy.Level { return policy.LevelWrite }, nil
+	}
+	rules, err := l.Policy.FileRules(l.Root)
+	return func(path string) policy.Level {
+		rel, ok := l.Relative(path)
+		if !ok {
+			return policy.LevelWrite
+		}
+		info, err := os.Lstat(path)
+		return rules.Level(rel, err == nil && info.IsDir())
+	}, err
+}
+
+// scopeOf returns where git is to be guarded. It also returns the writable mounts that a
+// child policy chose, which lift no protection.
+func scopeOf(l *plan.Plan, level func(string) policy.Level) (scope gitmeta.Scope, unasked []string, err error) {
+	scope = gitmeta.Scope{Root: l.Root, Environ: l.Caller.Environ}
+	mounts, err := l.Policy.Mounts()
+	if err != nil {
+		return scope, nil, err
+	}
+	for _, m := range mounts {
+		switch r, err := hostpath.Resolve(m.Path); {
+		case err != nil:
+			return scope, nil, err
+		case !m.Writable:
+			scope.Others = append(scope.Others, r.Path)
+		case m.Beneath != "":
+			scope.Writable, unasked = append(scope.Writable, r.Path), append(unasked, r.Path)
+		default:
+			scope.Writable, scope.Lifted = append(scope.Writable, r.Path), append(scope.Lifted, r.Path)
+		}
+	}
+	if l.Root != "" {
+		err = shareGitFolder(l, &scope, level(l.Root+"/.git"))
+	}
+	return scope, unasked, err
+}
+
+// shareGitFolder mounts the git folder of a linked worktree or a submodule.
+func shareGitFolder(l *plan.Plan, scope *gitmeta.Scope, level policy.Level) error {
+	if level < policy.LevelRead {
+		return nil
+	}
+	outside, err := gitmeta.FindOutside(l.Root, l.Exposed)
+	if outside.Path == "" {
+		return nil
+	}
+	if granted, _ := l.Granted(l.MountAt(outside.Path).Target); granted && l.Visible(outside.Path) {
+		return nil // as the policy has it
+	}
+	if err != nil {
+		l.Noticef("git will not work inside: %s\n  if that is your repository, show it with: --rw %s", report.Printable(err.Error()), danger.Quote(outside.Path))
+		return nil
+	}
+	// Writes there cannot be held back with the workspace's.
+	writes := l.Policy.Sandbox().Writes
+	writable := level == policy.LevelWrite && l.Policy.Ring() < 3 && writes != policy.WritesKeep && writes != policy.WritesDiscard
+	if writable {
+		scope.Writable = append(scope.Writable, outside.Path)
+	}
+	if err := l.Share(outside.Path, writable); err != nil {
+		return err
+	}
+	l.AddLinks(outside.Links)
+	return nil
+}
+
+// addMounts makes what the survey protects read-only, and covers the files that hold a login.
+func addMounts(l *plan.Plan, guard *gitmeta.Guard, unasked []string, level func(string) policy.Level) error {
+	for _, path := range guard.Freed {
+		// Git replaces a file by renaming, which a mount point does not allow.
+		if l.Writable(filepath.Dir(path)) && !slices.ContainsFunc(guard.Protected, func(p string) bool { return hostpath.Within(path, p) }) {
+			l.Remove(path)
+		}
+	}
+	for _, path := range guard.Protected {
+		if level(filepath.Clean(path)) >= policy.LevelRead {
+			if err := l.Protect(path); err != nil {
+				return err
+			}
+		}
+	}
+	for _, path := range unasked {
+		if guard.Covers(path) {
+			l.Add(nsinit.Mount{Kind: nsinit.Pin, Target: path})
+		}
+	}
+	for _, file := range guard.Redacted {
+		if l.Visible(file.Path) && level(file.Path) >= policy.LevelRead {
+			l.Add(nsinit.Mount{Kind: nsinit.Mask, Target: file.Path, Source: file.Text})
+		}
+	}
+	return nil
+}

@@ -1,0 +1,72 @@
+package plan
+
+import (
+	"strings"
+
+	"github.com/isolate/isolate/internal/gitmeta"
+	"github.com/isolate/isolate/internal/hostview"
+	"github.com/isolate/isolate/nsinit"
+)
+
+// HostView returns the host as a source of toolchains and caches for this sandbox.
+func (l *Plan) HostView() hostview.Host {
+	return hostview.Host{Environ: l.Caller.Environ, Home: l.Home, Hostile: l.Untrusted(), Visible: l.Visible}
+}
+
+// AddToolchains shows the user's toolchains, with copies of their harmless settings.
+func (l *Plan) AddToolchains() {
+	host := l.HostView()
+	if !l.Policy.Sandbox().Toolchains {
+		l.offerVariable("PATH=" + SystemPath)
+		l.addView(host.Secrets())
+		return
+	}
+	l.addView(host.Toolchains())
+
+	// As the system's config it is fresh in a kept home too, and leaves
+	// `git config --global` to the commands.
+	const config, ignore = "/etc/gitconfig", "/etc/gitignore"
+	if git := gitmeta.ReadPersonal(l.Root, host.Environ, ignore); git.Config != "" && !l.Visible(config) {
+		l.addView(hostview.View{
+			Files: []hostview.File{{Path: config, Text: git.Config}, {Path: ignore, Text: host.Read(git.IgnoreFile)}},
+			Env:   []string{"GIT_CONFIG_SYSTEM=" + config}, // for a git that was built to look elsewhere
+		})
+	}
+}
+
+func (l *Plan) addView(v hostview.View) {
+	for _, dir := range v.Scratch {
+		l.addToolScratch(dir)
+	}
+	for _, path := range v.Shown {
+		l.Add(nsinit.Mount{Kind: nsinit.Bind, Source: path, Target: path, Optional: true})
+	}
+	l.AddLinks(v.Links)
+	for _, f := range v.Masked {
+		// What the user has asked to see stays as it is.
+		if granted, _ := l.Granted(l.MountAt(f.Path).Target); !granted {
+			l.Add(nsinit.Mount{Kind: nsinit.Mask, Target: f.Path, Source: f.Text, Optional: true})
+		}
+	}
+	for _, f := range v.Files {
+		l.Add(nsinit.Mount{Kind: nsinit.File, Target: f.Path, Source: f.Text, Optional: true})
+	}
+	for _, pair := range v.Env {
+		l.offerVariable(pair)
+	}
+}
+
+// addToolScratch makes a private folder where nothing else is mounted.
+func (l *Plan) addToolScratch(dir string) {
+	if l.MountAt(dir).Target != dir {
+		l.Add(nsinit.Mount{Kind: nsinit.Scratch, Target: dir, Mode: 0o755, Optional: true})
+	}
+}
+
+// offerVariable sets a variable that the policy has not set or passed itself.
+func (l *Plan) offerVariable(pair string) {
+	name, value, _ := strings.Cut(pair, "=")
+	if !l.Policy.NamesVariable(name) && (name == "PATH" || l.Env.Get(name) == "") {
+		l.Env.Set(name, value)
+	}
+}

@@ -1,0 +1,100 @@
+// Package writes enforces the file rules on the workspace, and sends the commands' writes
+// where the policy says: straight to the host, or to a delta that is merged, kept or
+// dropped at the end. It picks the cheapest of plain mounts, an overlay and FUSE that can.
+package writes
+
+import (
+	"sync"
+
+	"github.com/isolate/isolate/internal/record"
+	"github.com/isolate/isolate/internal/workspace/delta"
+	"github.com/isolate/isolate/launcher/internal/plan"
+	"github.com/isolate/isolate/policy"
+)
+
+// Options adjust [Writes.Plan].
+type Options struct {
+	// OpenGit lets commands change git's hooks and configuration.
+	OpenGit bool
+	// Announce tells a person at a terminal that the writes are deferred.
+	Announce bool
+}
+
+// Writes looks after one sandbox's workspace. Close it even if Plan has failed.
+type Writes struct {
+	recorder *record.Recorder
+	sweeping sync.WaitGroup
+	stopFuse func() error // nil without FUSE
+	deferred bool
+
+	mu    sync.Mutex
+	delta *delta.Delta // nil once it is settled
+	mode  policy.WriteMode
+	// chosen is set if the caller has decided the mode, knowing how commands ended.
+	chosen, force bool
+	// cutShort is set while what commands wrote may be half done.
+	cutShort bool
+	outcome  Outcome
+}
+
+// Outcome is what became of a delta.
+type Outcome struct {
+	// Kept is the delta's id, if it was kept.
+	Kept string
+	// Unmerged is set when writes that were to be merged were not, or not all.
+	Unmerged bool
+}
+
+// New returns the writes of a sandbox that has not been planned yet.
+func New(recorder *record.Recorder) *Writes { return &Writes{recorder: recorder} }
+
+// Plan changes the workspace's mounts in l as the rules and the mode of writing need. It
+// must follow every other step that mounts something in the workspace.
+func (w *Writes) Plan(l *plan.Plan, o Options) error {
+	w.sweepDeltas()
+	return (&planner{plan: l, options: o, writes: w}).run()
+}
+
+// Deferred reports whether the writes go to a delta, even to one that is dropped.
+func (w *Writes) Deferred() bool { return w.deferred }
+
+// CommandEnded notes whether a limit ended a command. Its writes are then kept for review
+// instead of being merged.
+func (w *Writes) CommandEnded(cutShort bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.cutShort = cutShort
+}
+
+// Use calls use with the delta, which is nil once it is settled.
+func (w *Writes) Use(use func(*delta.Delta) error) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return use(w.delta)
+}
+
+// Choose overrides what is to become of the delta. With force, it wins its conflicts.
+func (w *Writes) Choose(mode policy.WriteMode, force bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.mode, w.chosen, w.force = mode, true, force
+}
+
+// Outcome returns what became of the delta. It is empty before Close.
+func (w *Writes) Outcome() Outcome {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.outcome
+}
+
+// Close stops serving the workspace, or settles the delta. No process may be left.
+func (w *Writes) Close() error {
+	defer w.sweeping.Wait()
+	switch {
+	case w.stopFuse != nil:
+		return w.stopFuse()
+	case w.deferred:
+		return w.settle()
+	}
+	return nil
+}
