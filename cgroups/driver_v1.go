@@ -10,23 +10,23 @@ import (
 	"time"
 
 	"github.com/containerd/cgroups/v3/cgroup1"
+	"github.com/containerd/cgroups/v3/cgroup1/stats"
 	"golang.org/x/sys/unix"
 )
 
 // driverV1 is the [driver] for a cgroup in one v1 hierarchy.
 type driverV1 struct{ *folder }
 
+// fromController returns the folder's path as containerd wants it. It looks in
+// ROOT/CONTROLLER/PATH, but a hierarchy can be mounted anywhere. So the root is
+// always "/", and the ".." takes the controller's name out again.
+func (d driverV1) fromController() string { return ".." + d.path }
+
 // load returns containerd's handle on the folder.
 func (d driverV1) load() (cgroup1.Cgroup, error) {
-	subsystems := slices.DeleteFunc([]cgroup1.Subsystem{
-		cgroup1.NewPids("/"),
-		cgroup1.NewMemory("/", cgroup1.IgnoreModules("memsw", "kmem", "kmem.tcp")), // not every kernel has these
-		cgroup1.NewCpu("/"),
-		cgroup1.NewCpuacct("/"),
-	}, func(s cgroup1.Subsystem) bool { return !slices.Contains(d.has.names(), string(s.Name())) })
-	// containerd looks in ROOT/CONTROLLER/PATH, but a hierarchy can be mounted
-	// anywhere. The ".." takes the controller's name out again.
-	return cgroup1.Load(cgroup1.StaticPath(".."+d.path),
+	all := []cgroup1.Subsystem{cgroup1.NewPids("/"), cgroup1.NewMemory("/"), cgroup1.NewCpu("/"), cgroup1.NewCpuacct("/")}
+	subsystems := slices.DeleteFunc(all, func(s cgroup1.Subsystem) bool { return !slices.Contains(d.has.names(), string(s.Name())) })
+	return cgroup1.Load(cgroup1.StaticPath(d.fromController()),
 		cgroup1.WithHierarchy(func() ([]cgroup1.Subsystem, error) { return subsystems, nil }))
 }
 
@@ -59,23 +59,22 @@ func cpuLimitedTo(dir string, cpus float64) bool {
 	return quota > 0 && float64(quota) <= cpus*float64(period) || cpuLimitedTo(path.Dir(dir), cpus)
 }
 
+// measure asks the controllers directly, because a handle's Stat starts a
+// goroutine for each and makes the run wait for the scheduler.
 func (d driverV1) measure(u *Usage) error {
-	if d.has&(memory|cpuacct) == 0 {
-		return nil
-	}
-	cgroup, err := d.load()
-	if err != nil {
-		return err
-	}
-	stats, err := cgroup.Stat()
-	if err != nil {
-		return err
-	}
+	metrics := stats.Metrics{CPU: &stats.CPUStat{Usage: &stats.CPUUsage{}}}
 	if d.has&cpuacct != 0 {
-		u.CPUTime, u.HasCPUTime = time.Duration(stats.CPU.Usage.Total), true
+		if err := cgroup1.NewCpuacct("/").Stat(d.fromController(), &metrics); err != nil {
+			return err
+		}
+		u.CPUTime, u.HasCPUTime = time.Duration(metrics.CPU.Usage.Total), true
 	}
 	if d.has&memory != 0 {
-		u.PeakMemory, u.HasPeakMemory = int64(stats.Memory.Usage.Max), true
+		unread := cgroup1.IgnoreModules("memsw", "kmem", "kmem.tcp") // not every kernel has these
+		if err := cgroup1.NewMemory("/", unread).Stat(d.fromController(), &metrics); err != nil {
+			return err
+		}
+		u.PeakMemory, u.HasPeakMemory = int64(metrics.Memory.Usage.Max), true
 	}
 	return nil
 }
