@@ -9,6 +9,8 @@ import (
 
 	containerd "github.com/containerd/cgroups/v3"
 	"github.com/moby/sys/mountinfo"
+
+	"github.com/isolate/isolate/internal/hostpath"
 )
 
 // host is where the cgroups are mounted, and which the caller is in.
@@ -89,7 +91,7 @@ func locate(m *mountinfo.Info, cgroup string) (t hierarchy, ok bool) {
 // folderOf returns the folder of a cgroup, if the mount shows it.
 func (t hierarchy) folderOf(cgroup string) (string, bool) {
 	// ".." is how the kernel shows a cgroup outside the reader's namespace.
-	if !within(cgroup, t.root) || strings.Contains(cgroup+"/", "/../") {
+	if !hostpath.Within(cgroup, t.root) || strings.Contains(cgroup+"/", "/../") {
 		return "", false
 	}
 	return path.Join(t.mount, strings.TrimPrefix(cgroup, t.root)), true
@@ -101,16 +103,11 @@ func (t hierarchy) resolve(parent string) (string, error) {
 	switch {
 	case !path.IsAbs(dir):
 		dir = path.Join(t.own, dir)
-	case !within(dir, t.mount):
+	case !hostpath.Within(dir, t.mount):
 		dir, _ = t.folderOf(dir)
 	}
-	if !within(dir, t.mount) {
+	if !hostpath.Within(dir, t.mount) {
 		return "", blocked("name a cgroup under "+t.mount, "%q is outside the cgroup mount", parent)
 	}
 	return dir, nil
-}
-
-// within reports whether the clean path p is dir or beneath it.
-func within(p, dir string) bool {
-	return p == dir || strings.HasPrefix(p, strings.TrimSuffix(dir, "/")+"/")
 }

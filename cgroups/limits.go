@@ -8,6 +8,8 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/diagnose"
 )
 
 // Limits bind all the processes of a group together. Zero means no limit.
@@ -146,7 +148,7 @@ func (o Options) refuse(err error) error {
 	}
 	err = fmt.Errorf("cannot enforce %s: %w", strings.Join(asked, " and "), err)
 	if known, ok := errors.AsType[*obstacle](err); ok {
-		return fmt.Errorf("%w\n  fix: %s", err, known.fix)
+		return &diagnose.Error{Err: err, Diagnosis: diagnose.Diagnosis{Fix: known.fix}}
 	}
 	return err
 }

@@ -5,6 +5,8 @@ import (
 	"io/fs"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/hostpath"
 )
 
 const (
@@ -55,7 +57,7 @@ func createV1(h host, o Options) (*Group, error) {
 // parentV1 returns the folder to create groups in.
 func parentV1(t hierarchy, parent string) (string, error) {
 	dir, err := t.resolve(parent)
-	if err == nil && !within(dir, t.own) {
+	if err == nil && !hostpath.Within(dir, t.own) {
 		err = blocked("name a cgroup beneath your own, as /proc/self/cgroup writes it", "on cgroup v1 the parent must be beneath %s, and %s is not", t.own, dir)
 	}
 	return dir, err

@@ -8,6 +8,8 @@ import (
 
 	"github.com/containerd/cgroups/v3/cgroup2"
 	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/hostpath"
 )
 
 const (
@@ -196,7 +198,7 @@ func writable(dir string) error {
 }
 
 func commonAncestor(a, b string) string {
-	for !within(b, a) {
+	for !hostpath.Within(b, a) {
 		a = path.Dir(a)
 	}
 	return a
@@ -254,7 +256,7 @@ var bounds = [...]string{"memory.max", "memory.high", "memory.swap.max", "cpu.ma
 // each sandbox the whole allowance again. The exception is the cap on
 // processes, which systemd puts on every unit: that is returned, to be copied.
 func leftBehind(t hierarchy, dir string) (pidsCap int64, err error) {
-	for left := t.own; !within(dir, left); left = path.Dir(left) {
+	for left := t.own; !hostpath.Within(dir, left); left = path.Dir(left) {
 		for _, name := range bounds {
 			value, err := readText(left, name)
 			if err != nil && !errors.Is(err, fs.ErrNotExist) {

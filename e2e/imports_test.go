@@ -15,7 +15,7 @@ import (
 // A package belongs to the longest folder that is listed.
 var layers = [][]string{
 	{"internal/glob"},
-	{"report", "seccomp", "internal/pathrules", "internal/hostpath", "internal/passfd", "internal/secret", "internal/xdg", "internal/diagnose"},
+	{"report", "seccomp", "internal/pathrules", "internal/hostpath", "internal/passfd", "internal/xdg", "internal/diagnose"},
 	{"policy", "nsinit", "cgroups", "internal/capture", "internal/worker", "internal/injection", "internal/danger"},
 	{"internal/audit", "internal/egress", "internal/gitmeta", "internal/hostview"},
 	{"internal/site", "internal/record", "internal/workspace"},

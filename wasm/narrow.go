@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/isolate/isolate/internal/glob"
 	"github.com/isolate/isolate/policy"
-	"github.com/isolate/isolate/wasm/internal/files"
 )
 
 // narrow returns the guest's policy with only the capabilities that a manifest requests.
@@ -51,7 +51,7 @@ func anchored(request, workdir string) string {
 	for _, kind := range [...]policy.Kind{policy.FileRead, policy.FileWrite} {
 		path, ok := strings.CutPrefix(request, string(kind)+"(")
 		if ok && path != "*)" && path != "" && !strings.ContainsAny(path[:1], `/~$"' )`) {
-			return string(kind) + "(" + files.Quote(workdir) + "/" + path
+			return string(kind) + "(" + glob.Quote(workdir) + "/" + path
 		}
 	}
 	return request

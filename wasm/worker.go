@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/opencontainers/runc/libcontainer/utils"
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/record"
@@ -49,11 +50,10 @@ func (r *run) runInWorker(ctx context.Context) (*report.Report, error) {
 	if err != nil {
 		return r.notStarted(err)
 	}
-	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	ours, theirs, err := utils.NewSockPair("worker")
 	if err != nil {
 		return r.notStarted(fmt.Errorf("make the worker's socket: %w", err))
 	}
-	ours, theirs := os.NewFile(uintptr(ends[0]), "worker"), os.NewFile(uintptr(ends[1]), "broker")
 	defer ours.Close()
 	defer theirs.Close()
 
@@ -67,7 +67,7 @@ func (r *run) runInWorker(ctx context.Context) (*report.Report, error) {
 		s.serve(serving, guest.Order{Job: r.job(), Policy: text})
 	}()
 	hangUp := func() {
-		_ = unix.Shutdown(ends[0], unix.SHUT_RDWR) // what was sent can still be read
+		_ = unix.Shutdown(int(ours.Fd()), unix.SHUT_RDWR) // what was sent can still be read
 		stopServing()
 		<-served
 	}

@@ -17,6 +17,26 @@ type Diagnosis struct {
 	Fix   string
 }
 
+// An Error is a failure with what is known of its cause and its fix.
+type Error struct {
+	Err error
+	Diagnosis
+}
+
+// Error gives the cause and the fix a line each, where they are known.
+func (e *Error) Error() string {
+	text := e.Err.Error()
+	if e.Cause != "" {
+		text += "\n  cause: " + e.Cause
+	}
+	if e.Fix != "" {
+		text += "\n  fix: " + e.Fix
+	}
+	return text
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
 // Start explains why a sandbox did not start. err must wrap the errno and name
 // the step that failed, such as "clone", "write uid_map" or "mount proc".
 func Start(err error) Diagnosis {

@@ -2,13 +2,14 @@ package record
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/isolate/isolate/internal/capture"
-	"github.com/isolate/isolate/internal/secret"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 )
@@ -17,8 +18,25 @@ import (
 type Secrets []namedSecret
 
 type namedSecret struct {
-	name  string
-	value secret.Value
+	name string
+	// value returns a copy of the secret, which is empty after wipe. These are functions,
+	// because fmt prints unexported fields, and follows pointers for some verbs.
+	value func() []byte
+	wipe  func()
+}
+
+func newSecret(name string, value []byte) namedSecret {
+	var mu sync.Mutex
+	return namedSecret{name, func() []byte {
+		mu.Lock()
+		defer mu.Unlock()
+		return slices.Clone(value)
+	}, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		clear(value)
+		value = nil
+	}}
 }
 
 // FindSecrets reads the values of p's secrets from what a command would be given.
@@ -29,7 +47,7 @@ func FindSecrets(p *policy.Policy) (found Secrets) {
 	}
 	for _, pair := range p.Environ(os.Environ()) {
 		if name, value, _ := strings.Cut(pair, "="); value != "" && slices.Contains(names, name) {
-			found = append(found, namedSecret{name, secret.New(value)})
+			found = append(found, newSecret(name, []byte(value)))
 		}
 	}
 	return found
@@ -38,21 +56,23 @@ func FindSecrets(p *policy.Policy) (found Secrets) {
 // Reveal calls use with each secret, to put it in a command's environment.
 func (s Secrets) Reveal(use func(name, value string)) {
 	for _, one := range s {
-		one.value.Use(func(value []byte) { use(one.name, string(value)) })
+		value := one.value()
+		use(one.name, string(value))
+		clear(value)
 	}
 }
 
 // Wipe overwrites the values. Nothing is masked afterwards.
 func (s Secrets) Wipe() {
 	for _, one := range s {
-		one.value.Wipe()
+		one.wipe()
 	}
 }
 
 // copies returns the values, and a function that wipes those copies.
 func (s Secrets) copies() (values [][]byte, wipe func()) {
 	for _, one := range s {
-		one.value.Use(func(value []byte) { values = append(values, slices.Clone(value)) })
+		values = append(values, one.value())
 	}
 	return values, func() {
 		for _, value := range values {
@@ -106,10 +126,19 @@ func (s Secrets) MaskError(err error) error {
 		return nil
 	}
 	if text := s.Mask(err.Error()); text != err.Error() {
-		return secret.MaskedError(err, text)
+		return maskedError{err, text}
 	}
 	return err
 }
+
+// maskedError has no Unwrap, through which the secret could be had.
+type maskedError struct {
+	error
+	text string
+}
+
+func (e maskedError) Error() string        { return e.text }
+func (e maskedError) Is(target error) bool { return errors.Is(e.error, target) }
 
 // MaskWriter returns a writer that masks on the way to w, and a function to call after
 // the last write.

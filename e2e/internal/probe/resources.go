@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"fmt"
 	"os/exec"
 	"time"
@@ -30,12 +31,14 @@ func fillMemfd(args []string) error {
 // spin MS uses that much CPU time, and prints the share of a CPU that it got.
 func spin(args []string) error {
 	start := time.Now()
+	var before time.Duration // what starting this program took
 	for {
 		var used unix.Timespec
 		if err := unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &used); err != nil {
 			return err
 		}
-		if cpu := time.Duration(used.Nano()); cpu > time.Duration(number(args))*time.Millisecond {
+		before = cmp.Or(before, time.Duration(used.Nano()))
+		if cpu := time.Duration(used.Nano()) - before; cpu > time.Duration(number(args))*time.Millisecond {
 			fmt.Printf("share %.2f\n", cpu.Seconds()/time.Since(start).Seconds())
 			return nil
 		}

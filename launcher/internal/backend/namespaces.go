@@ -55,10 +55,7 @@ func (n *namespaces) Start(c *nsinit.Command) Process { return n.Run(c) }
 
 // Explain adds to a failed start what is wrong with the host, where that is known.
 func Explain(err error) error {
-	if d := diagnose.Start(err); d.Cause != "" {
-		return fmt.Errorf("cannot start the sandbox: %w\n  cause: %s\n  fix: %s", err, d.Cause, d.Fix)
-	}
-	return fmt.Errorf("cannot start the sandbox: %w", err)
+	return &diagnose.Error{Err: fmt.Errorf("cannot start the sandbox: %w", err), Diagnosis: diagnose.Start(err)}
 }
 
 var sealedProgram = sync.OnceValues(func() (*os.File, error) {

@@ -2,9 +2,8 @@ package judge
 
 import (
 	"fmt"
-	"os"
 
-	"golang.org/x/sys/unix"
+	"github.com/opencontainers/runc/libcontainer/utils"
 
 	"github.com/isolate/isolate/launcher/internal/execgate"
 	"github.com/isolate/isolate/nsinit"
@@ -38,12 +37,12 @@ func (j *Judge) GateExec(c Command, isWorker bool, spec *nsinit.Command, violate
 		}
 		return len(found) == 0
 	}
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	ours, theirs, err := utils.NewSockPair("exec gate")
 	if err != nil {
 		return fmt.Errorf("socketpair: %w", err)
 	}
-	spec.ExecGate = os.NewFile(uintptr(fds[1]), "exec gate")
-	j.gates.Go(func() { execgate.Serve(os.NewFile(uintptr(fds[0]), "exec gate"), allow) })
+	spec.ExecGate = theirs
+	j.gates.Go(func() { execgate.Serve(ours, allow) })
 	return nil
 }
 

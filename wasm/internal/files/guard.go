@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/glob"
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -85,7 +86,7 @@ func (g *Guard) Widened(kind policy.Kind, folders ...string) (*Guard, error) {
 	var grants []policy.Setting
 	for _, folder := range folders {
 		if folder != "" {
-			grant := policy.Capability{Kind: kind, Value: filepath.Join(Quote(folder), "**")}
+			grant := policy.Capability{Kind: kind, Value: filepath.Join(glob.Quote(folder), "**")}
 			grants = append(grants, policy.Setting{Key: "capabilities", Value: grant.String()})
 		}
 	}

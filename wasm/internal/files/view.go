@@ -73,9 +73,6 @@ func baseOf(pattern string) Base {
 	return Base{Path: string(literal), Exact: true}
 }
 
-// Quote returns the pattern that matches just this path.
-func Quote(path string) string { return strings.NewReplacer(`\`, `\\`, `*`, `\*`).Replace(path) }
-
 // FindAliases follows the symlinks in the caller's own grants, but for those that a
 // guest or a command could have made. Narrower policies get no aliases of their own.
 func FindAliases(p *policy.Policy, hostile ...string) (aliases []Alias) {

@@ -61,8 +61,7 @@ func succeed(ctx context.Context, script string, settings ...string) (*report.Re
 func kernel(context.Context) (string, error) {
 	release, supported := diagnose.Kernel()
 	if !supported {
-		d := diagnose.OldKernel()
-		return "", fmt.Errorf("this is Linux %s\n  cause: %s\n  fix: %s", release, d.Cause, d.Fix)
+		return "", &diagnose.Error{Err: errors.New("this is Linux " + release), Diagnosis: diagnose.OldKernel()}
 	}
 	return "Linux " + release, nil
 }
@@ -120,7 +119,9 @@ func defaults(ctx context.Context) (string, error) {
 		return "", err
 	}
 	if r.Enforced.Pids == 0 {
-		return "", fmt.Errorf("a run without limits has no cap on processes (cgroup: %s)\n  cause: root is exempt from RLIMIT_NPROC, and no pids cgroup is at hand\n  fix: pass --pids, or run as an ordinary user", r.Enforced.Cgroup)
+		return "", &diagnose.Error{Err: fmt.Errorf("a run without limits has no cap on processes (cgroup: %s)", r.Enforced.Cgroup), Diagnosis: diagnose.Diagnosis{
+			Cause: "root is exempt from RLIMIT_NPROC, and no pids cgroup is at hand", Fix: "pass --pids, or run as an ordinary user",
+		}}
 	}
 	measured := func(p bool) string {
 		if p {

@@ -4,10 +4,12 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
 
+	"github.com/isolate/isolate/internal/diagnose"
 	"github.com/isolate/isolate/report"
 )
 
@@ -40,8 +42,7 @@ type Result struct {
 	Checks []Finding `json:"checks"`
 }
 
-// A check tries one feature, and says what it saw. Its error may end in "cause:"
-// and "fix:" lines, as the launcher's do.
+// A check tries one feature, and says what it saw.
 type check struct {
 	name     string
 	required bool
@@ -78,8 +79,11 @@ func (c check) run(ctx context.Context) Finding {
 	if c.required {
 		f.Status = Failed
 	}
-	f.Detail, f.Fix, _ = strings.Cut(err.Error(), "\n  fix: ")
-	f.Detail, f.Cause, _ = strings.Cut(f.Detail, "\n  cause: ")
+	if diagnosed, ok := errors.AsType[*diagnose.Error](err); ok {
+		f.Detail, f.Cause, f.Fix = diagnosed.Err.Error(), diagnosed.Cause, diagnosed.Fix
+	} else {
+		f.Detail, f.Fix, _ = strings.Cut(err.Error(), "\n  ") // advice has a line of its own
+	}
 	return f
 }
 

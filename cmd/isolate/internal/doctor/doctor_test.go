@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/isolate/isolate/internal/diagnose"
 )
 
 func ending(err error) func(context.Context) (string, error) {
@@ -40,7 +42,7 @@ func TestStatuses(t *testing.T) {
 }
 
 func TestCauseAndFix(t *testing.T) {
-	r := examine(t.Context(), []check{{name: "n", try: ending(errors.New("clone \x1b[2J\n  cause: why\n  fix: how"))}})
+	r := examine(t.Context(), []check{{name: "n", try: ending(&diagnose.Error{Err: errors.New("clone \x1b[2J"), Diagnosis: diagnose.Diagnosis{Cause: "why", Fix: "how"}})}})
 	if want := (Finding{"n", Unavailable, "clone \x1b[2J", "why", "how"}); r.Checks[0] != want {
 		t.Errorf("got %+v", r.Checks[0])
 	}

@@ -20,7 +20,7 @@ func hiding(writes, by string) func(context.Context) (string, error) {
 		}
 		_, listed, err := succeed(ctx, "echo *", "sandbox.root="+dir, "sandbox.caches=false", "sandbox.writes="+writes, "hide=hidden")
 		if err != nil {
-			return "", withFix(err)
+			return "", err
 		}
 		if listed != "shown\n" {
 			return "", errors.New("with one of two files hidden, a command saw: " + listed)
@@ -32,7 +32,7 @@ func hiding(writes, by string) func(context.Context) (string, error) {
 func landlock(ctx context.Context) (string, error) {
 	r, out, err := run(ctx, "echo started; env true", "capabilities=ShellExec(sh)")
 	if err != nil {
-		return "", withFix(err)
+		return "", err
 	}
 	if !strings.HasPrefix(out, "started") || r.ExitCode != 126 {
 		return "", errors.New("a shell that was granted alone said: " + out)
@@ -43,13 +43,5 @@ func landlock(ctx context.Context) (string, error) {
 // network sends nothing: the sandbox's own name server makes the address up.
 func network(ctx context.Context) (string, error) {
 	_, _, err := succeed(ctx, "getent hosts listed.test && ! getent hosts other.test", "network.allow=listed.test")
-	return "under --allow-host, the listed name had an address and another had none", withFix(err)
-}
-
-// withFix marks the advice on an error's second line as its fix.
-func withFix(err error) error {
-	if err == nil || strings.Contains(err.Error(), "\n  fix: ") {
-		return err
-	}
-	return errors.New(strings.Replace(err.Error(), "\n  ", "\n  fix: ", 1))
+	return "under --allow-host, the listed name had an address and another had none", err
 }

@@ -47,7 +47,7 @@ func Serve(ctx context.Context, p *policy.Policy, version string, notify func(st
 	for _, t := range s.tools() {
 		if t.verdict(s.Policy).Allowed {
 			if err := t.add(server, t.Tool); err != nil {
-				return launcher.Summary{}, errors.Join(err, sandbox.Close())
+				return launcher.Summary{}, errors.Join(err, sandbox.Launcher.Close())
 			}
 		}
 	}
@@ -58,14 +58,14 @@ func Serve(ctx context.Context, p *policy.Policy, version string, notify func(st
 	if ctx.Err() != nil {
 		err = nil
 	}
-	err = errors.Join(err, sandbox.Close())
-	return sandbox.Summary(), err
+	err = errors.Join(err, sandbox.Launcher.Close())
+	return sandbox.Launcher.Summary(), err
 }
 
 func (s *session) instructions() string {
 	lines := []string{
 		"These tools work in a sandbox. Files and background processes last between calls; variables and the current folder do not.",
-		"Relative paths start at " + s.Workdir() + ".",
+		"Relative paths start at " + s.Launcher.Workdir() + ".",
 		s.reach(),
 		s.hosts(),
 		"A result that starts with " + deniedMark + " was refused by the policy, which only the user can change. Do not try to get round it.",
@@ -75,7 +75,7 @@ func (s *session) instructions() string {
 
 // reach says which files the agent can use.
 func (s *session) reach() string {
-	root := cmp.Or(s.Root(), s.Workdir())
+	root := cmp.Or(s.Launcher.Root(), s.Launcher.Workdir())
 	switch {
 	case s.Policy.Ring() == 3:
 		return fmt.Sprintf("You may read and list files in %s, and change none.", root)

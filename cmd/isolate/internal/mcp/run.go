@@ -43,7 +43,7 @@ func (s *session) run(ctx context.Context, in runInput) (*sdk.CallToolResult, er
 	if err != nil {
 		return nil, err
 	}
-	return s.inTurn(ctx, func() (*launcher.Output, error) { return s.Capture(ctx, command) })
+	return s.inTurn(ctx, func() (*launcher.Output, error) { return s.Launcher.Capture(ctx, command) })
 }
 
 func seconds(given float64) (warm.Timeout, error) {

@@ -31,7 +31,7 @@ func (b *patchBuffer) Write(p []byte) (int, error) {
 
 func diff(w http.ResponseWriter, _ *http.Request, e *entry) error {
 	var patch patchBuffer
-	if err := e.Diff(&patch); err != nil {
+	if err := e.Launcher.Diff(&patch); err != nil {
 		return explainDelta(err)
 	}
 	w.Header().Set("Content-Type", "text/x-diff")
@@ -40,7 +40,7 @@ func diff(w http.ResponseWriter, _ *http.Request, e *entry) error {
 }
 
 func changes(w http.ResponseWriter, _ *http.Request, e *entry) error {
-	lines, err := e.Changes()
+	lines, err := e.Launcher.Changes()
 	if err != nil {
 		return explainDelta(err)
 	}
@@ -70,7 +70,7 @@ func (s *server) commit(w http.ResponseWriter, r *http.Request) error {
 	if !e.hasDelta() {
 		return explainDelta(launcher.ErrNoDelta)
 	}
-	return s.closeAsked(w, e, func() error { return e.Commit(request.Force) })
+	return s.closeAsked(w, e, func() error { return e.Launcher.Commit(request.Force) })
 }
 
 func (s *server) discard(w http.ResponseWriter, r *http.Request) error {
@@ -80,9 +80,9 @@ func (s *server) discard(w http.ResponseWriter, r *http.Request) error {
 	}
 	switch {
 	case e.hasDelta():
-		return s.closeAsked(w, e, e.Discard)
-	case e.Root() == "" || e.Policy.Ring() == 3 || e.Policy.Sandbox().Writes == policy.WritesDiscard:
-		return s.closeAsked(w, e, e.Close)
+		return s.closeAsked(w, e, e.Launcher.Discard)
+	case e.Launcher.Root() == "" || e.Policy.Ring() == 3 || e.Policy.Sandbox().Writes == policy.WritesDiscard:
+		return s.closeAsked(w, e, e.Launcher.Close)
 	}
 	// Its writes are on the host, and to close it would suggest that they were undone.
 	return explainDelta(launcher.ErrNoDelta)
@@ -90,6 +90,6 @@ func (s *server) discard(w http.ResponseWriter, r *http.Request) error {
 
 // hasDelta lets a request be refused before it ends the sandbox's calls.
 func (e *entry) hasDelta() bool {
-	_, err := e.Changes()
+	_, err := e.Launcher.Changes()
 	return !errors.Is(err, launcher.ErrNoDelta)
 }

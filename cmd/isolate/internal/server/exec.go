@@ -40,7 +40,7 @@ func (s *server) exec(w http.ResponseWriter, r *http.Request, e *entry) error {
 		return stream(r.Context(), w, e, request, command)
 	}
 	command.Timeout = cmp.Or(command.Timeout, warm.DefaultTimeout)
-	output, err := e.Capture(r.Context(), command)
+	output, err := e.Launcher.Capture(r.Context(), command)
 	if err := cmp.Or(ownFailure(err), blocked(e.Mask(request.Command), output.Report)); err != nil {
 		return err
 	}

@@ -82,7 +82,7 @@ func (g *registry) find(id string) (*entry, error) {
 }
 
 func (g *registry) findLocked(id string) (*entry, error) {
-	if i := slices.IndexFunc(g.entries, func(e *entry) bool { return e.ID() == id }); i >= 0 {
+	if i := slices.IndexFunc(g.entries, func(e *entry) bool { return e.Launcher.ID() == id }); i >= 0 {
 		return g.entries[i], nil
 	}
 	return nil, noSandbox(id)
@@ -131,7 +131,7 @@ func (g *registry) take(e *entry) bool {
 func (g *registry) takeIdle(timeout time.Duration) []*entry {
 	// Asking PID 1 takes time, so it is not done under the lock.
 	asked := time.Now()
-	busy := slices.DeleteFunc(g.all(), (*entry).Idle)
+	busy := slices.DeleteFunc(g.all(), func(e *entry) bool { return e.Launcher.Idle() })
 	return g.takeIf(func(e *entry) bool {
 		if slices.Contains(busy, e) {
 			e.lastUsed = time.Now()

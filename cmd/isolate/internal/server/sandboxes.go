@@ -54,8 +54,8 @@ type closed struct {
 
 func (e *entry) describe() Description {
 	return Description{
-		ID: e.ID(), Label: e.Mask(e.Policy.Label()), Ring: e.Policy.Ring(), Root: e.Root(), Workdir: e.Workdir(),
-		Created: e.created.UTC(), Idle: e.Idle(),
+		ID: e.Launcher.ID(), Label: e.Mask(e.Policy.Label()), Ring: e.Policy.Ring(), Root: e.Launcher.Root(), Workdir: e.Launcher.Workdir(),
+		Created: e.created.UTC(), Idle: e.Launcher.Idle(),
 	}
 }
 
@@ -97,8 +97,8 @@ func (s *server) create(w http.ResponseWriter, r *http.Request) error {
 		return refuse(http.StatusUnprocessableEntity, "%v", err)
 	}
 	description := e.describe()
-	description.Notices = notices.forward(s.notifyAbout(e.ID()))
-	w.Header().Set("Location", "/api/sandboxes/"+e.ID())
+	description.Notices = notices.forward(s.notifyAbout(e.Launcher.ID()))
+	w.Header().Set("Location", "/api/sandboxes/"+e.Launcher.ID())
 	return answer(w, http.StatusCreated, description)
 }
 
@@ -172,19 +172,19 @@ func (s *server) delete(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return s.closeAsked(w, e, e.Close)
+	return s.closeAsked(w, e, e.Launcher.Close)
 }
 
 func (s *server) closeAsked(w http.ResponseWriter, e *entry, closeIt func() error) error {
 	if !s.sandboxes.take(e) {
-		return noSandbox(e.ID())
+		return noSandbox(e.Launcher.ID())
 	}
-	if err := cmp.Or(closeIt(), e.Close()); err != nil {
+	if err := cmp.Or(closeIt(), e.Launcher.Close()); err != nil {
 		return refuse(http.StatusInternalServerError, "%v", err)
 	}
-	summary := e.Summary()
+	summary := e.Launcher.Summary()
 	result := closed{
-		ID: e.ID(), Unmerged: summary.Unmerged,
+		ID: e.Launcher.ID(), Unmerged: summary.Unmerged,
 		Violations:  append([]report.Violation{}, summary.Violations...),
 		Connections: append([]report.Connection{}, summary.Connections...),
 	}
@@ -200,16 +200,16 @@ func (s *server) closeAsked(w http.ResponseWriter, e *entry, closeIt func() erro
 
 // closeUnasked tells the operator what no client is there to hear.
 func (s *server) closeUnasked(e *entry, reason string) error {
-	err := e.Close()
-	notify := s.notifyAbout(e.ID())
+	err := e.Launcher.Close()
+	notify := s.notifyAbout(e.Launcher.ID())
 	if reason != "" {
 		notify(reason)
 	}
-	for _, v := range e.Summary().Violations {
+	for _, v := range e.Launcher.Summary().Violations {
 		notify(report.Printable(v.Detail))
 	}
 	if err != nil {
-		return fmt.Errorf("sandbox %s: %w", e.ID(), err)
+		return fmt.Errorf("sandbox %s: %w", e.Launcher.ID(), err)
 	}
 	return nil
 }

@@ -133,7 +133,7 @@ func stream(ctx context.Context, w http.ResponseWriter, e *entry, request execRe
 	stderr := &outputWriter{encoding: request.Encoding, send: func(text string) error { return events.send(event{Stderr: text}) }}
 	command.Stdout, command.Stderr, command.Screen = stdout, stderr, true
 	stopBeat := events.startHeartbeat()
-	r, err := e.Run(ctx, command)
+	r, err := e.Launcher.Run(ctx, command)
 	stopBeat()
 	if refusal := cmp.Or(ownFailure(err), blocked(e.Mask(request.Command), r)); refusal != nil && !events.started {
 		return refusal

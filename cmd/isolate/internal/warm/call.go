@@ -106,7 +106,7 @@ func (s *Sandbox) Prepare(c Call) (launcher.Command, error) {
 		return command, nil
 	}
 	// Unlike chdir, this follows no link in /proc.
-	dir, err := s.OpenFile(c.Workdir, unix.O_PATH|unix.O_DIRECTORY, 0)
+	dir, err := s.Launcher.OpenFile(c.Workdir, unix.O_PATH|unix.O_DIRECTORY, 0)
 	if failure := new(fs.PathError); errors.As(err, &failure) && !errors.Is(err, launcher.ErrClosed) {
 		return command, Invalidf("the workdir %q is no folder in the sandbox: %v", s.Mask(c.Workdir), failure.Err)
 	} else if err != nil {

@@ -42,7 +42,7 @@ func (s *Sandbox) locate(kind policy.Kind, name string, isDir bool) (place, erro
 	case !isDir && (name == "" || strings.HasSuffix(name, "/")):
 		return place{}, Invalid("the path of a file is needed")
 	case !path.IsAbs(name):
-		name = s.Workdir() + "/" + name
+		name = s.Launcher.Workdir() + "/" + name
 	}
 	// First as it is written, so that a denial does not tell whether it exists.
 	if err := s.judge(kind, path.Clean(name), isDir); err != nil {
@@ -58,7 +58,7 @@ func (s *Sandbox) locate(kind policy.Kind, name string, isDir bool) (place, erro
 func (s *Sandbox) judge(kind policy.Kind, path string, isDir bool) error {
 	v := s.Policy.CheckFile(policy.Capability{Kind: kind, Value: path}, isDir)
 	// A hidden folder shows if something in it does. Elsewhere the mounts decide.
-	if v.Allowed || v.Kind != report.KindRing && (isDir || !hostpath.Within(path, s.Root())) {
+	if v.Allowed || v.Kind != report.KindRing && (isDir || !hostpath.Within(path, s.Launcher.Root())) {
 		return nil
 	}
 	violation := v.Violation()
@@ -75,14 +75,14 @@ func verb(kind policy.Kind) string {
 
 // resolve uses O_PATH alone, which wakes no FIFO and no device.
 func (s *Sandbox) resolve(name string, isDir bool) (at place, err error) {
-	f, err := s.OpenFile(name, unix.O_PATH, 0)
+	f, err := s.Launcher.OpenFile(name, unix.O_PATH, 0)
 	for errors.Is(err, fs.ErrNotExist) && name != "/" {
 		dir, base := path.Split(strings.TrimRight(name, "/"))
 		if base == ".." {
 			break
 		}
 		name, at.missing = dir, slices.Insert(at.missing, 0, base)
-		f, err = s.OpenFile(name, unix.O_PATH, 0)
+		f, err = s.Launcher.OpenFile(name, unix.O_PATH, 0)
 	}
 	if err != nil {
 		return at, err
@@ -104,7 +104,7 @@ func realPath(f *os.File) (string, error) {
 
 // open opens a resolved path. A command may have put something else there since.
 func (s *Sandbox) open(name string, flags int, isDir bool) (*os.File, error) {
-	f, err := s.OpenFile(name, flags|unix.O_NOFOLLOW, 0o666)
+	f, err := s.Launcher.OpenFile(name, flags|unix.O_NOFOLLOW, 0o666)
 	if errors.Is(err, unix.ELOOP) {
 		return nil, Invalid("it is a symlink that leads to nothing in the sandbox")
 	} else if err != nil {
@@ -134,8 +134,8 @@ func checkType(f *os.File, isDir bool) error {
 // notFound tells a file that is missing from one that the sandbox would not show.
 func (s *Sandbox) notFound(at place) error {
 	request := policy.Capability{Kind: policy.FileRead, Value: at.path()}
-	scratch := !at.readOnly && len(at.missing) == 1 && (at.existing == "/tmp" || !hostpath.Within(s.Root(), at.existing))
-	if scratch || hostpath.Within(at.path(), cmp.Or(s.Root(), s.Workdir())) || s.Policy.Check(request).Allowed {
+	scratch := !at.readOnly && len(at.missing) == 1 && (at.existing == "/tmp" || !hostpath.Within(s.Launcher.Root(), at.existing))
+	if scratch || hostpath.Within(at.path(), cmp.Or(s.Launcher.Root(), s.Launcher.Workdir())) || s.Policy.Check(request).Allowed {
 		return s.explain(policy.FileRead, at.path(), unix.ENOENT)
 	}
 	return s.explain(policy.FileRead, at.path(), ErrOutside)

@@ -16,7 +16,7 @@ import (
 
 // Sandbox is a running sandbox with the policy that it runs under.
 type Sandbox struct {
-	*launcher.Sandbox
+	Launcher *launcher.Sandbox
 	// Policy knows the workspace.
 	Policy *policy.Policy
 	// Secrets are masked in all that a client is told.
