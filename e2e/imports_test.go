@@ -14,7 +14,7 @@ import (
 // folder and from those in earlier rows, and so never from a neighbour in its row.
 // A package belongs to the longest folder that is listed.
 var layers = [][]string{
-	{"internal/glob"},
+	{"internal/filelock", "internal/glob"},
 	{"report", "seccomp", "internal/pathrules", "internal/hostpath", "internal/passfd", "internal/xdg", "internal/diagnose"},
 	{"policy", "nsinit", "cgroups", "internal/capture", "internal/worker", "internal/injection", "internal/danger"},
 	{"internal/audit", "internal/egress", "internal/gitmeta", "internal/hostview"},

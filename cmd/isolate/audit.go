@@ -39,6 +39,7 @@ func logCommand(cmd *cobra.Command, read func(log audit.Log, out io.Writer, asJS
 		if p.Audit().Path != "" && absent(log.Path) && absent(log.Path+".head") {
 			return fmt.Errorf("there is no audit log at %s", log.Path)
 		}
+		log.Notify = say
 		out := bufio.NewWriter(os.Stdout)
 		err = errors.Join(read(log, out, *asJSON), out.Flush())
 		if broken := new(audit.ChainError); errors.As(err, &broken) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/isolate/isolate/cmd/isolate/internal/server"
 	"github.com/isolate/isolate/cmd/isolate/internal/warm"
+	"github.com/isolate/isolate/internal/filelock"
 )
 
 func serveCommand() *cobra.Command {
@@ -82,6 +83,7 @@ func stopSignals() (first, second context.Context) {
 		signal.Notify(signals, unix.SIGHUP)
 	}
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
+	filelock.Heed(unix.SIGTERM, unix.SIGINT, unix.SIGHUP) // for as long as the process lasts
 	first, stop := context.WithCancel(context.Background())
 	second, hurry := context.WithCancel(context.Background())
 	go func() {

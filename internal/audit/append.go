@@ -27,6 +27,8 @@ type Log struct {
 	Path string
 	// RotateSize replaces [DefaultRotateSize] when it is not zero.
 	RotateSize int64
+	// Notify, if it is not nil, is told when another process keeps the log locked.
+	Notify func(text string)
 }
 
 // Append adds one entry for each of details, under one lock: all of them or
@@ -52,7 +54,7 @@ func (l Log) append(sandboxID, label string, details []Details) error {
 		return err
 	}
 	defer release(headFile)
-	if err := lock(headFile, unix.LOCK_EX); err != nil {
+	if err := l.lock(headFile, unix.LOCK_EX); err != nil {
 		return err
 	}
 	// A lost head is never rebuilt from the log, which would bless a cut-off

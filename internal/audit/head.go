@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/filelock"
 )
 
 // The head has one size and is overwritten in place: a write within a page
@@ -114,20 +116,8 @@ func open(path string, flag int) (*os.File, int64, error) {
 	return f, info.Size(), nil
 }
 
-func lock(f *os.File, how int) error {
-	deadline := time.Now().Add(lockWait)
-	for pause := 50 * time.Microsecond; ; pause = min(2*pause, 5*time.Millisecond) {
-		err := unix.Flock(int(f.Fd()), how|unix.LOCK_NB)
-		switch {
-		case err == nil:
-			return nil
-		case !errors.Is(err, unix.EWOULDBLOCK) && !errors.Is(err, unix.EINTR):
-			return fmt.Errorf("lock %s: %w", f.Name(), err)
-		case time.Now().After(deadline):
-			return fmt.Errorf("another process has held the lock on %s for %v", f.Name(), lockWait)
-		}
-		time.Sleep(pause)
-	}
+func (l Log) lock(headFile *os.File, how int) error {
+	return filelock.Wait{For: "the lock on the audit log " + l.Path, Limit: lockWait, Notify: l.Notify}.Flock(headFile, how)
 }
 
 // release unlocks before closing, since a child forked meanwhile shares the lock.

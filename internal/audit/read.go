@@ -27,7 +27,7 @@ func (l Log) snapshot() (*snapshot, error) {
 	headFile, _, err := open(l.headPath(), os.O_RDONLY)
 	if err == nil {
 		defer release(headFile)
-		if err = lock(headFile, unix.LOCK_SH); err == nil {
+		if err = l.lock(headFile, unix.LOCK_SH); err == nil {
 			s.head, err = readHead(headFile)
 		}
 	}

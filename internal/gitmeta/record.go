@@ -32,10 +32,10 @@ func (g *Guard) Record(dir string) (remove func(), err error) {
 			break
 		}
 	}
-	path := dir + "/" + digest(g.root()) + "-" + rand.Text()
-	fd, err := createLocked(path)
+	prefix := dir + "/" + digest(g.root()) + "-"
+	fd, path, err := createLocked(prefix)
 	if errors.Is(err, unix.ENOENT) && os.MkdirAll(dir, 0o700) == nil {
-		fd, err = createLocked(path)
+		fd, path, err = createLocked(prefix)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", dir, err)
@@ -55,21 +55,22 @@ func (g *Guard) Record(dir string) (remove func(), err error) {
 	return remove, nil
 }
 
-// createLocked tries again if another run took the file, before it was locked, for
-// one that a killed launcher left.
-func createLocked(path string) (int, error) {
+// createLocked makes a locked file whose name starts with prefix. Another run may take it,
+// before it is locked, for one that a killed launcher left. That run could be suspended, so
+// createLocked leaves the file to it and makes another.
+func createLocked(prefix string) (fd int, path string, err error) {
 	for {
-		fd, err := unix.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
-		if err != nil {
-			return -1, err
+		path = prefix + rand.Text()
+		if fd, err = unix.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600); err != nil {
+			return -1, "", err
 		}
 		var st unix.Stat_t
-		if err = errors.Join(unix.Flock(fd, unix.LOCK_EX), unix.Fstat(fd, &st)); err == nil && st.Nlink > 0 {
-			return fd, nil
+		if err = errors.Join(unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB), unix.Fstat(fd, &st)); err == nil && st.Nlink > 0 {
+			return fd, path, nil
 		}
 		unix.Close(fd)
-		if err != nil {
-			return -1, err
+		if err != nil && !errors.Is(err, unix.EWOULDBLOCK) {
+			return -1, "", err
 		}
 	}
 }

@@ -49,6 +49,7 @@ func Attach(id string, p *policy.Policy, notify func(text string)) *Recorder {
 	r.ID, r.opened = id, true
 	// The launcher has told the user of a default log that cannot be found.
 	if log, err := audit.Open(p.Audit().Path); err == nil && !p.Audit().Off {
+		log.Notify = r.Notify
 		r.log = &log
 	}
 	return r
@@ -65,6 +66,7 @@ func (r *Recorder) Open(p *policy.Policy, command, untrusted []string) error {
 		return nil
 	}
 	log, err := audit.Open(settings.Path)
+	log.Notify = r.Notify
 	if err == nil && settings.Path != "" {
 		err = log.CheckOutside(untrusted)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/filelock"
 	"github.com/isolate/isolate/launcher/internal/backend"
 )
 
@@ -35,6 +36,8 @@ type Job struct {
 	waiting bool
 	// starting counts the goroutine of WatchStart.
 	starting sync.WaitGroup
+	// stopHeeding undoes [filelock.Heed].
+	stopHeeding func()
 }
 
 // NewJob starts catching signals. They are queued until [Job.Follow].
@@ -50,11 +53,15 @@ func NewJob() *Job {
 		}
 	}
 	signal.Notify(j.signals, caught...)
+	j.stopHeeding = filelock.Heed(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM)
 	return j
 }
 
 // Close stops catching signals.
-func (j *Job) Close() { signal.Stop(j.signals) }
+func (j *Job) Close() {
+	j.stopHeeding()
+	signal.Stop(j.signals)
+}
 
 // WatchStart calls abort if this process is asked to end and built stays open for
 // patience after that, since no command may ever come to take the signal. The signals

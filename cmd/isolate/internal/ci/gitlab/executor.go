@@ -97,7 +97,7 @@ func (e *Executor) Config(out io.Writer, version string) error {
 	if err != nil {
 		return err
 	}
-	s, err := p.take(j)
+	s, err := p.take(j, e.Say)
 	if err != nil {
 		return err
 	}

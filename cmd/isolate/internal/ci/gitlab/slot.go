@@ -3,7 +3,6 @@ package gitlab
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/cmd/isolate/internal/ci"
+	"github.com/isolate/isolate/internal/filelock"
 )
 
 // A slot is a numbered folder of a project's, which one job holds from config to
@@ -71,7 +71,7 @@ func (p project) find(j *job) (slot, bool) {
 }
 
 // lock keeps other jobs from taking a slot, until the file is closed.
-func (p project) lock() (*os.File, error) {
+func (p project) lock(notify func(string)) (*os.File, error) {
 	if err := os.MkdirAll(string(p), 0o700); err != nil {
 		return nil, err
 	}
@@ -79,15 +79,17 @@ func (p project) lock() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX); err != nil {
-		return nil, errors.Join(fmt.Errorf("lock %s: %w", p, err), dir.Close())
+	// The holder may be removing the large home of an abandoned job.
+	wait := filelock.Wait{For: "another job to take its slot in " + string(p), Limit: 10 * time.Minute, Notify: notify}
+	if err := wait.Flock(dir, unix.LOCK_EX); err != nil {
+		return nil, errors.Join(err, dir.Close())
 	}
 	return dir, nil
 }
 
 // take gives j the first free slot, or the one that it has from an earlier try.
-func (p project) take(j *job) (slot, error) {
-	lock, err := p.lock()
+func (p project) take(j *job, notify func(string)) (slot, error) {
+	lock, err := p.lock(notify)
 	if err != nil {
 		return "", err
 	}
