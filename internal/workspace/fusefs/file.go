@@ -35,7 +35,7 @@ func (fs *filesystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut
 		}
 		fd, err := unix.Open(beneath.ProcPath(int(o.fd)), hostFlags(in.Flags)|unix.O_CLOEXEC, 0)
 		if err == nil {
-			fs.registerOpenFile(o.node, fd, &o.st, out)
+			fs.registerOpenFile(o.node, fd, in.Flags, &o.st, out)
 		}
 		return err
 	})
@@ -43,7 +43,7 @@ func (fs *filesystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut
 
 // registerOpenFile gives the kernel an open file. It then reads what the host has now, whether
 // or not inotify has caught up.
-func (fs *filesystem) registerOpenFile(n *node, fd int, st *unix.Stat_t, out *fuse.OpenOut) {
+func (fs *filesystem) registerOpenFile(n *node, fd int, flags uint32, st *unix.Stat_t, out *fuse.OpenOut) {
 	fs.files.Add(1)
 	fs.mu.Lock()
 	now := versionOf(st)
@@ -53,6 +53,12 @@ func (fs *filesystem) registerOpenFile(n *node, fd int, st *unix.Stat_t, out *fu
 	out.Fh = uint64(fd)
 	if unchanged {
 		out.OpenFlags |= fuse.FOPEN_KEEP_CACHE
+	}
+	// The page cache splits a write at the end of a page, and the host could append between
+	// the parts. Before Linux 6.6, a file that bypasses the cache cannot be mapped, which
+	// matters only if it is open for reading too.
+	if flags&unix.O_APPEND != 0 && (flags&unix.O_ACCMODE == unix.O_WRONLY || fs.server.KernelSettings().Flags64()&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0) {
+		out.OpenFlags |= fuse.FOPEN_DIRECT_IO
 	}
 	if outdated {
 		fs.expire(n)
@@ -78,7 +84,7 @@ func (fs *filesystem) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, 
 			unix.Close(fd)
 			return err
 		}
-		fs.registerOpenFile(fs.enter(dir, name, &st, &out.EntryOut), fd, &st, &out.OpenOut)
+		fs.registerOpenFile(fs.enter(dir, name, &st, &out.EntryOut), fd, in.Flags, &st, &out.OpenOut)
 		return nil
 	})
 }

@@ -112,6 +112,7 @@ func (fs *filesystem) serve(device int, top *node) (err error) {
 	}
 	fs.server, err = fuse.NewServer(fs, "/dev/fd/"+strconv.Itoa(device), &fuse.MountOptions{
 		MaxWrite: 256 << 10, MaxBackground: 16, DisableSplice: true, DisableReadDirPlus: true,
+		ExtraCapabilities:    fuse.CAP_DIRECT_IO_ALLOW_MMAP,
 		DisabledCapabilities: fuse.CAP_PASSTHROUGH, Logger: log.New(io.Discard, "", 0),
 	})
 	if err != nil {
