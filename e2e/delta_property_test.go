@@ -27,9 +27,10 @@ func randomScript(t *rapid.T, least, most int, operations ...string) string {
 	return strings.Join(rapid.SliceOfN(step, least, most).Draw(t, "script"), "\n") + "\n"
 }
 
-// describeTree opens up each folder and file once it has noted its mode.
-func describeTree(t *rapid.T, root string) string {
-	var b strings.Builder
+// describeTree returns all about a tree, and the part of that which a patch can carry. It
+// opens up each folder and file once it has noted its mode.
+func describeTree(t *rapid.T, root string) (whole, patchable string) {
+	var b, files strings.Builder
 	err := filepath.WalkDir(root, func(name string, _ fs.DirEntry, err error) error {
 		var st unix.Stat_t
 		if err == nil {
@@ -39,20 +40,26 @@ func describeTree(t *rapid.T, root string) string {
 			return err
 		}
 		content, linkErr := os.Readlink(name)
-		if linkErr != nil {
+		if st.Mode&unix.S_IFMT == unix.S_IFDIR {
 			err = os.Chmod(name, 0o700)
+		} else if linkErr != nil {
+			err = unix.Chmod(name, st.Mode|0o400) // another hard link may be yet to be noted
 		}
 		if st.Mode&unix.S_IFMT == unix.S_IFREG {
 			data, readErr := os.ReadFile(name)
 			content, err = fmt.Sprintf("%d %q", st.Nlink, data), readErr
+			fmt.Fprintf(&files, "%s %o %q\n", name[len(root):], st.Mode&unix.S_IXUSR, data)
+		} else if linkErr == nil {
+			fmt.Fprintf(&files, "%s -> %s\n", name[len(root):], content)
 		}
-		fmt.Fprintf(&b, "%s %o %s\n", name[len(root):], st.Mode, content)
+		// The scripts set times of up to 99 seconds. Any other is that of the run.
+		fmt.Fprintf(&b, "%s %o @%d %s\n", name[len(root):], st.Mode, min(st.Mtim.Sec, 100), content)
 		return err
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return b.String()
+	return b.String(), files.String()
 }
 
 func TestRandomOperationsGiveTheSameTree(t *testing.T) {
@@ -70,10 +77,13 @@ func TestRandomOperationsGiveTheSameTree(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer os.RemoveAll(elsewhere)
+	patchWay := `isolate run --writes keep -c "$0"; for id in $(isolate delta list | tail -n +2 | cut -d' ' -f1); do
+		isolate delta diff $id >../patch; isolate delta discard $id; if grep -q ^diff ../patch; then git apply ../patch; fi; done`
 	ways := []string{
 		`isolate run -c "$0"`,
 		`isolate run --writes apply --hide .env -c "$0"`,
 		`export XDG_STATE_HOME=` + elsewhere + `; isolate run --writes keep -c "$0"; for id in $(ls $XDG_STATE_HOME/isolate/deltas); do isolate delta commit $id; done`,
+		patchWay,
 	}
 	if device, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0); err == nil {
 		device.Close()
@@ -81,23 +91,29 @@ func TestRandomOperationsGiveTheSameTree(t *testing.T) {
 	}
 	env := isolate(t).Env
 	rapid.Check(t, func(rt *rapid.T) {
-		before := "mkdir -p a/a b; echo 1 >a/b; echo 2 >a/a/a; echo 3 >b/c\n" + randomScript(rt, 2, 8, "mkdir -p P", "echo N >P", "ln -sT Q P")
+		before := "mkdir -p a/a b/a/a; echo 1 >a/b; echo 2 >a/a/a; echo 3 >b/c\n" + randomScript(rt, 2, 8, "mkdir -p P", "echo N >P", "ln -sT Q P") +
+			// git apply refuses any path beneath a loop of symlinks, even one that the patch removes.
+			"for link in $(find . -type l); do LC_ALL=C stat -L $link 2>&1 | grep -q 'Too many' && rm $link; done\n" +
+			"find . -exec touch -h -d @1 {} +\n"
 		// An overlay copies a file when it is first written or its folder is moved, so
 		// hard links and modes that forbid reading come last.
 		script := randomScript(rt, 10, 40, "echo N >P", "echo N >>P", "mkdir -p P", "rm -f P", "rm -rf P", "rmdir P", "rm -rf P; mkdir P",
-			"mv -T P Q", "cp -aT P Q", "ln -sT Q P", "truncate -s N P", "touch P", "chmod 750 P", "rm -rf P; echo N >P") +
-			randomScript(rt, 0, 5, "test -f P && ln -T P Q", "chmod 0 P", "chmod 500 P")
-		var want string
+			"mv -T P Q", "cp -aT P Q", "ln -sT Q P", "truncate -s N P", "touch P", "chmod 750 P", "rm -rf P; echo N >P",
+			"chmod 700 P", "touch -ch -d @N P", "rm -rf P; ln -sT Q P") +
+			randomScript(rt, 0, 5, "test -f P && ln -T P Q", "chmod 0 P", "chmod 500 P", "touch -ch -d @N P")
+		var want, wantPatched string
 		for i, way := range ways {
 			dir := t.TempDir()
 			cmd := exec.Command("sh", "-ec", `sh -c "$1" 2>/dev/null; `+way, "exec 2>/dev/null\n"+script+"true", before+"true")
 			cmd.Dir, cmd.Env = dir, env
 			out, err := cmd.CombinedOutput()
-			if got := describeTree(rt, dir); err != nil {
+			if got, patched := describeTree(rt, dir); err != nil {
 				rt.Fatalf("%s: %v\n%s", way, err, out)
 			} else if i == 0 {
-				want = got
-			} else if got != want {
+				want, wantPatched = got, patched
+			} else if way == patchWay && patched != wantPatched {
+				rt.Fatalf("the patch gives:\n%s\nwant:\n%s", patched, wantPatched)
+			} else if way != patchWay && got != want {
 				rt.Fatalf("%s gives:\n%s\nwant:\n%s", way, got, want)
 			}
 		}

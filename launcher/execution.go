@@ -25,6 +25,7 @@ type execution struct {
 	record  *record.Command
 	report  *report.Report // the record's
 	limits  policy.Limits
+	began   time.Time
 	// job is set when the command stands in for this process.
 	job *stdio.Job
 
@@ -72,7 +73,7 @@ func (s *Sandbox) Run(ctx context.Context, c Command) (*report.Report, error) {
 }
 
 func (s *Sandbox) newExecution(c Command) *execution {
-	e := &execution{sandbox: s, command: c, record: s.recorder.Begin(c.argv()), limits: s.policy.Limits()}
+	e := &execution{sandbox: s, command: c, record: s.recorder.Begin(c.argv()), limits: s.policy.Limits(), began: time.Now()}
 	e.report = e.record.Report
 	if c.Timeout > 0 && (e.limits.Timeout == 0 || c.Timeout < e.limits.Timeout) {
 		e.limits.Timeout = c.Timeout
@@ -193,7 +194,7 @@ func (e *execution) finish() {
 	if e.command.Worker != nil {
 		e.command.Worker.Amend(e.report)
 	}
-	s.writes.CommandEnded(e.report.Status == report.FuelExhausted || e.overAnyLimit())
+	s.writes.CommandEnded(e.began, e.report.Status == report.FuelExhausted || e.overAnyLimit())
 }
 
 func (e *execution) overAnyLimit() bool {

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/filelock"
 	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/workspace/delta"
 	"github.com/isolate/isolate/report"
@@ -74,7 +75,7 @@ func deltaDiffCommand() *cobra.Command {
 		}
 		omitted, err := d.Patch(out)
 		if len(omitted) > 0 {
-			say(fmt.Sprintf("the patch leaves out %d changes that are refused, unreadable or in .git, such as: %s\nsee them with: isolate delta diff --summary %s", len(omitted), omitted[0], id))
+			say(fmt.Sprintf("the patch leaves out %d changes that are refused, unreadable, very sparse or in .git, such as: %s\nsee them with: isolate delta diff --summary %s", len(omitted), omitted[0], id))
 		}
 		return err
 	})
@@ -109,8 +110,11 @@ func deltaCommitCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		// Stopping halfway loses nothing, but leaves a tree that nobody wrote.
-		signal.Ignore(unix.SIGINT, unix.SIGHUP, unix.SIGPIPE)
+		// Stopping halfway loses nothing, but leaves a tree that nobody wrote. These signals
+		// therefore end only the wait for another merge.
+		signal.Ignore(unix.SIGPIPE)
+		defer filelock.Heed(unix.SIGINT, unix.SIGHUP)()
+		d.Notify = say
 		checkGit := watchGit(d)
 		outcome, err := d.Commit(force)
 		if err != nil && outcome.Merged == 0 && !d.Merging || !outcome.Kept && err != nil {

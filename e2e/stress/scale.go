@@ -45,6 +45,10 @@ var dimensions = []dimension{
 	{"merged files", 500, func(n int) ([]string, []string, error) {
 		return []string{"run", "--writes", "apply", "-c", fmt.Sprintf("for i in {1..%d}; do echo $RANDOM > f$i; done", n)}, nil, nil
 	}},
+	{"sparse MiB", 2 << 10, func(n int) ([]string, []string, error) {
+		err := errors.Join(os.WriteFile("sparse", nil, 0o600), os.Truncate("sparse", int64(n)<<20))
+		return []string{"run", "--writes", "apply", "touch", "sparse"}, nil, err
+	}},
 	{"audit entries", 20000, func(n int) ([]string, []string, error) {
 		dir, err := os.Getwd()
 		log := audit.Log{Path: dir + "/audit.jsonl"}

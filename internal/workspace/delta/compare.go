@@ -1,12 +1,11 @@
 package delta
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -26,15 +25,18 @@ type Change struct {
 	RefusalKind report.Kind
 	// Conflict says what happened to the path on the host meanwhile.
 	Conflict string
-	// Touched is set if only the time or the links of a file are new.
+	// Touched is set if only the time of a path, or the links of a file, are new.
 	Touched bool
 
-	entry *entry
-	host  unix.Stat_t
+	// incidental marks the time of a folder that merely had entries changed. It is merged,
+	// but not shown.
+	incidental bool
+	entry      *entry
+	host       unix.Stat_t
 }
 
 // A special file is dropped, so it is no reason to keep a delta.
-func (c Change) matters() bool { return c.New != Special }
+func (c Change) matters() bool { return c.New != Special && !c.incidental }
 
 // Changes compares the delta with the workspace. It returns the steps in the order
 // in which a merge takes them.
@@ -43,7 +45,8 @@ func (d *Delta) Changes() ([]Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	return d.changes(r)
+	changes, err := d.changes(r)
+	return slices.DeleteFunc(changes, func(c Change) bool { return c.incidental }), err
 }
 
 var errDisposable = errors.New("these writes are being discarded, so there is nothing to compare them with")
@@ -62,13 +65,17 @@ func (d *Delta) changes(r record) ([]Change, error) {
 	err := d.withTrees(func(root, upper beneath.Dir) (err error) {
 		c.root, c.upper = root, upper
 		// Most runs that only read leave nothing, and need not load the baseline.
-		if st, err := root.Lstat("."); err == nil && len(r.Top.Children) == 0 && st.Mode&0o1777 == r.Top.Mode {
+		if st, err := root.Lstat("."); err == nil && len(r.Top.Children) == 0 && st.Mode&0o1777 == r.Top.Mode && !r.Top.timeDiffers(&st) {
 			return nil
 		}
 		if c.baseline, err = d.loadBaseline(); err != nil {
 			return err
 		}
-		return c.compare(r.Top, site{rel: ".", key: workspace.RootKey, reachable: true})
+		if err := c.compare(r.Top, site{rel: ".", key: workspace.RootKey, reachable: true}); err != nil {
+			return err
+		}
+		c.holdBackMoves()
+		return nil
 	})
 	return c.list, err
 }
@@ -124,11 +131,14 @@ func (c *comparison) look(at site) (Change, error) {
 	return change, nil
 }
 
-func (c *comparison) newer(st *unix.Stat_t) bool {
+func (c *comparison) newer(st *unix.Stat_t) bool { return stampedAfter(st, c.Started) }
+
+// stampedAfter reports whether a file may have changed after t.
+func stampedAfter(st *unix.Stat_t, t time.Time) bool {
 	if st.Ctim.Nsec == 0 { // the filesystem keeps whole seconds
-		return st.Ctim.Sec >= c.Started.Unix()
+		return st.Ctim.Sec >= t.Unix()
 	}
-	return st.Ctim.Nano() > c.Started.UnixNano()
+	return st.Ctim.Nano() > t.UnixNano()
 }
 
 // conflict says what the host did to a path that is not a folder there.
@@ -181,6 +191,7 @@ func (c *comparison) compare(e *entry, at site) error {
 	}
 	switch {
 	case e.TooDeep:
+		change.entry = e
 		c.refuse(change, "the path is too long")
 		return nil
 	case e.Kind == Folder:
@@ -263,6 +274,7 @@ func (c *comparison) folder(change Change, e *entry, at site) error {
 		return c.newFolder(change, e, at)
 	}
 	change.New, change.entry = Folder, e
+	c.folderTime(change, at)
 	// The upper layer has a copy of each folder on the way to a write, with the mode
 	// that it had then.
 	if change.host.Mode&0o1777 != e.Mode && (at.opaque || !c.baseline[at.key.WithMode(e.Mode)]) {
@@ -289,6 +301,22 @@ func (c *comparison) folder(change Change, e *entry, at site) error {
 		}
 	}
 	return c.children(e, at)
+}
+
+// folderTime lists the time of a folder that both sides have. If the host has changed the
+// folder too, the command's time would hide that from tools such as make and git.
+func (c *comparison) folderTime(change Change, at site) {
+	e := change.entry
+	differs := e.timeDiffers(&change.host)
+	madeByMerge := c.Merging && at.rel != "." && !c.baseline[at.key]
+	if e.Modified == nil || !differs && len(e.Children) == 0 || c.newer(&change.host) && !madeByMerge ||
+		c.guard.Level(at.rel, true) < policy.LevelWrite {
+		return
+	}
+	// Only a time that was set on purpose can lie before the run, or in the future.
+	set := e.Modified[0] < c.Started.Unix()-1 || e.Modified[0] > time.Now().Unix()+1
+	change.Touched, change.incidental = true, !differs || !set
+	c.list = append(c.list, change)
 }
 
 func (c *comparison) children(e *entry, at site) error {
@@ -341,7 +369,7 @@ func (c *comparison) leaf(change Change, e *entry, at site) error {
 	// This comes before any comparison, whose outcome would confirm a guess at what
 	// a hidden file holds.
 	if c.forbid(&change, false) {
-		c.list = append(c.list, Change{Path: at.rel, New: e.Kind, Refusal: change.Refusal, RefusalKind: change.RefusalKind})
+		c.list = append(c.list, Change{Path: at.rel, New: e.Kind, Refusal: change.Refusal, RefusalKind: change.RefusalKind, entry: e})
 		return nil
 	}
 	if change.Old == Folder {
@@ -356,7 +384,7 @@ func (c *comparison) leaf(change Change, e *entry, at site) error {
 	}
 	change.Conflict = c.conflict(&change, at)
 	if c.same(&change, &written) {
-		if change.Conflict != "" || e.Kind == Symlink || written.Mtim == change.host.Mtim && written.Nlink == 1 {
+		if change.Conflict != "" || e.Kind == Symlink && !e.timeDiffers(&change.host) || e.Kind == File && written.Mtim == change.host.Mtim && written.Nlink == 1 {
 			return nil
 		}
 		change.Touched = true
@@ -396,18 +424,5 @@ func (c *comparison) same(change *Change, written *unix.Stat_t) bool {
 		return false
 	}
 	defer theirs.Close()
-	if !maps.Equal(ownAttributes(int(ours.Fd())), ownAttributes(int(theirs.Fd()))) {
-		return false
-	}
-	size := min(written.Size+1, 256<<10)
-	for a, b := make([]byte, size), make([]byte, size); ; {
-		n, errA := io.ReadFull(ours, a)
-		m, errB := io.ReadFull(theirs, b)
-		if !bytes.Equal(a[:n], b[:m]) {
-			return false
-		}
-		if errA != nil || errB != nil {
-			return errors.Is(errA, errB) && (errors.Is(errA, io.EOF) || errors.Is(errA, io.ErrUnexpectedEOF))
-		}
-	}
+	return maps.Equal(ownAttributes(int(ours.Fd())), ownAttributes(int(theirs.Fd()))) && sameContent(ours, theirs)
 }

@@ -187,6 +187,7 @@ func (d *Delta) saveBaseline(root beneath.Dir, survey *workspace.Survey) error {
 		}
 		d.Indexes = append(d.Indexes, workspace.Name(rel))
 	}
+	d.BaselineSum = checksum(keys)
 	return os.WriteFile(filepath.Join(d.dir, baselineFile), keys, 0o600)
 }
 
@@ -199,15 +200,6 @@ func writeFile(name string, content io.Reader) error {
 	}
 	_, err = io.Copy(f, content)
 	return errors.Join(err, f.Close())
-}
-
-func (d *Delta) loadBaseline() (map[workspace.Key]bool, error) {
-	keys, err := os.ReadFile(filepath.Join(d.dir, baselineFile))
-	baseline := make(map[workspace.Key]bool, len(keys)/8)
-	for ; len(keys) >= 8; keys = keys[8:] {
-		baseline[workspace.Key(binary.LittleEndian.Uint64(keys))] = true
-	}
-	return baseline, err
 }
 
 // awaitTick returns once the clock that stamps files, which lags by up to a tick,

@@ -9,6 +9,7 @@
 //	changes.json  the tree of what was written, once the sandbox has ended
 //	upper/        the overlay's upper layer; then just the content of the files
 //	mask/, work/  the overlay's other folders, while the sandbox lasts
+//	discarded     delta.json under a new name, while the delta is being removed
 //
 // Whoever uses a delta holds a lock on its folder, which a crash releases.
 package delta
@@ -36,9 +37,10 @@ import (
 const Version = 1
 
 const (
-	manifestFile = "delta.json"
-	changesFile  = "changes.json"
-	baselineFile = "baseline"
+	manifestFile  = "delta.json"
+	changesFile   = "changes.json"
+	baselineFile  = "baseline"
+	discardedFile = "discarded"
 )
 
 // ErrInUse is returned for a delta whose sandbox is running, or that another
@@ -60,6 +62,8 @@ type manifest struct {
 	ExplicitWritable []workspace.Name `json:"lifted,omitempty"`
 	// Layers holds upper, mask and work, if the delta's own folder cannot.
 	Layers workspace.Name `json:"layers,omitempty"`
+	// BaselineSum is the checksum of the baseline.
+	BaselineSum string `json:"baseline_crc32,omitempty"`
 	// Indexes are the paths of index.0, index.1 and so on.
 	Indexes []workspace.Name `json:"indexes,omitempty"`
 	// Merging is set before the first change to the workspace.
@@ -85,6 +89,9 @@ func UserStore() (Store, error) {
 
 // Delta is one sandbox's writes.
 type Delta struct {
+	// Notify, if it is not nil, is told when [Delta.Commit] has to wait for another merge.
+	Notify func(text string)
+
 	id, dir string
 	manifest
 	guard *workspace.Guard
@@ -233,6 +240,8 @@ func (d *Delta) load() error {
 		err = json.Unmarshal(text, &head)
 	}
 	switch {
+	case errors.Is(err, fs.ErrNotExist) && d.holdsWrites():
+		err = d.damaged(manifestFile, "missing")
 	case err != nil:
 	case head.Version != Version:
 		err = fmt.Errorf("it has format %d, and this isolate reads format %d", head.Version, Version)
@@ -273,8 +282,12 @@ func (d *Delta) Discard() error {
 			return err
 		}
 	}
-	for _, name := range [...]string{manifestFile, changesFile} {
-		if err := os.Remove(filepath.Join(d.dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	// A rename takes no room, and tells a sweep that these writes are not wanted.
+	if err := os.Rename(filepath.Join(d.dir, manifestFile), filepath.Join(d.dir, discardedFile)); err != nil {
+		_ = os.Remove(filepath.Join(d.dir, manifestFile)) // what cannot be removed is reported below
+	}
+	for _, name := range [...]string{"upper", changesFile} {
+		if err := removeAll(filepath.Join(d.dir, name)); err != nil {
 			return err
 		}
 	}

@@ -213,6 +213,9 @@ func TestDamagedDeltasAreNamedAndCanBeDiscarded(t *testing.T) {
 		`echo '{' >delta.json`:                           "unexpected end",
 		`sed -i 's|"edited"|"../edited"|' changes.json`:  "not that of a file",
 		`rm upper/edited`:                                "edited in the delta",
+		`rm delta.json`:                                  "delta.json is missing",
+		`: >baseline`:                                    "baseline is damaged",
+		`echo {} >changes.json`:                          "changes is empty",
 		`rm baseline`:                                    "baseline",
 	} {
 		store, root := sample(t)

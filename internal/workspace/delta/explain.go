@@ -22,8 +22,9 @@ func (d *Delta) Explain(out Outcome, err error) (violations []report.Violation, 
 	}
 	violations = slices.Clone(out.Violations[:min(len(out.Violations), maxListed)])
 	if err != nil {
+		cause, _, _ := strings.Cut(err.Error(), "\n") // a violation has one line, and its own hint
 		violations = append(violations, report.Violation{
-			Kind: report.KindResource, Category: "merge", Target: d.Root(), Detail: "the merge stopped: " + err.Error(),
+			Kind: report.KindResource, Category: "merge", Target: d.Root(), Detail: "the merge stopped: " + cause,
 			Hint: fmt.Sprintf("the rest is kept as delta %[1]s; finish with: isolate delta commit %[1]s", d.id),
 		})
 		return violations, notice
@@ -38,7 +39,7 @@ func (d *Delta) Explain(out Outcome, err error) (violations []report.Violation, 
 	if last.Kind == report.KindConflict {
 		last.Hint = fmt.Sprintf("nothing was merged; see: isolate delta diff %[1]s; overwrite the host's changes with: isolate delta commit --force %[1]s", d.id)
 	} else {
-		last.Hint = fmt.Sprintf("the rest was merged; what was refused is in %s until: isolate delta discard %s", d.Upper(), d.id)
+		last.Hint = fmt.Sprintf("the rest was merged; what was refused may exist only in %[1]s; save it with: cp -r %[1]s DIR; then: isolate delta discard %[2]s", d.Upper(), d.id)
 	}
 	return violations, notice
 }

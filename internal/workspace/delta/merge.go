@@ -3,7 +3,6 @@ package delta
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -35,22 +34,16 @@ func (d *Delta) Commit(force bool) (Outcome, error) {
 	if d.Disposable { // sealing it would keep it from being swept
 		return out, errDisposable
 	}
-	// Two merges at once could each find no conflict with the other.
-	turn, err := os.Open(filepath.Dir(d.dir))
-	if err != nil {
-		return out, err
-	}
-	defer turn.Close()
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Flock(int(turn.Fd()), unix.LOCK_EX)
-	}
-	if err != nil {
-		return out, fmt.Errorf("lock %s: %w", turn.Name(), err)
-	}
-
 	r, err := d.read()
 	if err != nil {
 		return out, err
+	}
+	endTurn := func() {}
+	if r.Top != nil && len(r.Top.Children) > 0 { // a run that only read waits for nobody
+		if endTurn, err = d.awaitTurn(); err != nil {
+			return out, errors.Join(err, d.seal(r), d.moveLayersToStore())
+		}
+		defer endTurn()
 	}
 	changes, err := d.changes(r)
 	if err != nil {
@@ -81,7 +74,7 @@ func (d *Delta) Commit(force bool) (Outcome, error) {
 	if len(left.Refused) > 0 {
 		return out, errors.Join(store(d, changesFile, left), d.moveLayersToStore())
 	}
-	turn.Close()
+	endTurn()
 	out.Kept = false
 	return out, d.Discard()
 }
@@ -134,12 +127,12 @@ func (d *Delta) merge(r record, changes []Change, out *Outcome) error {
 			}
 			out.Merged++
 		}
-		// Folders get their modes last, since a mode may forbid filling one.
+		// Folders are finished last: a mode may forbid filling one, and filling it changes its time.
 		for _, c := range slices.Backward(changes) {
 			if c.New != Folder {
 				continue
 			}
-			if err := m.setFolderMode(&c); err != nil {
+			if err := m.finishFolder(&c); err != nil {
 				return fmt.Errorf("merge %s: %w", c.Path, err)
 			}
 		}
@@ -193,7 +186,7 @@ func (m *merger) apply(c *Change) error {
 			if err := unix.Symlinkat(string(c.entry.Target), dir, m.staging); err != nil {
 				return err
 			}
-			return m.publish(dir, name)
+			return errors.Join(c.entry.setTime(dir, m.staging), m.publish(dir, name))
 		case c.Old == Folder:
 			return unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
 		}
@@ -209,7 +202,8 @@ func (m *merger) publish(dir int, name string) error {
 	return err
 }
 
-func (m *merger) setFolderMode(c *Change) error {
+// finishFolder sets the time of a new or touched folder, and the mode of any but a touched one.
+func (m *merger) finishFolder(c *Change) error {
 	return m.root.AsOwner(path.Dir(c.Path), func() error {
 		st, err := m.root.Lstat(c.Path)
 		if err != nil {
@@ -217,6 +211,11 @@ func (m *merger) setFolderMode(c *Change) error {
 		}
 		if !beneath.IsDir(st.Mode) {
 			return errRaced
+		}
+		if c.Touched || c.Old == Nothing {
+			if err := m.root.At(c.Path, c.entry.setTime); err != nil || c.Touched {
+				return err
+			}
 		}
 		// A folder's setgid bit is the host's choice of group, and grants nothing.
 		return m.root.Chmod(c.Path, c.entry.Mode&0o1777|st.Mode&unix.S_ISGID)

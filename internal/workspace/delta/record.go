@@ -55,11 +55,33 @@ type entry struct {
 	// Mode has no setuid or setgid bit.
 	Mode   uint32         `json:"mode,omitempty"`
 	Target workspace.Name `json:"target,omitempty"`
+	// Modified is the time of a folder or symlink, in seconds and nanoseconds. Older deltas
+	// lack it. A file in the upper layer carries its own.
+	Modified *[2]int64 `json:"modified,omitempty"`
 	// Opaque marks a folder that took the place of the host's.
 	Opaque bool `json:"opaque,omitempty"`
 	// TooDeep marks a folder whose path is too long for it to be listed.
 	TooDeep  bool     `json:"too_deep,omitempty"`
 	Children []*entry `json:"children,omitempty"`
+}
+
+// timeDiffers reports whether e has a time, and st has another.
+func (e *entry) timeDiffers(st *unix.Stat_t) bool {
+	return e.Modified != nil && *e.Modified != [2]int64{st.Mtim.Sec, st.Mtim.Nsec}
+}
+
+// setTime gives name in dir the time of e, if it has one. As with cp, a folder that is
+// someone else's or a filesystem without such times is no reason to stop.
+func (e *entry) setTime(dir int, name string) error {
+	if e.Modified == nil {
+		return nil
+	}
+	times := []unix.Timespec{{Nsec: unix.UTIME_OMIT}, {Sec: e.Modified[0], Nsec: e.Modified[1]}}
+	err := unix.UtimesNanoAt(dir, name, times, unix.AT_SYMLINK_NOFOLLOW)
+	if errors.Is(err, unix.EPERM) || errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
 }
 
 // record is changes.json. Unlike an upper layer, it needs no whiteout and no
@@ -100,6 +122,8 @@ func (d *Delta) read() (r record, err error) {
 	if err == nil {
 		if err = json.Unmarshal(text, &r); err == nil && r.Top != nil && !r.Top.wellNamed() {
 			err = errors.New("a name is not that of a file")
+		} else if err == nil && r.Top == nil && len(r.Refused) == 0 {
+			err = d.damaged("list of changes", "empty")
 		}
 		if err != nil {
 			return r, fmt.Errorf("delta %s: %s: %w", d.id, changesFile, err)
@@ -131,6 +155,9 @@ func scan(upper beneath.Dir, rel string) (*entry, error) {
 	e := &entry{Name: workspace.Name(path.Base(rel))}
 	st, err := lstat(upper, rel)
 	e.Kind, e.Mode = kindOf(st.Mode), st.Mode&0o777
+	if e.Kind == Folder || e.Kind == Symlink {
+		e.Modified = &[2]int64{st.Mtim.Sec, st.Mtim.Nsec}
+	}
 	var names []string
 	switch {
 	case err != nil:
@@ -281,6 +308,9 @@ func copyTree(upper beneath.Dir, rel string, e *entry, to string) error {
 		f, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 		if err != nil {
 			return err
+		}
+		if fromHost(from) {
+			_ = unix.Fsetxattr(int(f.Fd()), originAttribute, nil, 0) // the store may have no attributes
 		}
 		return errors.Join(copyFile(f, from), f.Close())
 	}

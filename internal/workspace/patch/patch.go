@@ -72,6 +72,17 @@ func Write(w *bufio.Writer, name string, before, after Version) error {
 	return nil
 }
 
+// Comment writes a remark about a path, which git skips. It must come before the first change.
+func Comment(w *bufio.Writer, remark, name string) {
+	fmt.Fprintf(w, "# %s %s\n", remark, quote(name))
+}
+
+// RemoveEmptyFolder writes the removal of an empty folder. The format has no folders, but
+// git takes one for a submodule that is not checked out, and removes that with rmdir.
+func RemoveEmptyFolder(w *bufio.Writer, name string) {
+	fmt.Fprintf(w, "diff --git %s %s\ndeleted file mode 160000\n", quote("a/"+name), quote("b/"+name))
+}
+
 // blob is a version that has been read.
 type blob struct {
 	label  string

@@ -89,37 +89,59 @@ func (w *planner) announce(mode policy.WriteMode) {
 	w.plan.Noticef("writes to the workspace are deferred, and will be %s", fate)
 }
 
-// settle merges, keeps or drops the delta, once no process is left.
+// settle merges, keeps or drops the delta, once no process is left. It does not hold the
+// mutex meanwhile, since a merge may have to wait.
 func (w *Writes) settle() error {
 	w.mu.Lock()
-	defer w.mu.Unlock()
-	d, apply := w.delta, w.mode == policy.WritesApply
+	d, mode, force := w.delta, w.mode, w.force
+	review := !w.chosen && (w.cutShort || w.halfWritten)
 	w.delta = nil
-	next := fmt.Sprintf("\n  see them with: isolate delta diff %[1]s\n  then: isolate delta commit %[1]s, or: isolate delta discard %[1]s", d.ID())
-	switch {
-	case w.mode == policy.WritesDiscard:
+	w.mu.Unlock()
+	if mode == policy.WritesDiscard {
 		return d.Discard()
-	case apply && (w.chosen || !w.cutShort):
-		return w.merge(d)
 	}
-	kept, err := d.Keep()
-	if kept {
-		w.outcome = Outcome{Kept: d.ID(), Unmerged: apply}
-		if apply {
-			w.recorder.Notify("a limit ended the command, so its writes are not merged but kept as delta " + d.ID() + next)
-		} else {
-			w.recorder.Notify("the writes are kept as delta " + d.ID() + next)
-		}
+	var outcome Outcome
+	err := d.CheckIntact()
+	switch {
+	case err != nil:
+		d.Close()
+		w.recorder.Violated(report.Violation{
+			Kind: report.KindResource, Category: "merge", Target: d.Root(), Detail: err.Error(),
+			Hint: "keep deltas in another folder with: XDG_STATE_HOME=DIR",
+		})
+		outcome.Unmerged, err = true, nil
+	case mode == policy.WritesApply && !review:
+		outcome, err = w.merge(d, force)
+	default:
+		outcome, err = w.keep(d, mode == policy.WritesApply)
 	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.outcome = outcome
 	return err
+}
+
+// keep leaves the delta for review. toMerge says that the policy was to merge it.
+func (w *Writes) keep(d *delta.Delta, toMerge bool) (Outcome, error) {
+	kept, err := d.Keep()
+	if !kept {
+		return Outcome{}, err
+	}
+	fate := "the writes are kept"
+	if toMerge {
+		fate = "a limit ended a command, so the writes are not merged but kept"
+	}
+	w.recorder.Notify(fmt.Sprintf("%s as delta %[2]s\n  see them with: isolate delta diff %[2]s\n  then: isolate delta commit %[2]s, or: isolate delta discard %[2]s", fate, d.ID()))
+	return Outcome{Kept: d.ID(), Unmerged: toMerge}, err
 }
 
 // merge returns no error for writes that stay in the delta. That is not isolate's failure
 // to run the command, and has its own exit code.
-func (w *Writes) merge(d *delta.Delta) error {
-	outcome, err := d.Commit(w.force)
+func (w *Writes) merge(d *delta.Delta, force bool) (Outcome, error) {
+	d.Notify = w.recorder.Notify
+	outcome, err := d.Commit(force)
 	if !outcome.Kept && err != nil {
-		return err
+		return Outcome{}, err
 	}
 	violations, notice := d.Explain(outcome, err)
 	for _, v := range violations {
@@ -129,7 +151,7 @@ func (w *Writes) merge(d *delta.Delta) error {
 		w.recorder.Notify(report.Printable(notice))
 	}
 	if outcome.Kept {
-		w.outcome = Outcome{Kept: d.ID(), Unmerged: true}
+		return Outcome{Kept: d.ID(), Unmerged: true}, nil
 	}
-	return nil
+	return Outcome{}, nil
 }

@@ -5,6 +5,7 @@ package writes
 
 import (
 	"sync"
+	"time"
 
 	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/internal/workspace/delta"
@@ -32,9 +33,10 @@ type Writes struct {
 	mode  policy.WriteMode
 	// chosen is set if the caller has decided the mode, knowing how commands ended.
 	chosen, force bool
-	// cutShort is set while what commands wrote may be half done.
-	cutShort bool
-	outcome  Outcome
+	// cutShort is set if a limit ended the last command, and halfWritten if one ended any
+	// command that was writing.
+	cutShort, halfWritten bool
+	outcome               Outcome
 }
 
 // Outcome is what became of a delta.
@@ -58,12 +60,15 @@ func (w *Writes) Plan(l *plan.Plan, o Options) error {
 // Deferred reports whether the writes go to a delta, even to one that is dropped.
 func (w *Writes) Deferred() bool { return w.deferred }
 
-// CommandEnded notes whether a limit ended a command. Its writes are then kept for review
-// instead of being merged.
-func (w *Writes) CommandEnded(cutShort bool) {
+// CommandEnded notes whether a limit ended a command that began at the given time. What it
+// wrote may be half done, so the delta is then kept for review, whatever commands follow.
+func (w *Writes) CommandEnded(began time.Time, cutShort bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.cutShort = cutShort
+	if cutShort && !w.halfWritten && w.delta != nil && w.mode == policy.WritesApply {
+		w.halfWritten = w.delta.WrittenSince(began)
+	}
 }
 
 // Use calls use with the delta, which is nil once it is settled.
