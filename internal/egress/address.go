@@ -40,16 +40,23 @@ type addressRange struct {
 var ranges = sync.OnceValue(func() []addressRange {
 	row := func(prefix string, c class) addressRange { return addressRange{netip.MustParsePrefix(prefix), c} }
 	return []addressRange{
-		row("169.254.169.254/32", metadata), // AWS, Azure, Google and most others
-		row("169.254.170.2/32", metadata),   // AWS ECS task credentials
-		row("169.254.170.23/32", metadata),  // AWS EKS pod identity
-		row("169.254.0.23/32", metadata),    // Tencent
-		row("100.100.100.200/32", metadata), // Alibaba
-		row("192.0.0.192/32", metadata),     // Oracle
-		row("168.63.129.16/32", metadata),   // Azure WireServer, in a public range
-		row("fd00:ec2::254/128", metadata),  // AWS
-		row("fd00:ec2::23/128", metadata),   // AWS EKS pod identity
-		row("fd20:ce::254/128", metadata),   // Google
+		row("169.254.169.254/32", metadata),     // AWS, Azure, Google and most others
+		row("169.254.170.2/32", metadata),       // AWS ECS task credentials
+		row("169.254.170.23/32", metadata),      // AWS EKS pod identity
+		row("169.254.169.252/32", metadata),     // Google Kubernetes Engine
+		row("169.254.42.42/32", metadata),       // Scaleway
+		row("100.96.0.96/32", metadata),         // Volcengine
+		row("169.254.0.23/32", metadata),        // Tencent
+		row("100.100.100.200/32", metadata),     // Alibaba
+		row("192.0.0.192/32", metadata),         // Oracle
+		row("168.63.129.16/32", metadata),       // Azure WireServer, in a public range
+		row("fd00:ec2::254/128", metadata),      // AWS
+		row("fd00:ec2::23/128", metadata),       // AWS EKS pod identity
+		row("fd20:ce::254/128", metadata),       // Google
+		row("fd00:c1::a9fe:a9fe/128", metadata), // Oracle
+		row("fd00:a9fe:a9fe::1/128", metadata),  // Akamai
+		row("fd00:42::42/128", metadata),        // Scaleway
+		row("fe80::a9fe:a9fe/128", metadata),    // OpenStack
 
 		row("0.0.0.0/8", unspecified),
 		row("10.0.0.0/8", private),
@@ -145,7 +152,8 @@ func classify(addr netip.Addr) (c class, public bool) {
 // no lookup.
 func classifyName(name string) (c class, public bool) {
 	switch name {
-	case "metadata.google.internal", "metadata.goog", "metadata", "instance-data", "instance-data.ec2.internal", "metadata.tencentyun.com":
+	case "metadata.google.internal", "metadata.goog", "metadata", "instance-data", "instance-data.ec2.internal", "metadata.tencentyun.com",
+		"api.metadata.cloud.ibm.com":
 		return metadata, false
 	}
 	// The C library reads 2130706433, 0x7f.1 and 0177.0.0.1 as addresses, and so may

@@ -103,6 +103,7 @@ var addressVerdicts = map[string]string{
 	"own_address":   ownPublic,
 	"embedded_ipv4": "::ffff:127.0.0.1 ::ffff:93.184.215.14 ::10.0.0.1 ::ffff:0:a00:1 64:ff9b::a00:1 64:ff9b:1::a00:1 2002:7f00:1:: 2001:0:1:2::3",
 	"metadata": "169.254.169.254 169.254.170.2 100.100.100.200 192.0.0.192 168.63.129.16 fd00:ec2::254 ::ffff:169.254.169.254 ::169.254.169.254 " +
+		"169.254.169.252 169.254.42.42 100.96.0.96 fd00:c1::a9fe:a9fe fd00:a9fe:a9fe::1 fd00:42::42 fe80::a9fe:a9fe ::ffff:169.254.42.42 " +
 		"64:ff9b::a9fe:a9fe 64:ff9b:1:a9fe:a9:fe00:: 2002:a9fe:a9fe:: 2001::5601:5601",
 }
 
@@ -134,7 +135,7 @@ func TestGuardJudgesEachAddressHoweverItIsReached(t *testing.T) {
 func TestSomeNamesAreRefusedWithoutALookup(t *testing.T) {
 	for want, hosts := range map[string]string{
 		"spelling":  "2130706433 0x7f000001 0X7F.1 0177.0.0.1 127.1 0 1.2.3.0x 127.000.0.1 ２１３０７０６４３３",
-		"metadata":  "metadata.google.internal METADATA.Google.Internal. metadata",
+		"metadata":  "metadata.google.internal METADATA.Google.Internal. metadata api.metadata.cloud.ibm.com",
 		"loopback":  "localhost",
 		"malformed": "a..test a/b.test a@b.test fe80::1%eth0 \x00",
 	} {
