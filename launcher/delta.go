@@ -6,6 +6,7 @@ import (
 
 	"github.com/isolate/isolate/internal/workspace/delta"
 	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
 )
 
 // ErrNoDelta is returned for a sandbox that holds back no writes for merging.
@@ -41,7 +42,7 @@ func (s *Sandbox) Commit(force bool) error {
 	if err := s.withDelta(func(*delta.Delta) error { return nil }); err != nil {
 		return err
 	}
-	s.writes.Choose(policy.WritesApply, force)
+	s.choose(policy.WritesApply, force)
 	return s.Close()
 }
 
@@ -51,8 +52,33 @@ func (s *Sandbox) Discard() error {
 	if err := s.withDelta(func(*delta.Delta) error { return nil }); !s.writes.Deferred() || errors.Is(err, ErrClosed) {
 		return err
 	}
-	s.writes.Choose(policy.WritesDiscard, false)
+	s.choose(policy.WritesDiscard, false)
 	return s.Close()
+}
+
+// choose overrides what is to become of the delta.
+func (s *Sandbox) choose(mode policy.WriteMode, force bool) {
+	s.mu.Lock()
+	s.chosen = &mode
+	s.mu.Unlock()
+	s.writes.Choose(mode, force)
+}
+
+// settleCaches keeps what commands did to the caches, if their writes to the workspace have
+// all reached the host. An edit to a dependency must not outlive the work that made it.
+func (s *Sandbox) settleCaches() {
+	mode := s.policy.Sandbox().Writes
+	s.mu.Lock()
+	if s.chosen != nil {
+		mode = *s.chosen
+	}
+	s.mu.Unlock()
+	if mode == policy.WritesKeep || mode == policy.WritesDiscard || s.writes.Outcome().Unmerged {
+		return
+	}
+	if err := s.plan.KeepCaches(); err != nil {
+		s.recorder.Notify("what this run added to caches is not kept: " + report.Printable(err.Error()))
+	}
 }
 
 // withDelta calls use with a delta that is still open and could be merged.

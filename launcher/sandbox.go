@@ -51,6 +51,8 @@ type Sandbox struct {
 
 	mu     sync.Mutex
 	closed bool
+	// chosen is what Commit or Discard has put in the place of the policy's mode of writing.
+	chosen *policy.WriteMode
 }
 
 // Summary is what happened in a sandbox apart from any one command.
@@ -153,6 +155,9 @@ func (s *Sandbox) tearDown(empty bool) error {
 	writesErr := s.writes.Close()
 	s.git.Close()
 	if s.plan != nil {
+		if writesErr == nil {
+			s.settleCaches()
+		}
 		s.plan.Close()
 	}
 	if err := errors.Join(limitsErr, networkErr, writesErr); err != nil {

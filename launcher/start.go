@@ -123,5 +123,6 @@ func (s *Sandbox) layOut(at site.Site) (err error) {
 	if err := s.network.Plan(s.plan); err != nil {
 		return err
 	}
+	s.plan.GuardUnasked()
 	return s.plan.ClearKeptHome(o.homeDir != "")
 }

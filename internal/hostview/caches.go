@@ -9,7 +9,7 @@ import (
 	"github.com/isolate/isolate/internal/hostpath"
 )
 
-// cacheRow is one folder of downloads or build results. None holds a tool's login.
+// cacheRow is one folder of downloads or build results. None holds a tool's file of logins.
 type cacheRow struct {
 	// name is that of its layer on disk, and is for good.
 	name   string
@@ -35,6 +35,32 @@ func cacheRows() []cacheRow {
 	}
 }
 
+// cacheRecords returns the patterns of the files in which a cache's tool notes URLs, with
+// any login in them. See [search.glob].
+func cacheRecords(name string) []string {
+	clone := func(dir string) string {
+		return dir + "/config " + dir + "/FETCH_HEAD " + dir + "/logs/**/* " + dir + "/modules/**/config,FETCH_HEAD,HEAD,main,master "
+	}
+	switch name {
+	case "cargo-registry":
+		return words("index/*/config.json " + clone("index/*/.git"))
+	case "cargo-git":
+		return words(clone("db/*") + clone("checkouts/*/*/.git"))
+	case "npm":
+		return words(npmIndex + "/**/*")
+	case "pip":
+		return words("wheels/**/origin.json")
+	case "uv":
+		return words(clone("git-v*/db/*/.git") + clone("git-v*/checkouts/*/*/.git") +
+			"environments-v*/*/lib/python*/site-packages/*.dist-info/direct_url.json")
+	case "maven":
+		return words("**/*.lastUpdated,resolver-status.properties,m2e-lastUpdated.properties")
+	case "gradle":
+		return words("modules-*/metadata-*/resource-at-url.bin")
+	}
+	return nil
+}
+
 // Cache is a folder that tools look for packages or build results in.
 type Cache struct {
 	Name string
@@ -45,7 +71,11 @@ type Cache struct {
 	OnHost bool
 	// Scratch are folders above or within it that must be private and writable.
 	Scratch []string
+	records []string
 }
+
+// HasRecords reports whether the host's cache may be shown only beneath its [PublicLayer].
+func (c Cache) HasRecords() bool { return len(c.records) > 0 }
 
 // Caches returns those that the host has, and those that the projects in the
 // given folders would make. A project has no say in which host folder is shown.
@@ -63,7 +93,7 @@ func (h Host) Caches(projects ...string) []Cache {
 		if err != nil || h.touchesHostileFolder(r) || !h.fit(r.Path) || !c.OnHost && (r.Missing == "" || h.Visible(r.Path)) {
 			continue
 		}
-		c.Path, c.Links = r.Path, r.Links
+		c.Path, c.Links, c.records = r.Path, r.Links, cacheRecords(row.name)
 		// Tools keep locks, logs and checksums beside their caches.
 		if parent := filepath.Dir(r.Path); row.name != "go-build" && !hostpath.Within(parent, h.Home) && !hostpath.Within(h.Home, parent) && !h.Visible(parent) && fitForScratch(parent) {
 			c.Scratch = append(c.Scratch, parent)

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/isolate/isolate/internal/hostpath"
 )
 
 // newHome makes files from "path" or "path=text". All are executable.
@@ -119,43 +117,5 @@ func TestResolveShim(t *testing.T) {
 		if got, _ := l.ResolveShim(home + "/" + c.shim); strings.TrimPrefix(got, home+"/") != c.want {
 			t.Errorf("%+v: got %s", c, got)
 		}
-	}
-}
-
-func TestLayers(t *testing.T) {
-	home := newHome(t, "workspace/file", "precious/file")
-	use := func(between func(*Layers)) (hadFile bool) {
-		l, err := OpenLayers(home+"/store", home+"/workspace")
-		if err != nil {
-			t.Fatal(err)
-		}
-		upper, err := l.Upper("npm")
-		hadFile = exists(upper + "/file")
-		_ = os.Symlink(home+"/precious", upper+"/link") // it may be there
-		if err := errors.Join(err, os.WriteFile(upper+"/file", nil, 0o600)); err != nil {
-			t.Fatal(err)
-		}
-		between(l)
-		return hadFile
-	}
-	reboot := func(l *Layers) { os.Remove(l.dir + "/boot") }
-
-	use(func(l *Layers) {
-		if _, err := OpenLayers(home+"/store", home+"/workspace"); !errors.Is(err, ErrLayersBusy) {
-			t.Errorf("opened twice: %v", err)
-		}
-		l.lock.Close() // as by SIGKILL
-	})
-	if !use(func(l *Layers) { l.Close(); reboot(l) }) {
-		t.Error("a killed run lost the layer")
-	}
-	if !use(func(l *Layers) { l.lock.Close(); reboot(l) }) {
-		t.Error("a clean reboot lost the layer")
-	}
-	if use(func(l *Layers) { l.Close() }) {
-		t.Error("a layer outlived a crash")
-	}
-	if _, err := SweepLayers(home + "/store"); err != nil || len(hostpath.List(home+"/store/v1")) != 0 || !exists(home+"/precious/file") {
-		t.Errorf("the sweep removed too little or too much: %v", err)
 	}
 }

@@ -19,11 +19,15 @@ func words(text string) []string { return strings.Fields(text) }
 const condaSecrets = ".condarc condarc condarc.d pip.conf pkgs/urls pkgs/urls.txt conda-meta/state conda-meta/history " +
 	"envs/*/.condarc envs/*/pip.conf envs/*/conda-meta/state envs/*/conda-meta/history"
 
+// clones are the git folders of a version manager and its plugins. They note the URL that
+// they came from, with any login, and running a tool needs none of them.
+const clones = ".git plugins/*/.git "
+
 // toolchains are shown where they exist, on PATH or not: a virtual environment in
 // the workspace may lead to one, and must not be what decides.
 func toolchains() []toolchain {
 	return []toolchain{
-		{places: words("$PYENV_ROOT ~/.pyenv"), secrets: words("versions/*/pip.conf versions/*/.condarc")},
+		{places: words("$PYENV_ROOT ~/.pyenv"), secrets: words(clones + "versions/*/pip.conf versions/*/.condarc versions/*/pkgs/urls.txt versions/*/conda-meta/history")},
 		{places: words("$UV_PYTHON_INSTALL_DIR $XDG_DATA_HOME/uv/python ~/.local/share/uv/python")},
 		{places: words("$CONDA_PREFIX"), secrets: words(condaSecrets)},
 		{places: words("$MAMBA_ROOT_PREFIX ~/micromamba"), secrets: words(condaSecrets)},
@@ -35,20 +39,20 @@ func toolchains() []toolchain {
 		{places: words("$RUSTUP_HOME ~/.rustup"), parts: words("toolchains settings.toml"), writes: true},
 		{places: words("$CARGO_HOME ~/.cargo"), parts: words("bin"), secrets: words("credentials credentials.toml"), writes: true},
 
-		{places: words("$NVM_DIR ~/.nvm"), secrets: words("versions/node/*/etc/npmrc")},
+		{places: words("$NVM_DIR ~/.nvm"), secrets: words(".git versions/node/*/etc/npmrc")},
 		{places: words("$FNM_DIR $XDG_DATA_HOME/fnm ~/.local/share/fnm"), secrets: words("node-versions/*/installation/etc/npmrc")},
 		{places: words("$VOLTA_HOME ~/.volta"), parts: words("bin tools"), writes: true},
 
-		{places: words("$ASDF_DATA_DIR ~/.asdf"), secrets: words("installs/nodejs/*/etc/npmrc installs/python/*/pip.conf installs/rust/*/credentials.toml installs/maven/*/conf/settings.xml")},
-		{places: words("$ASDF_DIR")},
-		{places: words("$MISE_DATA_DIR $XDG_DATA_HOME/mise ~/.local/share/mise"), secrets: words("installs/node/*/etc/npmrc installs/python/*/pip.conf")},
+		{places: words("$ASDF_DATA_DIR ~/.asdf"), secrets: words(clones + "repository/.git plugin-index/.git installs/nodejs/*/etc/npmrc installs/python/*/pip.conf installs/rust/*/credentials.toml installs/maven/*/conf/settings.xml")},
+		{places: words("$ASDF_DIR"), secrets: words(".git")},
+		{places: words("$MISE_DATA_DIR $XDG_DATA_HOME/mise ~/.local/share/mise"), secrets: words(clones + "installs/node/*/etc/npmrc installs/python/*/pip.conf")},
 		{places: words("$MISE_STATE_DIR $XDG_STATE_HOME/mise ~/.local/state/mise"), parts: words("trusted-configs"), writes: true},
 
 		{places: words("$SDKMAN_DIR ~/.sdkman"), parts: words("candidates"), secrets: words("candidates/maven/*/conf/settings.xml")},
 		{places: words("$JAVA_HOME")},
-		{places: words("$RBENV_ROOT ~/.rbenv"), secrets: words("vars")},
+		{places: words("$RBENV_ROOT ~/.rbenv"), secrets: words(clones + "vars")},
 
-		{places: words("$GOROOT")},
+		{places: words("$GOROOT"), secrets: words(".git")},
 		{places: words("$HOMEBREW_PREFIX /home/linuxbrew/.linuxbrew"), parts: words("bin sbin lib libexec include share opt Cellar")},
 	}
 }
@@ -59,7 +63,7 @@ type installation struct{ mark, secrets string }
 var installations = [...]installation{
 	{"conda-meta", condaSecrets},
 	{"pyvenv.cfg", "pip.conf"},
-	{"pkg/tool", ""},                            // Go
+	{"pkg/tool", ".git"},                        // Go
 	{"lib/node_modules", "etc/npmrc"},           // Node, or npm's prefix
 	{"lib/modules", ""},                         // a JDK
 	{"lib/rustlib", ""},                         // Rust without rustup
@@ -70,7 +74,10 @@ var installations = [...]installation{
 }
 
 // systemSecrets lie in what every sandbox shows.
-var systemSecrets = [...]string{"/usr/etc/npmrc", "/usr/local/etc/npmrc", "/usr/local/etc/gitconfig", "/usr/local/pip.conf", "/opt/conda/.condarc"}
+var systemSecrets = [...]string{
+	"/usr/etc/npmrc", "/usr/local/etc/npmrc", "/usr/local/etc/gitconfig", "/usr/local/pip.conf", "/opt/conda/.condarc",
+	"/opt/hca", // the agent of GitHub's hosted runners keeps its token here
+}
 
 // looksSecret judges a file that is in a folder on PATH, and is no program.
 func looksSecret(name string) bool {

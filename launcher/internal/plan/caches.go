@@ -5,12 +5,31 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/hostview"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
 )
 
+// cacheLayers are the folders that the caches' overlays add to the host's.
+type cacheLayers struct {
+	// workspace is nil if earlier runs' writes are not shown, and this one's are dropped.
+	workspace *hostview.Layers
+	public    []*hostview.PublicLayer
+}
+
+func (c *cacheLayers) close() {
+	if c.workspace != nil {
+		c.workspace.Close()
+	}
+	for _, layer := range c.public {
+		layer.Close()
+	}
+	*c = cacheLayers{}
+}
+
 // AddCaches shows the host's package caches, each beneath a layer that takes the writes.
+// Those are dropped, unless [Plan.KeepCaches] is called.
 func (l *Plan) AddCaches() error {
 	config := l.Policy.Sandbox()
 	if !config.Caches || !config.Toolchains {
@@ -27,9 +46,9 @@ func (l *Plan) AddCaches() error {
 	if len(caches) == 0 {
 		return nil
 	}
-	l.layers = l.openLayers()
+	l.layers.workspace = l.openLayers()
 	for _, c := range caches {
-		m, err := cacheMount(c, l.layers)
+		m, err := l.cacheMount(c)
 		if err != nil {
 			return fmt.Errorf("the %s cache: %w\n  run without caches: --no-caches", c.Name, err)
 		}
@@ -42,10 +61,35 @@ func (l *Plan) AddCaches() error {
 	return nil
 }
 
-// openLayers returns nil if what commands add to caches is to be dropped.
+// KeepCaches lets later runs in the workspace see what this one did to the caches, unless
+// it could write nothing. Call it after the sandbox has ended, and only if its writes to
+// the workspace have reached the host.
+func (l *Plan) KeepCaches() error {
+	if l.layers.workspace == nil || !l.mayWriteWorkspace() {
+		return nil
+	}
+	return l.layers.workspace.Keep()
+}
+
+func (l *Plan) mayWriteWorkspace() bool {
+	if !slices.ContainsFunc(l.granted, func(m nsinit.Mount) bool { return m.Writable && hostpath.Within(m.Target, l.Root) }) {
+		return false
+	}
+	if len(l.Policy.Rules()) == 0 {
+		return true
+	}
+	rules, err := l.Policy.FileRules(l.Root, l.Policy.RootAliases()...)
+	if err != nil {
+		return false
+	}
+	_, most := rules.Root().Bounds()
+	return most >= policy.LevelWrite
+}
+
+// openLayers returns nil if the workspace can have no layers.
 func (l *Plan) openLayers() *hostview.Layers {
 	store, err := hostview.LayerStore()
-	if err != nil || l.Root == "" || l.Policy.Ring() == 3 || l.Policy.Sandbox().Writes == policy.WritesDiscard {
+	if err != nil || l.Root == "" {
 		return nil
 	}
 	layers, err := hostview.OpenLayers(store, l.Root)
@@ -55,19 +99,36 @@ func (l *Plan) openLayers() *hostview.Layers {
 	return layers
 }
 
-func cacheMount(c hostview.Cache, layers *hostview.Layers) (m nsinit.Mount, err error) {
-	m = nsinit.Mount{Kind: nsinit.Overlay, Target: c.Path, Lower: []string{c.Path}, Writable: true, Optional: true}
-	switch {
-	case layers == nil && c.OnHost:
-	case layers == nil:
-		m.Kind, m.Mode, m.Lower = nsinit.Scratch, 0o755, nil
-	case c.OnHost:
-		if m.Upper, err = layers.Upper(c.Name); err == nil {
-			m.Work, err = layers.Work(c.Name)
-		}
-	default:
-		m.Kind, m.Lower = nsinit.Bind, nil
-		m.Source, err = layers.Upper(c.Name)
+func (l *Plan) cacheMount(c hostview.Cache) (m nsinit.Mount, err error) {
+	m = nsinit.Mount{Kind: nsinit.Overlay, Target: c.Path, Lower: l.hostLayers(c), Writable: true, Optional: true}
+	if l.layers.workspace != nil {
+		var kept string
+		kept, m.Upper, m.Work, err = l.layers.workspace.Folders(c)
+		m.Lower = slices.Insert(m.Lower, 0, kept)
+	}
+	if len(m.Lower) == 0 {
+		m.Kind, m.Mode = nsinit.Scratch, 0o755
 	}
 	return m, err
+}
+
+// hostLayers returns the layers that show the host's cache without its logins.
+func (l *Plan) hostLayers(c hostview.Cache) []string {
+	if !c.OnHost {
+		return nil
+	}
+	if !c.HasRecords() {
+		return []string{c.Path}
+	}
+	var public *hostview.PublicLayer
+	store, err := hostview.LayerStore()
+	if err == nil {
+		public, err = hostview.OpenPublicLayer(store, c)
+	}
+	if err != nil {
+		l.Noticef("the host's %s cache is not shown, as there is no place for a copy of its records without their logins: %v\n  name a writable folder in XDG_CACHE_HOME", c.Name, err)
+		return nil
+	}
+	l.layers.public = append(l.layers.public, public)
+	return append(public.Folders, c.Path)
 }

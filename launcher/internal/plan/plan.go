@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/hostpath"
-	"github.com/isolate/isolate/internal/hostview"
 	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
@@ -46,9 +45,8 @@ type Plan struct {
 	// narrowed are the targets of those that a child policy chose.
 	narrowed []string
 	// held keeps each granted inode's number from being used again.
-	held []*os.File
-	// layers take the writes to caches. They are nil if those are dropped.
-	layers  *hostview.Layers
+	held    []*os.File
+	layers  cacheLayers
 	filters seccomp.Filters
 }
 
@@ -78,10 +76,8 @@ func (l *Plan) Close() {
 	for _, f := range l.held {
 		f.Close()
 	}
-	if l.layers != nil {
-		_ = l.layers.Close() // the lock goes with the descriptor in any case
-	}
-	l.held, l.layers = nil, nil
+	l.layers.close()
+	l.held = nil
 }
 
 // Noticef adds a notice.
