@@ -45,7 +45,7 @@ func TestNpmEntriesWithATokenInThePathAreLeftOut(t *testing.T) {
 func TestASavedSearchGoesOutOfDate(t *testing.T) {
 	home := newHome(t, "cache/db/a/config")
 	var s search
-	s.glob(home+"/cache", "db/*/config", true)
+	s.glob(home+"/cache", "db/*/config")
 	if err := s.save(home, time.Now()); err != nil {
 		t.Fatal(err)
 	}
@@ -61,6 +61,16 @@ func TestASavedSearchGoesOutOfDate(t *testing.T) {
 	}
 	if _, ok := savedSearch(home, 0); ok {
 		t.Error("a search outlived its lifetime")
+	}
+}
+
+func TestAFewFoldersAreAllWatched(t *testing.T) {
+	home := newHome(t, "cache/a/b/c/file")
+	var s search
+	s.glob(home+"/cache", "**/*.lastUpdated")
+	s.watchAllIfFew()
+	if !slices.Contains(s.watched, home+"/cache/a/b/c") {
+		t.Errorf("only %v are watched", s.watched)
 	}
 }
 

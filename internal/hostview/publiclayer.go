@@ -67,8 +67,9 @@ func (p *PublicLayer) update() error {
 	dir, root, began := p.dir.Name(), p.cache.Path, time.Now()
 	var s, copies search
 	for _, pattern := range p.cache.records {
-		s.glob(root, pattern, true)
+		s.glob(root, pattern)
 	}
+	s.watchAllIfFew()
 	if p.isNpm() {
 		s.watched = append(s.watched, root, root+"/tmp") // each download passes through tmp
 		if err := errors.Join(os.MkdirAll(dir+"/copies/"+npmIndex, 0o755), replaceFile(dir, dir+"/stop/"+npmIndex, nil, time.Time{})); err != nil {

@@ -33,41 +33,51 @@ const (
 type search struct {
 	// found are the records, and watched the folders that decide which there are.
 	found, watched []string
+	// entered are the other folders that were looked in. They may be too many to watch.
+	entered []string
 }
 
 // glob adds the files in dir that match a pattern. Its parts are as for [path.Match], and
-// "**" stands for any folders. A change is watched for down to the last wildcard, but not
-// within "**": checking those would cost as much as the search.
-func (s *search) glob(dir, pattern string, watch bool) {
+// "**" stands for any folders. Changes are watched for down to the last wildcard, but not
+// within "**".
+func (s *search) glob(dir, pattern string) {
 	first, rest, _ := strings.Cut(pattern, "/")
 	if !strings.Contains(first, "*") {
-		info, err := os.Lstat(dir + "/" + first)
-		if err == nil {
-			s.visit(dir+"/"+first, info.Mode(), rest, watch)
-		} else if watch && strings.Contains(rest, "*") {
+		switch info, err := os.Lstat(dir + "/" + first); {
+		case err == nil:
+			s.visit(dir+"/"+first, info.Mode(), rest)
+		case strings.Contains(rest, "*"):
 			s.watched = append(s.watched, dir)
+		default:
+			s.entered = append(s.entered, dir)
 		}
 		return
 	}
-	if watch {
-		s.watched = append(s.watched, dir)
-	}
+	s.watched = append(s.watched, dir)
 	if first == "**" {
 		s.walk(dir, rest)
 		return
 	}
 	for _, e := range hostpath.List(dir) {
 		if matched, _ := path.Match(first, e.Name()); matched {
-			s.visit(dir+"/"+e.Name(), e.Type(), rest, watch)
+			s.visit(dir+"/"+e.Name(), e.Type(), rest)
 		}
 	}
 }
 
-func (s *search) visit(name string, mode fs.FileMode, rest string, watch bool) {
+// watchAllIfFew watches every folder and record, if that costs a start next to nothing.
+func (s *search) watchAllIfFew() {
+	const few = 256
+	if all := slices.Concat(s.entered, s.found); len(all) <= few {
+		s.watched = append(s.watched, all...)
+	}
+}
+
+func (s *search) visit(name string, mode fs.FileMode, rest string) {
 	if rest == "" && mode.IsRegular() {
 		s.found = append(s.found, name)
 	} else if rest != "" && mode.IsDir() {
-		s.glob(name, rest, watch)
+		s.glob(name, rest)
 	}
 }
 
@@ -75,12 +85,13 @@ func (s *search) visit(name string, mode fs.FileMode, rest string, watch bool) {
 func (s *search) walk(dir, patterns string) {
 	for _, e := range hostpath.List(dir) {
 		if e.IsDir() {
+			s.entered = append(s.entered, dir+"/"+e.Name())
 			s.walk(dir+"/"+e.Name(), patterns)
 			continue
 		}
 		for pattern := range strings.SplitSeq(patterns, ",") {
 			if matched, _ := path.Match(pattern, e.Name()); matched {
-				s.visit(dir+"/"+e.Name(), e.Type(), "", false)
+				s.visit(dir+"/"+e.Name(), e.Type(), "")
 			}
 		}
 	}
@@ -199,7 +210,7 @@ func (s *search) globToolchain(dir string) {
 	}
 	for _, prefix := range prefixes {
 		for _, record := range words(toolchainRecords) {
-			s.glob(dir, path.Join(prefix, record), true)
+			s.glob(dir, path.Join(prefix, record))
 		}
 	}
 }

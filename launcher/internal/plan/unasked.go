@@ -138,7 +138,8 @@ func (l *Plan) coverSpecialFiles(dir string) {
 // without a grant.
 func (l *Plan) coverUnasked(path, text string) {
 	for _, m := range l.tree {
-		if !hostpath.Within(path, m.Source) || !l.isUnasked(m) {
+		// A mount of that very file was made on purpose.
+		if path == m.Source || !hostpath.Within(path, m.Source) || !l.isUnasked(m) {
 			continue
 		}
 		// PID 1 could not reach the file either, and would fail.
