@@ -107,13 +107,14 @@ func TestRandomOperationsGiveTheSameTree(t *testing.T) {
 			cmd := exec.Command("sh", "-ec", `sh -c "$1" 2>/dev/null; `+way, "exec 2>/dev/null\n"+script+"true", before+"true")
 			cmd.Dir, cmd.Env = dir, env
 			out, err := cmd.CombinedOutput()
-			if got, patched := describeTree(rt, dir); err != nil {
+			switch got, patched := describeTree(rt, dir); {
+			case err != nil:
 				rt.Fatalf("%s: %v\n%s", way, err, out)
-			} else if i == 0 {
+			case i == 0:
 				want, wantPatched = got, patched
-			} else if way == patchWay && patched != wantPatched {
+			case way == patchWay && patched != wantPatched:
 				rt.Fatalf("the patch gives:\n%s\nwant:\n%s", patched, wantPatched)
-			} else if way != patchWay && got != want {
+			case way != patchWay && got != want:
 				rt.Fatalf("%s gives:\n%s\nwant:\n%s", way, got, want)
 			}
 		}

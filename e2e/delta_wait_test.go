@@ -132,3 +132,18 @@ func TestWaitForTheAuditLogIsAnnouncedAndEnds(t *testing.T) {
 		}
 	}
 }
+
+func TestWaitForAGitLabSlotIsAnnouncedAndEnds(t *testing.T) {
+	runner := newGitLabRunner(t)
+	project, err := os.Open(filepath.Dir(runner.job(1, 7, "").configure().config.Cache))
+	if err == nil {
+		defer project.Close()
+		err = unix.Flock(int(project.Fd()), unix.LOCK_EX)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	if code, said := endWait(t, runner.job(2, 7, "").command("config"), unix.SIGTERM); code != -1 {
+		t.Errorf("exit code %d: %s", code, said)
+	}
+}

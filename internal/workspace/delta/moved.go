@@ -25,13 +25,21 @@ func (c *comparison) holdBackMoves() {
 	refused := refusedContent{
 		comparison: c, seen: map[string]bool{}, stems: map[string]string{}, targets: map[string]string{},
 		unread: map[int64][]string{}, sizes: map[int64]bool{}, digests: map[string]string{}, hostDigests: map[string]string{},
+		versions: map[version]bool{}, replaced: map[string]bool{},
 	}
 	removed := map[string]Kind{}
 	for _, change := range c.list {
+		if change.Refusal == "" && change.New == Nothing {
+			removed[change.Path] = change.Old
+		}
+		if change.Refusal == "" && change.Old == File {
+			refused.versions[version{change.host.Size, change.host.Mtim}] = true
+			refused.replaced[change.Path] = change.New == File
+		}
+	}
+	for _, change := range c.list {
 		if change.Refusal != "" {
 			refused.addChange(change)
-		} else if change.New == Nothing {
-			removed[change.Path] = change.Old
 		}
 	}
 	// What was to take a held path's place is now refused too, and may itself have been moved.
@@ -89,10 +97,20 @@ type refusedContent struct {
 	// sizes has those of all files, and unread the files that have no digest yet.
 	sizes  map[int64]bool
 	unread map[int64][]string
-	// untraced is a path that came from the host, and whose source may be any removed file
+	// untraced is a path that came from the host, and whose source may be any changed file
 	// because it has been edited since. It is empty if there is none.
 	untraced    string
 	hostDigests map[string]string // by path
+	// versions has those of the host's files that the delta removes or overwrites, and
+	// replaced the paths of the latter.
+	versions map[version]bool
+	replaced map[string]bool
+}
+
+// version is what a rename keeps of a file, and an edit does not.
+type version struct {
+	size     int64
+	modified unix.Timespec
 }
 
 func (r *refusedContent) addChange(change Change) {
@@ -136,8 +154,8 @@ func (r *refusedContent) addFile(rel string) {
 	if st.Size > 0 { // all empty files are alike, so a match would mean nothing
 		r.sizes[st.Size], r.unread[st.Size] = true, append(r.unread[st.Size], rel)
 	}
-	// A rename keeps the file's time, and an edit renews it.
-	if edited := st.Mtim.Nano() >= r.Started.UnixNano(); fromHost(f) && (edited || st.Size == 0) {
+	// Where the host has a file of this name, it was most likely edited in place.
+	if traced := st.Size > 0 && r.versions[version{st.Size, st.Mtim}]; fromHost(f) && !traced && !r.replaced[rel] {
 		r.untraced = rel
 	}
 }
@@ -172,10 +190,10 @@ func (r *refusedContent) destinationOf(change Change) string {
 		return to
 	}
 	// Git goes wrong if a ref or a state file that it removed stays, so a guess will not do.
-	if change.New != Nothing || inGitFolder(change.Path) {
+	if inGitFolder(change.Path) {
 		return ""
 	}
-	if to := r.stems[stem(change.Path)]; to != "" {
+	if to := r.stems[stem(change.Path)]; to != "" && change.New == Nothing {
 		return to
 	}
 	return r.untraced
