@@ -20,7 +20,7 @@ var layers = [][]string{
 	{"internal/audit", "internal/egress", "internal/gitmeta", "internal/hostview"},
 	{"internal/site", "internal/record", "internal/workspace"},
 	{"launcher/internal/plan", "launcher/internal/backend", "launcher/internal/limits", "launcher/internal/execgate", "launcher/internal/program"},
-	{"launcher/internal/gitguard", "launcher/internal/network", "launcher/internal/writes", "launcher/internal/view", "launcher/internal/stdio"},
+	{"launcher/internal/gitguard", "launcher/internal/network", "launcher/internal/writes", "launcher/internal/view", "launcher/internal/stdio", "launcher/internal/remount"},
 	{"launcher/internal/judge"},
 	{"launcher"},
 	{"wasm"},

@@ -15,6 +15,7 @@ import (
 	"github.com/isolate/isolate/launcher/internal/limits"
 	"github.com/isolate/isolate/launcher/internal/network"
 	"github.com/isolate/isolate/launcher/internal/plan"
+	"github.com/isolate/isolate/launcher/internal/remount"
 	"github.com/isolate/isolate/launcher/internal/writes"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
@@ -32,11 +33,12 @@ type Sandbox struct {
 	single            bool
 	singleCommandArgv []string
 
-	// The next four are nil if the start failed before them.
+	// The next five are nil if the start failed before them.
 	backend backend.Backend
 	plan    *plan.Plan
 	judge   *judge.Judge
 	home    *privateHome
+	keeper  *remount.Keeper
 
 	recorder *record.Recorder
 	git      *gitguard.Guard
@@ -142,6 +144,7 @@ func (s *Sandbox) tearDown(empty bool) error {
 	}
 	s.home.nameLeftovers(s.recorder.Notify)
 	s.backend.Kill()
+	s.keeper.Close()
 	s.running.Wait()
 	limitsErr := s.limits.Close()
 	if empty && !s.writes.Deferred() {

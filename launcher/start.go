@@ -12,6 +12,7 @@ import (
 	"github.com/isolate/isolate/launcher/internal/gitguard"
 	"github.com/isolate/isolate/launcher/internal/judge"
 	"github.com/isolate/isolate/launcher/internal/plan"
+	"github.com/isolate/isolate/launcher/internal/remount"
 	"github.com/isolate/isolate/launcher/internal/view"
 	"github.com/isolate/isolate/launcher/internal/writes"
 )
@@ -88,6 +89,7 @@ func (s *Sandbox) build(at site.Site) error {
 	// The rest is done while the back end is busy mounting.
 	s.judge = judge.New(view.View{Plan: s.plan, Backend: s.backend, Fresh: s.single}, s.recorder)
 	s.home = watchHome(s.plan, s.backend)
+	s.keeper = remount.Start(s.plan, s.backend, s.recorder, gitguard.LiveCovers)
 	s.git.SaveForRecovery()
 	return s.limits.Apply(s.recorder.ID, at.Policy.Limits(), s.backend.PID)
 }

@@ -63,7 +63,9 @@ type Init struct {
 	sealedCopy func() (*os.File, error)
 	setup      *Process
 	gone       chan struct{}
-	reaped     sync.Once
+	// mounting lets one call of Mount at a time use the sandbox's own folder.
+	mounting sync.Mutex
+	reaped   sync.Once
 
 	mu      sync.Mutex
 	killed  bool

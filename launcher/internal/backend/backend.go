@@ -26,6 +26,8 @@ type Backend interface {
 	Start(*nsinit.Command) Process
 	// Open opens an absolute path as a command would.
 	Open(path string, flags int, perm fs.FileMode) (*os.File, error)
+	// Mount adds a pin or a mask to the running sandbox.
+	Mount(nsinit.Mount) error
 	// HasChildren reports whether any process of a command is left.
 	HasChildren() bool
 	// PID returns the host's id of the process that supervises the commands.

@@ -105,6 +105,11 @@ func addMounts(l *plan.Plan, guard *gitmeta.Guard, unasked []string, level func(
 			l.Add(nsinit.Mount{Kind: nsinit.Pin, Target: path})
 		}
 	}
+	for _, file := range guard.ConfigFiles() {
+		if l.Visible(file) && level(file) >= policy.LevelRead {
+			l.GitConfigs = append(l.GitConfigs, file)
+		}
+	}
 	for _, file := range guard.Redacted {
 		if l.Visible(file.Path) && level(file.Path) >= policy.LevelRead {
 			l.Add(nsinit.Mount{Kind: nsinit.Mask, Target: file.Path, Source: file.Text})

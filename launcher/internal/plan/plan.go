@@ -35,6 +35,8 @@ type Plan struct {
 	Notices []string
 	// PrivateHome is set if what commands write to the home is thrown away.
 	PrivateHome bool
+	// GitConfigs are the git config files that commands see, always without their logins.
+	GitConfigs []string
 	// Network is the way to the launcher's relay, or nil for a sandbox without one.
 	Network *nsinit.Network
 

@@ -17,9 +17,10 @@ type command struct {
 	spec *wire.Command
 	// pid is stored by the kernel, before the process runs.
 	pid int32
-	// namespaceStat is filled in by the process. See [server.signalAll].
+	// The process fills in these two when it has made its cgroup namespace, the time
+	// first. See [server.owns].
+	namespaceMade unix.Timespec
 	namespaceStat unix.Statx_t
-	namespace     atomic.Uint64
 	requests      chan *wire.Message
 	exited        chan wire.Exit
 }
@@ -70,7 +71,6 @@ func (s *server) run(c *command, m *wire.Message) {
 
 	answer := &wire.Message{Op: wire.Done, ID: c.id, Failure: wire.Fail(err)}
 	if err == nil {
-		s.claimNamespace(c)
 		// The reader of a pipe must see its end when the command closes it.
 		for _, f := range c.spec.Files {
 			f.Close()
@@ -89,6 +89,7 @@ const spawnTimeout = time.Second
 func (s *server) forget(c *command) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.noteNamespace(c)
 	delete(s.commands, c.id)
 	if s.terminal == c {
 		_ = unix.IoctlSetInt(fdOf(c.spec.Terminal), unix.TIOCNOTTY, 0) // a hang-up has done the same

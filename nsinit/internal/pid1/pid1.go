@@ -51,6 +51,8 @@ type server struct {
 	mu       sync.Mutex
 	commands map[uint64]*command
 	started  int
+	// newest says, for the number of each cgroup namespace, when a command last got it.
+	newest map[uint64]int64
 	// terminal is the command whose terminal is also this process's.
 	terminal *command
 }
@@ -60,7 +62,7 @@ func serve() error {
 	if err != nil {
 		return err
 	}
-	s := &server{conn: conn, spawned: make(chan struct{}, 1), commands: map[uint64]*command{}}
+	s := &server{conn: conn, spawned: make(chan struct{}, 1), commands: map[uint64]*command{}, newest: map[uint64]int64{}}
 	// This much needs no spec, and overlaps with the launcher's planning.
 	early := prepare()
 

@@ -57,6 +57,7 @@ func (s *server) script(c *command, program string, joinCgroupDir bool) *vfork.S
 	}
 	script.SetCapabilities(vfork.Capabilities{Effective: keptPermitted, Permitted: keptPermitted})
 	script.Add("make a cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)
+	script.Add("read the clock", unix.SYS_CLOCK_GETTIME, unix.CLOCK_MONOTONIC, vfork.Pointer(script, &c.namespaceMade))
 	script.Add("identify the cgroup namespace", unix.SYS_STATX, vfork.CWD, script.String("/proc/self/ns/cgroup"),
 		0, unix.STATX_INO, vfork.Pointer(script, &c.namespaceStat))
 	script.SetCapabilities(vfork.Capabilities{})

@@ -121,14 +121,10 @@ func (t *tree) scratch(m *wire.Mount) error {
 	return t.bindFrom(target, m, attributes)
 }
 
-// ownFolder holds what backs masks and scratch layers. Commands cannot enter it,
-// as its mode is 0.
-const ownFolder = "/.isolate"
-
 // newLayer returns a new empty folder on the root's tmpfs.
 func (t *tree) newLayer() (int, error) {
 	t.layers++
-	return t.target(ownFolder+"/"+strconv.Itoa(t.layers), true)
+	return t.target(wire.OwnFolder+"/"+strconv.Itoa(t.layers), true)
 }
 
 // mask covers a folder with an empty one, and anything else with a file.

@@ -76,7 +76,7 @@ func newTree(spec *wire.Spec) (*tree, error) {
 	if err := unix.Fstat(root, &st); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(unix.Fchdir(root), unix.Mkdirat(root, ownFolder[1:], 0)); err != nil {
+	if err := errors.Join(unix.Fchdir(root), unix.Mkdirat(root, wire.OwnFolder[1:], 0)); err != nil {
 		return nil, fmt.Errorf("enter the new root: %w", err)
 	}
 	return &tree{root: root, rootDev: st.Dev, folders: map[string]bool{}}, nil

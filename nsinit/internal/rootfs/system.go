@@ -74,7 +74,7 @@ func bindByName(source, target string, attributes uint64) error {
 }
 
 // maskFolder is read-only, and holds an empty file and an empty folder.
-const maskFolder = ownFolder + "/masks"
+const maskFolder = wire.OwnFolder + "/masks"
 
 func (t *tree) makeMasks() error {
 	if t.folders[maskFolder] {

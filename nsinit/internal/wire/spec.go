@@ -7,6 +7,10 @@ import (
 	"github.com/isolate/isolate/seccomp"
 )
 
+// OwnFolder holds what backs masks and scratch layers. Commands cannot enter it, as its
+// mode is 0.
+const OwnFolder = "/.isolate"
+
 // Spec describes a sandbox as plain data.
 type Spec struct {
 	Hostname string

@@ -1,0 +1,131 @@
+package nsinit
+
+import (
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/nsinit/internal/vfork"
+	"github.com/isolate/isolate/nsinit/internal/wire"
+)
+
+const (
+	stepAttach = "attach the mount"
+	restricted = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
+)
+
+// Mount adds a [Pin] or a [Mask] to the running sandbox, on top of what is at its target.
+// No symlink is followed, and a missing target is an error even if m is optional. What a
+// command has opened already stays open.
+//
+// PID 1's filter forbids it to mount, so a helper process enters its user and mount
+// namespaces. The helper is in no other namespace of the sandbox, so commands cannot see it.
+func (i *Init) Mount(m Mount) error {
+	if m.Kind != Pin && m.Kind != Mask {
+		return fmt.Errorf("a mount of kind %d cannot be added to a running sandbox", m.Kind)
+	}
+	if err := i.Ready(); err != nil {
+		return err
+	}
+	pidfd, err := i.openPID()
+	if err != nil {
+		return err
+	}
+	defer unix.Close(pidfd)
+	i.mounting.Lock()
+	defer i.mounting.Unlock()
+	err = runHelper(pidfd, m, false)
+	// The kernel mounts only a folder on a folder.
+	if failed, ok := errors.AsType[*vfork.Error](err); ok && m.Kind == Mask && failed.Step == stepAttach && failed.Errno == unix.EINVAL {
+		err = runHelper(pidfd, m, true)
+	}
+	if errors.Is(err, unix.ESRCH) {
+		return ErrGone
+	}
+	return err
+}
+
+// openPID returns a descriptor that goes on meaning PID 1 even once its number is reused.
+func (i *Init) openPID() (int, error) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.killed {
+		return -1, ErrGone
+	}
+	return unix.PidfdOpen(i.PID(), 0)
+}
+
+// runHelper mounts m in the namespaces of the process pidfd. folder says that a mask is one.
+func runHelper(pidfd int, m Mount, folder bool) error {
+	s := new(vfork.Script)
+	s.Add("enter the sandbox", unix.SYS_SETNS, uintptr(pidfd), unix.CLONE_NEWUSER|unix.CLONE_NEWNS)
+	// With a copy of the FUSE device, it would wait for ever if the launcher were killed.
+	s.Add("close descriptors", unix.SYS_CLOSE_RANGE, 0, uintptr(^uint32(0)))
+	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_NOFOLLOW, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	target := s.Add("open the target", unix.SYS_OPENAT2, vfork.CWD, s.String(m.Target), vfork.Pointer(s, how), unsafe.Sizeof(*how))
+
+	var mount *vfork.Call
+	switch {
+	case m.Kind == Pin:
+		mount = s.Add("copy the mount", unix.SYS_OPEN_TREE, 0, s.String(""), unix.OPEN_TREE_CLONE|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
+		target.Feed(mount, 0)
+		restrict(s, mount, m.Writable)
+	case folder:
+		mount = newTmpfs(s, "755")
+		restrict(s, mount, false)
+	default:
+		mount = newFile(s, m.Source)
+	}
+	attach := s.Add(stepAttach, unix.SYS_MOVE_MOUNT, 0, s.String(""), 0, s.String(""), unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
+	mount.Feed(attach, 0)
+	target.Feed(attach, 2)
+	// This waits for an RCU grace period, so it comes after the target is covered.
+	s.Add("detach the tmpfs", unix.SYS_UMOUNT2, s.String(wire.OwnFolder), unix.MNT_DETACH).Optional()
+
+	var pid int32
+	err := s.Start(0, &pid)
+	if err == nil {
+		err = s.Wait()
+		reap(int(pid))
+	}
+	return err
+}
+
+// restrict takes devices and set-id programs from a mount, and writing unless it is writable.
+func restrict(s *vfork.Script, mount *vfork.Call, writable bool) {
+	attributes := &unix.MountAttr{Attr_set: restricted}
+	if !writable {
+		attributes.Attr_set |= unix.MOUNT_ATTR_RDONLY
+	}
+	mount.Feed(s.Add("restrict the mount", unix.SYS_MOUNT_SETATTR, 0, s.String(""), unix.AT_EMPTY_PATH|unix.AT_RECURSIVE,
+		vfork.Pointer(s, attributes), unsafe.Sizeof(*attributes)), 0)
+}
+
+// newTmpfs returns the call that yields a detached mount of an empty tmpfs. Unlike the
+// sandbox's root, it cannot have been filled by a command.
+func newTmpfs(s *vfork.Script, mode string) *vfork.Call {
+	const step = "make a tmpfs"
+	context := s.Add(step, unix.SYS_FSOPEN, s.String("tmpfs"))
+	context.Feed(s.Add(step, unix.SYS_FSCONFIG, 0, unix.FSCONFIG_SET_STRING, s.String("mode"), s.String(mode)), 0)
+	context.Feed(s.Add(step, unix.SYS_FSCONFIG, 0, unix.FSCONFIG_CMD_CREATE), 0)
+	mount := s.Add(step, unix.SYS_FSMOUNT, 0, 0, restricted)
+	context.Feed(mount, 0)
+	return mount
+}
+
+// newFile returns the call that yields a detached read-only mount of a file that holds text.
+func newFile(s *vfork.Script, text string) *vfork.Call {
+	const step, name = "make the cover", "file"
+	tmpfs := newTmpfs(s, "0")
+	s.Add(step, unix.SYS_UMASK, 0)
+	file := s.Add(step, unix.SYS_OPENAT, 0, s.String(name), unix.O_WRONLY|unix.O_CREAT, 0o644)
+	tmpfs.Feed(file, 0)
+	file.Feed(s.Add(step, unix.SYS_WRITE, 0, s.String(text), uintptr(len(text))), 0)
+	file.Feed(s.Add(step, unix.SYS_CLOSE), 0)
+	restrict(s, tmpfs, false)
+	// Before Linux 6.15, a part of a mount can be copied only while that is attached.
+	tmpfs.Feed(s.Add(step, unix.SYS_MOVE_MOUNT, 0, s.String(""), vfork.CWD, s.String(wire.OwnFolder), unix.MOVE_MOUNT_F_EMPTY_PATH), 0)
+	return s.Add(step, unix.SYS_OPEN_TREE, vfork.CWD, s.String(wire.OwnFolder+"/"+name), unix.OPEN_TREE_CLONE)
+}
