@@ -101,13 +101,20 @@ func (p *Policy) checkRing(c Capability) (Verdict, bool) {
 
 // grantsFor returns the grants that can allow a request of one kind.
 func (p *Policy) grantsFor(kind Kind) []Capability {
+	var mounted map[string]bool
+	if kind == FileRead && p.guest {
+		mounted = map[string]bool{}
+		for _, path := range p.mounts.readWrite {
+			mounted[treePattern(path)] = true
+		}
+	}
 	return slices.DeleteFunc(p.Grants(), func(c Capability) bool {
 		switch {
 		case kind == ToolInvoke && c.Kind == ToolAll:
 			return false
 		case kind == FileRead && c.Kind == FileWrite:
 			// No mount is write-only, but a guest can be.
-			return p.guest && !slices.ContainsFunc(p.mounts.readWrite, func(path string) bool { return treePattern(path) == c.Value })
+			return p.guest && !mounted[c.Value]
 		}
 		return c.Kind != kind
 	})
@@ -171,6 +178,14 @@ func grantFlag(kind Kind, value string) string {
 func (p *Policy) RestrictsExec() bool {
 	grants := p.grantsOf(ShellExec)
 	return (p.guest || len(grants) > 0) && !slices.Contains(grants, Capability{ShellExec, "*"})
+}
+
+// RestrictsTools reports whether an agent is offered only the tools that ToolInvoke
+// grants name. It is offered all until the policy, or one that it was narrowed from,
+// names one.
+func (p *Policy) RestrictsTools() bool {
+	grants := p.grantsFor(ToolInvoke)
+	return (len(grants) > 0 || p.narrowed != nil && p.narrowed.parent.RestrictsTools()) && !slices.ContainsFunc(grants, Capability.matchesAll)
 }
 
 func (p *Policy) checkProgram(c Capability) Verdict {

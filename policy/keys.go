@@ -33,8 +33,8 @@ const (
 type key struct {
 	name  string
 	shape shape
-	// set replaces the value, or adds one item. It never writes to a slice in
-	// place, since policies share them.
+	// set replaces the value, or adds one item. It changes no item in place, since
+	// policies share their slices. It may append to one that validate leaves clipped.
 	set func(p *Policy, text string, from origin) error
 	// bind, if there, reads an item that a file writes as a table.
 	bind func(b binder, item *document.Node) error
@@ -44,7 +44,7 @@ type key struct {
 	get func(p *Policy) []string
 	// subset says how child would be allowed more than parent, or returns nil.
 	subset func(child, parent *Policy) error
-	// validate, if there, runs once all keys are set.
+	// validate, if there, runs once all keys are set. A list drops its repeats then.
 	validate func(p *Policy) error
 }
 
@@ -134,6 +134,29 @@ func added[T comparable](list []T, item T) []T {
 	return append(slices.Clip(list), item)
 }
 
+// unique returns list without repeats, in order. The result has no spare capacity, so
+// appending to it changes no other policy's list.
+func unique[T comparable](list []T) []T {
+	if len(list) < 2 {
+		return slices.Clip(list)
+	}
+	seen, kept := make(map[T]bool, len(list)), make([]T, 0, len(list))
+	for _, item := range list {
+		if !seen[item] {
+			seen[item], kept = true, append(kept, item)
+		}
+	}
+	return slices.Clip(kept)
+}
+
+func setOf[T comparable](list []T) map[T]bool {
+	set := make(map[T]bool, len(list))
+	for _, item := range list {
+		set[item] = true
+	}
+	return set
+}
+
 // codec reads and writes one type of value.
 type codec[T comparable] struct {
 	shape  shape
@@ -180,8 +203,12 @@ func list[T comparable](name string, c codec[T], field func(*Policy) *[]T) key {
 		name: name, shape: shapeList,
 		set: func(p *Policy, text string, from origin) error {
 			item, err := c.parse(text, from)
-			*field(p) = added(*field(p), item)
+			*field(p) = append(*field(p), item)
 			return err
+		},
+		validate: func(p *Policy) error {
+			*field(p) = unique(*field(p))
+			return nil
 		},
 		reset: func(p *Policy) { *field(p) = nil },
 		get: func(p *Policy) (items []string) {
@@ -191,8 +218,9 @@ func list[T comparable](name string, c codec[T], field func(*Policy) *[]T) key {
 			return items
 		},
 		subset: func(child, parent *Policy) error {
+			listed := setOf(*field(parent))
 			for _, item := range *field(child) {
-				if !slices.Contains(*field(parent), item) {
+				if !listed[item] {
 					return fmt.Errorf("the parent does not list %q", c.format(item))
 				}
 			}
@@ -211,9 +239,13 @@ func (k key) narrowedBy(subset func(child, parent *Policy) error) key {
 	return k
 }
 
-// validatedBy gives a row a check that sees the whole policy.
+// validatedBy adds to a row a check that sees the whole policy.
 func (k key) validatedBy(validate func(p *Policy) error) key {
+	earlier := k.validate
 	k.validate = validate
+	if earlier != nil {
+		k.validate = func(p *Policy) error { return errors.Join(earlier(p), validate(p)) }
+	}
 	return k
 }
 

@@ -12,11 +12,12 @@ type variable struct{ name, value string }
 
 type environment struct {
 	pass, secrets []string
-	set           []variable
+	set           []variable // sorted by name
 }
 
 func (e *environment) sets(name string) bool {
-	return slices.ContainsFunc(e.set, func(v variable) bool { return v.name == name })
+	_, found := slices.BinarySearchFunc(e.set, name, func(v variable, name string) int { return strings.Compare(v.name, name) })
+	return found
 }
 
 func envKeys() []key {
@@ -83,13 +84,15 @@ func secretsAreNotSet(p *Policy) error {
 }
 
 func secretsWithin(child, parent *Policy) error {
+	mine, theirs := setOf(child.env.secrets), setOf(parent.env.secrets)
+	childPasses, parentPasses := child.passes(), parent.passes()
 	for _, name := range child.env.secrets {
-		if !slices.Contains(parent.env.secrets, name) && (!parent.passes(name) || parent.env.sets(name)) {
+		if !theirs[name] && (!parentPasses(name) || parent.env.sets(name)) {
 			return fmt.Errorf("the parent does not pass %s", name)
 		}
 	}
 	for _, name := range parent.env.secrets {
-		if !slices.Contains(child.env.secrets, name) && child.passes(name) && !child.env.sets(name) {
+		if !mine[name] && childPasses(name) && !child.env.sets(name) {
 			return fmt.Errorf("%s is the parent's secret, and would be passed unmasked", name)
 		}
 	}
@@ -99,8 +102,9 @@ func secretsWithin(child, parent *Policy) error {
 // variablesWithin lets a child set what it likes, as its command could. It may
 // not uncover a host value that the parent replaces.
 func variablesWithin(child, parent *Policy) error {
+	passes := child.passes()
 	for _, v := range parent.env.set {
-		if !child.env.sets(v.name) && child.passes(v.name) {
+		if !child.env.sets(v.name) && passes(v.name) {
 			return fmt.Errorf("the parent sets %s, and leaving it out would pass the host's value", v.name)
 		}
 	}
@@ -115,12 +119,13 @@ func safeVariable(name string) bool {
 	return false
 }
 
-// passes reports whether the safe list or a grant covers a host variable.
-func (p *Policy) passes(name string) bool {
-	if safeVariable(name) && !p.guest {
-		return true
+// passes returns a test of whether the safe list or a grant covers a host variable.
+func (p *Policy) passes() func(name string) bool {
+	grants := indexGrants(p.grantsOf(EnvRead))
+	return func(name string) bool {
+		return safeVariable(name) && !p.guest ||
+			slices.ContainsFunc(grants.near(Capability{EnvRead, name}), func(c Capability) bool { return matchText(c.Value, name) })
 	}
-	return slices.ContainsFunc(p.grantsOf(EnvRead), func(c Capability) bool { return matchText(c.Value, name) })
 }
 
 // Environ returns what the command gets, given the host's NAME=VALUE list: the
@@ -128,11 +133,10 @@ func (p *Policy) passes(name string) bool {
 func (p *Policy) Environ(host []string) []string {
 	var env []string
 	seen := map[string]bool{}
-	grants := p.grantsOf(EnvRead)
+	passes, secrets := p.passes(), setOf(p.env.secrets)
 	for _, entry := range host {
 		name, _, ok := strings.Cut(entry, "=")
-		wanted := safeVariable(name) && !p.guest || slices.Contains(p.env.secrets, name) ||
-			slices.ContainsFunc(grants, func(c Capability) bool { return matchText(c.Value, name) })
+		wanted := secrets[name] || passes(name)
 		if ok && name != "" && wanted && !p.env.sets(name) && !seen[name] {
 			env, seen[name] = append(env, entry), true
 		}

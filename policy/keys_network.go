@@ -16,11 +16,7 @@ import (
 func networkKeys() []key {
 	port := atLeast(1, count[int](math.MaxUint16))
 	return []key{
-		{
-			name: "network.allow", shape: shapeList, set: allowHost, subset: grantsWithin(NetConnect), validate: expandsNoSecret,
-			get:   func(p *Policy) []string { return p.network.allow },
-			reset: func(p *Policy) { p.network.allow = nil },
-		},
+		hostList(),
 		single("network.allow_private", boolean(), func(p *Policy) *bool { return &p.network.allowPrivate }, onlyOff).narrowedBy(privateWithin),
 		{
 			name: "network.resolve", shape: shapeTable, set: setPin, get: getPins, subset: pinsWithin,
@@ -29,6 +25,13 @@ func networkKeys() []key {
 		list("network.publish", port, func(p *Policy) *[]int { return &p.network.publish }).narrowedBy(grantsWithin(NetListen)),
 		list("network.host_ports", port, func(p *Policy) *[]int { return &p.network.hostPorts }),
 	}
+}
+
+// hostList is the row of network.allow, whose items may hold variables.
+func hostList() key {
+	k := list("network.allow", text(nil), func(p *Policy) *[]string { return &p.network.allow })
+	k.set = allowHost
+	return k.narrowedBy(grantsWithin(NetConnect)).validatedBy(expandsNoSecret)
 }
 
 func allowHost(p *Policy, written string, from origin) error {
@@ -51,7 +54,7 @@ func allowHost(p *Policy, written string, from origin) error {
 	if hadPath {
 		p.notes = added(p.notes, fmt.Sprintf("network.allow: %q allows all of %s, since paths are not checked", shown, e))
 	}
-	p.network.allow = added(p.network.allow, e.String())
+	p.network.allow = append(p.network.allow, e.String())
 	return nil
 }
 
@@ -102,9 +105,13 @@ func privateWithin(child, parent *Policy) error {
 		return errors.New("the parent does not allow private addresses")
 	}
 	var comparison glob.Comparison
-	named := slices.DeleteFunc(hostEntries(parent.Grants()), func(e hostname.Entry) bool { return !e.Named() })
+	named := indexGrants(slices.DeleteFunc(parent.grantsOf(NetConnect), func(c Capability) bool {
+		e, _, _ := hostname.Parse(c.Value)
+		return !e.Named()
+	}))
 	for _, e := range hostEntries(child.Grants()) {
-		if e.Named() && !hostsCover(&comparison, named, e) {
+		near := named.near(Capability{NetConnect, e.String()})
+		if e.Named() && !hostsCover(&comparison, hostEntries(near), e) && !hostsCover(&comparison, hostEntries(named.all), e) {
 			return fmt.Errorf("the parent does not allow %s a private address", e)
 		}
 	}
@@ -140,14 +147,16 @@ func getPins(p *Policy) (items []string) {
 
 // pinsWithin keeps every name that the child may use pointing where it did.
 func pinsWithin(child, parent *Policy) error {
+	mine, theirs := setOf(child.network.pins), setOf(parent.network.pins)
 	for _, pin := range child.network.pins {
-		if !slices.Contains(parent.network.pins, pin) {
+		if !theirs[pin] {
 			return fmt.Errorf("the parent does not pin %s to %s", pin.name, pin.addr)
 		}
 	}
-	allowed := Network{entries: hostEntries(child.Grants())}
+	hosts := indexGrants(child.grantsOf(NetConnect))
 	for _, pin := range parent.network.pins {
-		if !slices.Contains(child.network.pins, pin) && allowed.AllowsName(pin.name) {
+		allowed := Network{entries: hostEntries(hosts.near(Capability{NetConnect, pin.name}))}
+		if !mine[pin] && allowed.AllowsName(pin.name) {
 			return fmt.Errorf("%s must stay pinned to %s", pin.name, pin.addr)
 		}
 	}

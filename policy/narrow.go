@@ -13,6 +13,8 @@ import (
 // allowed more than its parent.
 var ErrEscalation = errors.New("not a subset of the parent")
 
+var errEveryTool = errors.New("with no ToolInvoke an MCP client is offered every tool: keep at least one of the parent's")
+
 const maxGrants = 5000
 
 // narrowing records a child as it was accepted, for the checks that have to
@@ -39,9 +41,14 @@ func (p *Policy) NarrowJSON(json []byte) (*Policy, error) {
 }
 
 // NarrowFile is [Policy.Narrow] for a file, to which its paths may be relative.
+// A file can also be loaded without p, so it may not drop p's last ToolInvoke.
 func (p *Policy) NarrowFile(path string) (*Policy, error) {
 	l := loader{policy: *p}
-	return p.adopt(l.finish(path, l.file(path, origin{child: true})))
+	child, err := l.finish(path, l.file(path, origin{child: true}))
+	if err == nil && !p.guest && p.RestrictsTools() && len(child.grantsOf(ToolInvoke)) == 0 {
+		return nil, fmt.Errorf("%w: capabilities: %w", ErrEscalation, errEveryTool)
+	}
+	return p.adopt(child, err)
 }
 
 // NarrowGrants returns the child that has only the given capabilities, as a
@@ -53,36 +60,34 @@ func (p *Policy) NarrowGrants(grants []string) (*Policy, error) {
 	if len(grants) > maxGrants {
 		return nil, fmt.Errorf("%d capabilities were requested, and the most is %d", len(grants), maxGrants)
 	}
+	secrets, requested := setOf(p.env.secrets), map[Capability]bool{}
 	for _, s := range grants {
 		c, err := parseCapability(s, origin{child: true})
 		if err != nil {
 			return nil, err
 		}
-		if c.Kind == EnvRead && slices.Contains(p.env.secrets, c.Value) {
-			continue
-		}
-		q.grants = added(q.grants, c)
-	}
-	for _, name := range p.env.secrets {
-		if q.passes(name) || slices.ContainsFunc(grants, func(s string) bool {
-			c, _ := splitCapability(s)
-			return c == Capability{EnvRead, name}
-		}) {
-			q.env.secrets = append(q.env.secrets, name)
+		requested[c] = true
+		if c.Kind != EnvRead || !secrets[c.Value] {
+			q.grants = append(q.grants, c)
 		}
 	}
+	q.grants = unique(q.grants)
+	passes := q.passes()
+	q.env.secrets = unique(slices.DeleteFunc(p.Secrets(), func(name string) bool {
+		return !passes(name) && !requested[Capability{EnvRead, name}]
+	}))
 	return p.adopt(&q, nil)
 }
 
 func (p *Policy) adopt(child *Policy, err error) (*Policy, error) {
-	if err == nil {
-		err = child.SubsetOf(p)
-	}
 	if err != nil {
 		return nil, err
 	}
 	adopted := *child
 	adopted.narrowed = &narrowing{child, p}
+	if err := adopted.SubsetOf(p); err != nil {
+		return nil, err
+	}
 	return &adopted, nil
 }
 
@@ -93,9 +98,24 @@ func (p *Policy) SubsetOf(parent *Policy) error {
 	if parent.guest && !p.guest {
 		return fmt.Errorf("%w: the child of a guest must be a guest", ErrEscalation)
 	}
+	if err := p.keysWithin(parent); err != nil {
+		return fmt.Errorf("%w: %w", ErrEscalation, err)
+	}
+	if parent.guest {
+		return nil
+	}
+	// Any policy can be given to a guest, which lacks what a native command has without
+	// a grant: the safe list of variables, and the right to read where it may write.
+	if err := p.Guest().keysWithin(parent.Guest()); err != nil {
+		return fmt.Errorf("%w: %w (for a WASM guest, which has only what is granted)", ErrEscalation, err)
+	}
+	return nil
+}
+
+func (p *Policy) keysWithin(parent *Policy) error {
 	for _, k := range keys() {
 		if err := k.subset(p, parent); err != nil {
-			return fmt.Errorf("%w: %s: %w", ErrEscalation, k.name, err)
+			return fmt.Errorf("%s: %w", k.name, err)
 		}
 	}
 	return nil

@@ -38,19 +38,23 @@ func (p *Policy) Network() *Network {
 	n.table.publish = nil
 	for _, c := range p.grantsOf(NetListen) {
 		if port, err := strconv.Atoi(c.Value); err == nil {
-			n.table.publish = added(n.table.publish, port)
+			n.table.publish = append(n.table.publish, port)
 		}
 	}
+	n.table.publish = unique(n.table.publish)
 	return n
 }
 
 func hostEntries(grants []Capability) (entries []hostname.Entry) {
 	for _, c := range grants {
-		if e, _, err := hostname.Parse(c.Value); err == nil && c.Kind == NetConnect {
-			entries = added(entries, e)
+		if c.Kind != NetConnect {
+			continue
+		}
+		if e, _, err := hostname.Parse(c.Value); err == nil {
+			entries = append(entries, e)
 		}
 	}
-	return entries
+	return unique(entries)
 }
 
 // NormalizeHost returns the spelling in which hosts are compared: lower case,

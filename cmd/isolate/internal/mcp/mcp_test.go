@@ -12,7 +12,7 @@ import (
 func TestCodeRunsWithinBothStrictAndTheParent(t *testing.T) {
 	wide, err := policy.Parse([]byte(`
 trust = 0.9
-capabilities = ["ShellExec(python3)", "FileWrite(/srv/**)", "NetConnect(*)", "EnvRead(*)", "ToolAll"]
+capabilities = ["ShellExec(python3)", "FileWrite(/srv/**)", "NetConnect(*)", "EnvRead(*)", "ToolInvoke(run_code)"]
 [sandbox]
 root = "/src"
 home = "kept"

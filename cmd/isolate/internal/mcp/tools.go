@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"fmt"
-	"slices"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -66,8 +65,7 @@ func (t tool) verdict(p *policy.Policy) policy.Verdict {
 	if p.Ring() > t.lastRing {
 		return policy.Verdict{Request: request, Kind: report.KindRing, Rule: fmt.Sprintf("ring %d may only read and list", p.Ring()), Flag: "--trust 0.6"}
 	}
-	named := slices.ContainsFunc(p.Grants(), func(c policy.Capability) bool { return c.Kind == policy.ToolInvoke })
-	if !named || t.alias != "" && p.Check(policy.Capability{Kind: policy.ToolInvoke, Value: t.alias}).Allowed {
+	if !p.RestrictsTools() || t.alias != "" && p.Check(policy.Capability{Kind: policy.ToolInvoke, Value: t.alias}).Allowed {
 		return policy.Verdict{Allowed: true, Request: request}
 	}
 	return p.Check(request)
