@@ -16,7 +16,7 @@ import (
 var layers = [][]string{
 	{"internal/filelock", "internal/glob"},
 	{"report", "seccomp", "internal/pathrules", "internal/hostpath", "internal/passfd", "internal/xdg", "internal/diagnose"},
-	{"policy", "nsinit", "cgroups", "internal/capture", "internal/worker", "internal/injection", "internal/danger"},
+	{"policy", "nsinit", "cgroups", "internal/capture", "internal/worker", "internal/injection", "internal/message", "internal/danger"},
 	{"internal/audit", "internal/egress", "internal/gitmeta", "internal/hostview"},
 	{"internal/site", "internal/record", "internal/workspace"},
 	{"launcher/internal/plan", "launcher/internal/backend", "launcher/internal/limits", "launcher/internal/execgate", "launcher/internal/program"},

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/isolate/isolate/cmd/isolate/internal/early"
+	"github.com/isolate/isolate/internal/message"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/report"
 )
@@ -59,7 +60,7 @@ func execute(args []string) int {
 	}
 	var code exitCode
 	if err != nil && !errors.As(err, &code) {
-		say(err.Error())
+		say(message.Of(err))
 		return report.ExitFailure
 	}
 	return int(code)

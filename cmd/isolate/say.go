@@ -9,19 +9,13 @@ import (
 	"unicode"
 	"unicode/utf16"
 
+	"github.com/isolate/isolate/internal/message"
 	"github.com/isolate/isolate/report"
 )
 
-// say writes a message of our own to stderr. Every line after the first is
-// indented, so that no text from a command can pass for the start of a message.
+// say writes a message of our own to stderr.
 func say(text string) {
-	var out strings.Builder
-	prefix := "isolate: "
-	for line := range strings.SplitSeq(strings.TrimRight(text, "\n"), "\n") {
-		out.WriteString(prefix + report.Printable(strings.TrimPrefix(strings.ReplaceAll(line, "\t", "  "), "  ")) + "\n")
-		prefix = "  "
-	}
-	_, _ = os.Stderr.WriteString(out.String()) // there is nowhere else to say it
+	_, _ = os.Stderr.WriteString(strings.Join(message.Lines(text), "\n") + "\n") // there is nowhere else to say it
 }
 
 // sayOutcome tells the user what the report holds beyond the exit code.

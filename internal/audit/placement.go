@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/report"
 )
 
 // CheckOutside returns an error if a command that can write to the given host
@@ -31,7 +32,8 @@ func (l Log) CheckOutside(writable []string) error {
 		}
 		for _, step := range steps {
 			if hostpath.Within(step, mount) {
-				return fmt.Errorf("the audit log %s is within the writable mount %s, where the command could rewrite it: move it with --audit FILE", l.Path, mount)
+				return fmt.Errorf("the audit log %s is within the writable mount %s, where the command could rewrite it: move it with --audit FILE",
+					report.Printable(l.Path), report.Printable(mount))
 			}
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/isolate/isolate/internal/audit"
+	"github.com/isolate/isolate/internal/message"
 	"github.com/isolate/isolate/report"
 )
 
@@ -37,7 +38,7 @@ func (c *Command) Violated(v report.Violation) {
 
 // Fail says in a report that isolate itself failed.
 func Fail(r *report.Report, err error) {
-	r.Status, r.ExitCode, r.Error = report.Error, report.ExitFailure, err.Error()
+	r.Status, r.ExitCode, r.Error = report.Error, report.ExitFailure, message.Of(err)
 }
 
 // End completes the report, masks it and logs it.

@@ -14,6 +14,7 @@ import (
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/launcher/internal/view"
 	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
 )
 
 // programs are the files that the ShellExec grants name, as a Landlock ruleset.
@@ -60,7 +61,7 @@ func (j *Judge) findPrograms() (*programs, error) {
 		}
 		paths := v.Matching(grant.Value)
 		if len(paths) == 0 {
-			j.recorder.Notify(grant.String() + " matches no program in the sandbox")
+			j.recorder.Notify(report.Printable(grant.String()) + " matches no program in the sandbox")
 		}
 		for _, path := range paths {
 			if resolved, realErr := v.Resolve(path); realErr == nil {

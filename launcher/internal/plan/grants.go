@@ -11,6 +11,7 @@ import (
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
 )
 
 // addGrants mounts the workspace and the paths that the policy names.
@@ -34,7 +35,7 @@ func (l *Plan) addGrants(p *policy.Policy) error {
 				continue
 			}
 			if err := l.grant(m, false); err != nil {
-				return fmt.Errorf("cannot mount %s: %w", m.Path, err)
+				return fmt.Errorf("cannot mount %s: %w", report.Printable(m.Path), err)
 			}
 		}
 	}
@@ -102,10 +103,10 @@ func (l *Plan) Granted(path string) (granted, writable bool) {
 func (l *Plan) addDevices(p *policy.Policy) error {
 	for _, path := range p.Sandbox().Devices {
 		if p.Ring() == 3 {
-			return fmt.Errorf("cannot add the device %s: it could be written, which ring 3 may not\n  allow it with: --trust 0.6", path)
+			return fmt.Errorf("cannot add the device %s: it could be written, which ring 3 may not\n  allow it with: --trust 0.6", report.Printable(path))
 		}
 		if err := l.addDevice(path); err != nil {
-			return fmt.Errorf("cannot add the device %s: %w", path, err)
+			return fmt.Errorf("cannot add the device %s: %w", report.Printable(path), err)
 		}
 	}
 	return nil

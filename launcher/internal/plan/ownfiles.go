@@ -12,6 +12,7 @@ import (
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/xdg"
 	"github.com/isolate/isolate/nsinit"
+	"github.com/isolate/isolate/report"
 	"github.com/isolate/isolate/seccomp"
 )
 
@@ -83,7 +84,8 @@ func (l *Plan) guardLog() error {
 		return fmt.Errorf("audit log: %w", err)
 	}
 	if l.Visible(r.Path) {
-		return fmt.Errorf("the audit log %s would be visible in the sandbox\n  keep it outside %s", settings.Path, l.MountAt(r.Path).Target)
+		return fmt.Errorf("the audit log %s would be visible in the sandbox\n  keep it outside %s",
+			report.Printable(settings.Path), report.Printable(l.MountAt(r.Path).Target))
 	}
 	return nil
 }

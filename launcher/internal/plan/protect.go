@@ -8,6 +8,7 @@ import (
 
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/nsinit"
+	"github.com/isolate/isolate/report"
 )
 
 // Protect keeps commands from changing what the host finds at path: the file, and
@@ -39,7 +40,7 @@ func (l *Plan) Hide(dir string) error {
 	}
 	for _, m := range l.granted {
 		if hostpath.Within(m.Target, r.Path) {
-			return fmt.Errorf("cannot mount %s: isolate keeps its own files in %s", m.Target, r.Path)
+			return fmt.Errorf("cannot mount %s: isolate keeps its own files in %s", report.Printable(m.Target), report.Printable(r.Path))
 		}
 	}
 	l.pinLinks(r.Links)

@@ -77,7 +77,7 @@ func (s *server) script(c *command, program string, joinCgroupDir bool) *vfork.S
 		fds[i] = fdOf(f)
 	}
 	script.Descriptors(fds...)
-	script.Add("enter the folder "+spec.Dir, unix.SYS_CHDIR, script.String(spec.Dir))
+	script.Add("enter the folder "+strings.ReplaceAll(spec.Dir, "\n", `\n`), unix.SYS_CHDIR, script.String(spec.Dir))
 	for _, r := range spec.Rlimits {
 		script.Add(fmt.Sprint("set resource limit ", r.Resource), unix.SYS_PRLIMIT64, 0, uintptr(r.Resource),
 			vfork.Pointer(script, &unix.Rlimit{Cur: r.Soft, Max: r.Hard}))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/isolate/isolate/cmd/isolate/internal/warm"
 	"github.com/isolate/isolate/internal/danger"
+	"github.com/isolate/isolate/internal/message"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 )
@@ -28,7 +29,7 @@ func textResult(parts ...string) *sdk.CallToolResult {
 
 // failure makes an error a tool's result, which the agent gets to read.
 func (s *session) failure(err error) *sdk.CallToolResult {
-	text := err.Error()
+	text := message.Of(err)
 	if denial := new(warm.Denial); errors.As(err, &denial) {
 		text = s.denial(denial.Violation)
 	} else if errors.Is(err, warm.ErrOutside) {

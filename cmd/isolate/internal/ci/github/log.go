@@ -9,6 +9,7 @@ import (
 	"sync"
 	"unicode"
 
+	"github.com/isolate/isolate/internal/message"
 	"github.com/isolate/isolate/report"
 )
 
@@ -156,10 +157,8 @@ func (l *log) finish() (found []report.Violation) {
 
 // say writes a message of ours, which may hold names that the step chose.
 func (l *log) say(text string) {
-	prefix := "isolate: "
-	for line := range strings.SplitSeq(text, "\n") {
-		l.print(l.stderr, prefix+report.Printable(strings.TrimPrefix(line, "  ")))
-		prefix = "  "
+	for _, line := range message.Lines(text) {
+		l.print(l.stderr, line)
 	}
 }
 
