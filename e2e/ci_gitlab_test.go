@@ -46,7 +46,8 @@ type gitLabJob struct {
 func (r *gitLabRunner) job(id, project int, more string, variables ...string) *gitLabJob {
 	j := &gitLabJob{gitLabRunner: r, temp: r.TempDir(), variables: variables}
 	r.write(j.temp+"/response.json", fmt.Sprintf(`{"id": %d, "token": "made-up-token", "job_info": {"project_id": %d},
-		"git_info": {"repo_url": "%s/group/app.git"}, "image": {"name": ""}, "services": null%s}`, id, project, r.server, more))
+		"git_info": {"repo_url": "%s/group/app.git"}, "image": {"name": ""}, "services": null,
+		"variables": [{"key": "CI_COMMIT_REF_PROTECTED", "value": "false"}]%s}`, id, project, r.server, more))
 	return j
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/isolate/isolate/cmd/isolate/internal/ci"
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/message"
 	"github.com/isolate/isolate/internal/xdg"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
@@ -50,11 +51,11 @@ func (e *Executor) Exit(err error) int {
 	}
 	var failure buildFailure
 	if !errors.As(err, &failure) {
-		e.Say(err.Error())
+		e.Say(message.Of(err))
 		return runnerCode("SYSTEM_FAILURE_EXIT_CODE", report.ExitFailure)
 	}
 	if failure.cause != nil {
-		e.Say(failure.cause.Error())
+		e.Say(message.Of(failure.cause))
 	}
 	if path := os.Getenv("BUILD_EXIT_CODE_FILE"); path != "" {
 		if err := os.WriteFile(path, []byte(strconv.Itoa(failure.code)), 0o600); err != nil {
@@ -97,6 +98,7 @@ func (e *Executor) Config(out io.Writer, version string) error {
 	if err != nil {
 		return err
 	}
+	p.removeAbandonedNeighbours()
 	s, err := p.take(j, e.Say)
 	if err != nil {
 		return err
@@ -122,6 +124,9 @@ func (e *Executor) Prepare() error {
 	}
 	if c.job.Image.Name != "" || variable("CI_JOB_IMAGE") != "" {
 		e.Say("warning: image: is ignored. The job runs in a sandbox, with the programs of the runner's host")
+	}
+	if why := c.job.whyUnshared(); why != "" {
+		e.Say("warning: this job starts with no earlier build and no local cache, and leaves none: " + why)
 	}
 	if _, err := c.stagePolicy(true); err != nil {
 		return err

@@ -28,11 +28,15 @@ type job struct {
 	} `json:"job_info"`
 	Git struct {
 		URL       string `json:"repo_url"`
-		Protected bool   `json:"protected"`
+		Protected *bool  `json:"protected"` // GitLab sends it from 18.3 on
 	} `json:"git_info"`
 	Runner struct {
 		Timeout int64 `json:"timeout"`
 	} `json:"runner_info"`
+	Variables []struct {
+		Key   string `json:"key"`
+		Value string `json:"value"`
+	} `json:"variables"`
 	Steps    []named `json:"steps"`
 	Hooks    []named `json:"hooks"`
 	Services []named `json:"services"`
@@ -71,8 +75,38 @@ func readJob() (*job, error) {
 	return j, nil
 }
 
+// protected reports whether the job's ref is protected, and whether the response says.
+func (j *job) protected() (protected, known bool) {
+	if j.Git.Protected != nil {
+		return *j.Git.Protected, true
+	}
+	// GitLab lists its own variables first. A later one of this name is the job's.
+	for _, v := range j.Variables {
+		if v.Key == "CI_COMMIT_REF_PROTECTED" {
+			return v.Value == "true", v.Value == "true" || v.Value == "false"
+		}
+	}
+	return false, false
+}
+
+// whyUnshared says what the response lacks to tell whose folders the job may share.
+// It returns "" if nothing is lacking.
+func (j *job) whyUnshared() string {
+	if j.repo.Host == "" {
+		return "git_info.repo_url names no server"
+	}
+	if _, known := j.protected(); !known {
+		return "neither git_info.protected nor CI_COMMIT_REF_PROTECTED says whether the ref is protected"
+	}
+	return ""
+}
+
+// unsharedMark comes before the job's id in the name of a folder that is one job's alone.
+const unsharedMark = "-job-"
+
 // projectKey names the folder of all that the project's jobs share. Jobs of
-// protected refs get secrets, so they share nothing with the others.
+// protected refs get secrets, so they share nothing with the others. A job that
+// could be of either kind, or of any server, shares nothing at all.
 func (j *job) projectKey() (string, error) {
 	server := "server"
 	if j.repo.Host != "" {
@@ -84,7 +118,10 @@ func (j *job) projectKey() (string, error) {
 		server = strings.ReplaceAll(strings.TrimSuffix(host+":"+j.repo.Port(), ":"), ":", "_")
 	}
 	key := server + "/" + strconv.FormatInt(j.Info.ProjectID, 10)
-	if j.Git.Protected {
+	if j.whyUnshared() != "" {
+		return key + unsharedMark + strconv.FormatInt(j.ID, 10), nil
+	}
+	if protected, _ := j.protected(); protected {
 		key += "-protected"
 	}
 	return key, nil

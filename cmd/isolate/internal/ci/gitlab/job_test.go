@@ -1,9 +1,13 @@
 package gitlab
 
 import (
+	"fmt"
+	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -79,4 +83,60 @@ func FuzzStageExport(f *testing.F) {
 			t.Fatalf("%q is not exported", pair)
 		}
 	})
+}
+
+// respond makes the response of a job in project 7 the one that the runner gave.
+func respond(t *testing.T, id int, gitInfo, variables string) (file string) {
+	t.Helper()
+	file = t.TempDir() + "/response.json"
+	t.Setenv("JOB_RESPONSE_FILE", file)
+	text := fmt.Appendf(nil, `{"id": %d, "job_info": {"project_id": 7}, "git_info": {%s}, "variables": [%s]}`, id, gitInfo, variables)
+	if err := os.WriteFile(file, text, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return file
+}
+
+const repoURL = `"repo_url": "https://gitlab.test/app.git"`
+
+func TestAJobSharesFoldersOnlyWithItsOwnKind(t *testing.T) {
+	const yes, no = `{"key": "CI_COMMIT_REF_PROTECTED", "value": "true"}`, `{"key": "CI_COMMIT_REF_PROTECTED", "value": "false"}`
+	t.Setenv(variablePrefix+"CI_COMMIT_REF_PROTECTED", "true") // any job can set this one
+	for _, c := range []struct{ gitInfo, variables, want string }{
+		{repoURL + `, "protected": true`, no, "gitlab.test/7-protected"},
+		{repoURL + `, "protected": false`, yes, "gitlab.test/7"},
+		{repoURL + `, "protected": null`, yes + "," + no, "gitlab.test/7-protected"},
+		{repoURL, no + "," + yes, "gitlab.test/7"},
+		{repoURL, `{"key": "CI_COMMIT_REF_PROTECTED", "value": null},` + yes, "gitlab.test/7-job-3"},
+		{repoURL, "", "gitlab.test/7-job-3"},
+		{`"protected": true`, "", "server/7-job-3"},
+	} {
+		respond(t, 3, c.gitInfo, c.variables)
+		j, err := readJob()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := j.projectKey(); got != c.want {
+			t.Errorf("%+v: got %q, %v", c, got, err)
+		}
+	}
+}
+
+func TestUnsharedFoldersEndWithTheirJobs(t *testing.T) {
+	e := Executor{Dir: t.TempDir()}
+	want := func(err error, folders ...string) {
+		t.Helper()
+		got, _ := fs.Glob(os.DirFS(e.Dir+"/gitlab.test"), "*")
+		if err != nil || !slices.Equal(got, folders) {
+			t.Fatalf("got %q, %v; want %q", got, err, folders)
+		}
+	}
+	killed := respond(t, 1, repoURL, "")
+	want(e.Config(io.Discard, ""), "7-job-1")
+	respond(t, 2, repoURL, "")
+	want(e.Config(io.Discard, ""), "7-job-1", "7-job-2")
+	want(e.Cleanup(), "7-job-1")
+	want(os.Remove(killed), "7-job-1")
+	respond(t, 3, repoURL, "")
+	want(e.Config(io.Discard, ""), "7-job-3")
 }

@@ -125,8 +125,28 @@ func (p project) free(j *job) error {
 	if !found {
 		return nil
 	}
+	if j.whyUnshared() != "" {
+		return ci.RemoveFolder(string(p))
+	}
 	err := ci.RemoveFolder(s.home())
 	return errors.Join(err, os.Remove(s.claim()))
+}
+
+// removeAbandonedNeighbours removes the unshared folders beside p whose jobs ended
+// without their cleanup. No later job would take them over.
+func (p project) removeAbandonedNeighbours() {
+	server := filepath.Dir(string(p))
+	entries, _ := os.ReadDir(server) // without the folder, there are none
+	for _, entry := range entries {
+		other := project(server + "/" + entry.Name())
+		if other == p || !strings.Contains(entry.Name(), unsharedMark) {
+			continue
+		}
+		// A folder with no claim yet is being made.
+		if c := other.slot(0).holder(); c.Job != 0 && c.abandoned() {
+			_ = ci.RemoveFolder(string(other)) // the next job tries again
+		}
+	}
 }
 
 // makeCheckout makes the folders down to rel in builds, and returns them all from

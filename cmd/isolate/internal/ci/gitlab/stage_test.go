@@ -47,10 +47,10 @@ func TestFolders(t *testing.T) {
 		"http://[2001:db8::1]/group/app.git":               {"2001_db8__1/7", "group/app"},
 		"https://gitlab.test/../../app.git":                {"gitlab.test/7", "app"},
 		"https://gitlab.test/a..b/app.git":                 {"gitlab.test/7", "project-7"},
-		"":                                                 {"server/7", "project-7"},
+		"":                                                 {"server/7-job-0", "project-7"},
 	} {
 		var j job
-		j.Info.ProjectID = 7
+		j.Info.ProjectID, j.Git.Protected = 7, new(false)
 		var err error
 		if j.repo, err = url.Parse(address); err != nil {
 			t.Fatal(err)
