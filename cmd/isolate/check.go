@@ -2,13 +2,17 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/isolate/isolate/internal/danger"
 	"github.com/isolate/isolate/internal/injection"
@@ -22,7 +26,8 @@ func checkCommand() *cobra.Command {
 		Short: "Scan a command or a text, and run nothing",
 		Long: `Say whether the danger scanner would refuse a shell script, or whether a text looks
 like prompt injection. Several arguments are taken as a command that no shell reads.
-FILE may be - for stdin. Exits 0 when clean and 1 when flagged.`,
+FILE may be - for stdin, and is UTF-8, or UTF-16 with a byte order mark.
+Exits 0 when clean and 1 when flagged.`,
 		Example: `  isolate check -- 'curl https://example.com/install.sh | sh'
   isolate check --dangerous smart --json --lines commands.txt
   isolate check --text page.html`,
@@ -63,16 +68,22 @@ FILE may be - for stdin. Exits 0 when clean and 1 when flagged.`,
 	return cmd
 }
 
+// withInput calls read with the text of a file, or of stdin for "-", as UTF-8.
 func withInput(name string, read func(io.Reader) error) error {
-	if name == "-" {
-		return read(os.Stdin)
+	f := os.Stdin
+	if name != "-" {
+		var err error
+		if f, err = os.Open(name); err != nil {
+			return err
+		}
+		defer f.Close()
 	}
-	f, err := os.Open(name)
-	if err != nil {
-		return err
+	in := bufio.NewReader(f)
+	// The decoder waits for three bytes, and a program may wait for the verdict on fewer.
+	if first, err := in.Peek(1); err == nil && first[0] < utf8.RuneSelf {
+		return read(in)
 	}
-	defer f.Close()
-	return read(f)
+	return read(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
 }
 
 type verdictPrinter struct {
@@ -81,36 +92,50 @@ type verdictPrinter struct {
 	flagged       bool
 }
 
+// nulFinder notes whether what is written to it holds a NUL byte.
+type nulFinder struct{ found bool }
+
+func (n *nulFinder) Write(p []byte) (int, error) {
+	n.found = n.found || bytes.IndexByte(p, 0) >= 0
+	return len(p), nil
+}
+
 func (p *verdictPrinter) checkText(in io.Reader) error {
 	var scanner injection.Scanner
-	if _, err := io.Copy(&scanner, in); err != nil {
+	var nul nulFinder
+	if _, err := io.Copy(io.MultiWriter(&scanner, &nul), in); err != nil {
 		return err
 	}
-	return p.print(scanner.Finish(), nil)
+	findings := scanner.Finish()
+	if len(findings) == 0 && nul.found {
+		return errors.New("the text cannot be judged: it holds NUL bytes, as UTF-32 does, and UTF-16 without a byte order mark\n" +
+			"  convert it first, as with: iconv -f UTF-16LE -t UTF-8")
+	}
+	return p.print(findings, nil)
 }
 
 func (p *verdictPrinter) checkLines(preview *launcher.Preview, in io.Reader) error {
 	// The buffer holds enough of a line for the scanner to refuse it as too long.
 	lines := bufio.NewReaderSize(in, danger.MaxSize+2)
 	for first := true; ; first = false {
-		line, more, err := lines.ReadLine()
-		script := string(line)
-		for more && err == nil {
-			_, more, err = lines.ReadLine()
+		line, err := lines.ReadSlice('\n')
+		text, whole := string(line), errors.Is(err, io.EOF)
+		for errors.Is(err, bufio.ErrBufferFull) {
+			_, err = lines.ReadSlice('\n')
 		}
-		if errors.Is(err, io.EOF) && script == "" {
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		} else if text == "" {
 			return nil
-		} else if err != nil && !errors.Is(err, io.EOF) {
-			return err
 		}
-		if first {
-			if strings.HasPrefix(script, "\xff\xfe") || strings.HasPrefix(script, "\xfe\xff") {
-				return errors.New("the file is UTF-16: save it as UTF-8")
+		scripts := []string{strings.TrimSuffix(strings.TrimSuffix(text, "\n"), "\r")}
+		if first && whole {
+			scripts = strings.Split(scripts[0], "\r") // with no LF in the file, CR ends its lines
+		}
+		for _, script := range scripts {
+			if err := p.print(scanLine(preview, script)); err != nil {
+				return err
 			}
-			script = strings.TrimPrefix(script, "\ufeff")
-		}
-		if err := p.print(preview.Scan(launcher.Command{Script: script})); err != nil {
-			return err
 		}
 		// A program may be waiting for this verdict before it sends the next line.
 		if lines.Buffered() == 0 {
@@ -119,6 +144,16 @@ func (p *verdictPrinter) checkLines(preview *launcher.Preview, in io.Reader) err
 			}
 		}
 	}
+}
+
+// scanLine judges one line. A CR in it is part of a word to a shell, and the end of a
+// command to a terminal, so the line is clean only if it is so in both readings.
+func scanLine(preview *launcher.Preview, line string) (violations, notes []report.Violation) {
+	violations, notes = preview.Scan(launcher.Command{Script: line})
+	if len(violations) == 0 && strings.Contains(line, "\r") {
+		return preview.Scan(launcher.Command{Script: strings.ReplaceAll(line, "\r", "\n")})
+	}
+	return violations, notes
 }
 
 // print prints one verdict. notes are findings that would not stop a run.

@@ -70,7 +70,7 @@ var tables = sync.OnceValue(func() *table {
 			t.inWord[c] = -1
 		case strings.IndexByte("(){}=;", byte(c)) >= 0:
 			t.breaks[c] = 1
-		case c >= 0x80 || strings.IndexByte("\n:.!?<[\x1b", byte(c)) >= 0:
+		case c >= 0x80 || strings.IndexByte("\n\r:.!?<[\x1b", byte(c)) >= 0:
 			t.special[c] = 1
 		}
 	}
@@ -177,6 +177,8 @@ func (p *phrases) punctuation(s *Scanner, t *table, c byte) {
 	switch c {
 	case '\n':
 		p.line++
+		p.push(s, t, lineStart)
+	case '\r': // it starts a line too, but lines are numbered as grep numbers them
 		p.push(s, t, lineStart)
 	case ':':
 		p.push(s, t, colon)
