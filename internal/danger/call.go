@@ -129,7 +129,11 @@ func (c *call) sort(args []word, valued string, inOrder bool) {
 				c.operands = args[i:]
 				return
 			}
-			c.operands = append(c.operands, w)
+			if len(c.operands) == i {
+				c.operands = args[: i+1 : i+1] // no option yet, so no copy is needed
+			} else {
+				c.operands = append(c.operands, w)
+			}
 		case text[1] == '-' || len(text) > 2 && listed(valued, text):
 			name, rest, attached := strings.Cut(text, "=")
 			c.options = append(c.options, option{name, value(rest, attached || !listed(valued, name))})
@@ -200,6 +204,11 @@ func (c *call) startsWith(pattern string) bool {
 
 // run scans one command, and returns its output.
 func (s *scan) run(words []word) string {
+	s.held, s.longest = s.held+len(words), max(s.longest, len(words))
+	defer func(n int) { s.held -= n }(len(words))
+	if s.held > maxCopies*s.longest+spareWords {
+		s.giveUp(tooMuch)
+	}
 	if len(words) == 0 || !s.spend(stepCost*len(words)) {
 		return unknown
 	}

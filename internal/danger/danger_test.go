@@ -232,3 +232,20 @@ func TestAPolicyCanAllowEachCategory(t *testing.T) {
 		}
 	}
 }
+
+func TestWrappersDoNotMultiplyALongCommand(t *testing.T) {
+	for _, wrapper := range []string{"env ", "nice -n1 ", "eval ", "xargs ", "watch ", "ssh a.test ", "timeout 1 ", "find -exec ", "command "} {
+		s := Scanner{}.begin("")
+		scanned := 0
+		s.observe = func(words []word) { scanned += len(words) }
+		s.script(strings.Repeat(wrapper, 100_000/len(wrapper)) + "true")
+		if most := maxCopies*s.longest + spareWords; scanned > most || len(s.findings) == 0 {
+			t.Errorf("%q: %d words were scanned, where the most is %d, with %d findings", wrapper, scanned, most, len(s.findings))
+		}
+	}
+	for _, script := range []string{"timeout 9 nice env A=1 xargs ls" + strings.Repeat(" file", 50_000), strings.Repeat("env ", 90) + "true"} {
+		if r := (Scanner{}).Script(script); len(r.Blocking) > 0 {
+			t.Errorf("%.40q is refused: %s", script, r.Blocking[0].Detail)
+		}
+	}
+}

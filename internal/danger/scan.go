@@ -11,6 +11,14 @@ const (
 	stepCost   = 16
 )
 
+// Each wrapper, such as env, xargs or eval, holds its own copy of the command's words
+// while the next is scanned. A long command may have this many copies at once, and
+// short ones may nest deeper within the spare words.
+const (
+	maxCopies  = 8
+	spareWords = 10_000
+)
+
 const (
 	tooLarge = "the script is over 1 MiB"
 	tooDeep  = "the script is nested over 100 deep"
@@ -80,6 +88,7 @@ type scan struct {
 	dirVars     []*variable // what its cds depend on
 
 	depth, budget int
+	held, longest int // words in the commands being scanned, and in the longest so far
 	findings      []finding
 }
 
