@@ -101,8 +101,11 @@ func chain(lines *bytes.Buffer, h head, e Entry, details []Details) (head, error
 		if err != nil {
 			return h, err
 		}
+		if e.Details, err = fitted(body.Bytes()); err != nil {
+			return h, err
+		}
 		h.Count++
-		e.Seq, e.PrevHash, e.Event, e.Details, e.ViolationType = h.Count, h.Hash, d.event(), body.Bytes(), ""
+		e.Seq, e.PrevHash, e.Event, e.ViolationType = h.Count, h.Hash, d.event(), ""
 		if v, ok := d.(Violation); ok {
 			e.ViolationType = v.Kind
 		}

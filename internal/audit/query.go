@@ -32,40 +32,55 @@ func (f Filter) matches(e *Entry) bool {
 		(f.Until.IsZero() || e.Timestamp.Before(f.Until))
 }
 
-var errPageFull = errors.New("page is full")
+// ErrPageFull is what a visitor returns to end the reading without an error.
+var ErrPageFull = errors.New("page is full")
 
-// Each calls visit on the matching entries, oldest first, in constant memory,
+// Each calls visit on the matching entries, oldest first, holding one at a time,
 // until visit fails. It does not check the chain. It reads on past lines that
 // are not entries, and then returns a [*ChainError] for the first.
 func (l Log) Each(f Filter, visit func(Entry) error) error {
+	return new(Bookmarks).Each(l, f, visit)
+}
+
+// Each is [Log.Each], but starts at the furthest bookmark before which f selects
+// nothing, and leaves a bookmark at the last line that it reads.
+func (b *Bookmarks) Each(l Log, f Filter, visit func(Entry) error) error {
 	s, err := l.snapshot()
 	if err != nil {
 		return err
 	}
-	var damage error
-	var last uint64
-	matched := 0
-	err = s.each(func(ln line) error {
+	defer s.close()
+	start := b.furthest(s, f)
+	seen, mark := start.progress, bookmark{}
+	err = s.each(start.position, func(ln line) error {
+		mark = bookmark{position: ln.position, progress: seen, filter: f, end: ln.offset + ln.size, seal: ln.seal()}
 		var e Entry
-		if json.Unmarshal(ln.text, &e) != nil || e.Seq == 0 {
-			if damage == nil {
-				damage = &ChainError{Seq: last + 1, File: ln.file, Line: ln.number, Reason: "it is unreadable, and was skipped"}
+		readable := json.Unmarshal(ln.text, &e) == nil && e.Seq > 0
+		matches := readable && f.matches(&e)
+		if matches && seen.matched >= f.Offset {
+			readable = ln.loadDetails(&e)
+		}
+		if !readable {
+			if seen.damage == nil {
+				seen.damage = &ChainError{Seq: seen.last + 1, File: ln.source.Name(), Line: ln.number(), Reason: "it is unreadable, and was skipped"}
 			}
 			return nil
 		}
-		if last = e.Seq; !f.matches(&e) {
+		seen.last, seen.highest = e.Seq, max(seen.highest, e.Seq)
+		if !matches {
 			return nil
 		}
-		if matched++; matched <= f.Offset {
+		if seen.matched++; seen.matched <= f.Offset {
 			return nil
 		}
-		if err := visit(e); err != nil || matched-f.Offset != f.Limit {
+		if err := visit(e); err != nil || seen.matched-f.Offset != f.Limit {
 			return err
 		}
-		return errPageFull
+		return ErrPageFull
 	})
-	if err == nil || errors.Is(err, errPageFull) {
-		return damage
+	if err == nil || errors.Is(err, ErrPageFull) {
+		b.add(mark)
+		return seen.damage
 	}
 	return err
 }

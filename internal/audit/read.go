@@ -1,11 +1,9 @@
 package audit
 
 import (
-	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 
@@ -49,48 +47,36 @@ func (l Log) snapshot() (*snapshot, error) {
 	return s, nil
 }
 
-// line is a line of the log with its newline, and its place.
-type line struct {
-	text   []byte
-	file   string
-	number int
+// each calls visit on every line from a position on, oldest first, until it fails.
+func (s *snapshot) each(from position, visit func(line) error) error {
+	for ; from.file <= len(s.rotated); from = (position{file: from.file + 1}) {
+		err := s.withFile(from.file, func(f *os.File, size int64) error { return eachLine(f, size, from, visit) })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// each calls visit on every line, oldest first, until it fails. It uses up s.
-func (s *snapshot) each(visit func(line) error) error {
-	if s.current != nil {
-		defer func() { _ = s.current.Close() }()
-	}
-	for _, path := range s.rotated {
-		f, size, err := open(path, os.O_RDONLY)
+// withFile calls use on the file of that index, if there is one.
+func (s *snapshot) withFile(index int, use func(f *os.File, size int64) error) error {
+	if index < len(s.rotated) {
+		f, size, err := open(s.rotated[index], os.O_RDONLY)
 		if err != nil {
 			return err
 		}
-		err = eachLine(f, size, visit)
-		_ = f.Close()
-		if err != nil {
-			return err
-		}
+		defer func() { _ = f.Close() }()
+		return use(f, size)
 	}
-	if s.current == nil {
+	if index > len(s.rotated) || s.current == nil {
 		return nil
 	}
-	return eachLine(s.current, s.size, visit)
+	return use(s.current, s.size)
 }
 
-func eachLine(f *os.File, size int64, visit func(line) error) error {
-	r := bufio.NewReaderSize(io.NewSectionReader(f, 0, size), 64<<10)
-	for number := 1; ; number++ {
-		text, err := r.ReadBytes('\n')
-		if err != nil && !errors.Is(err, io.EOF) {
-			return err
-		}
-		if len(text) == 0 {
-			return nil
-		}
-		if err := visit(line{text, f.Name(), number}); err != nil {
-			return err
-		}
+func (s *snapshot) close() {
+	if s.current != nil {
+		_ = s.current.Close()
 	}
 }
 
@@ -126,18 +112,19 @@ func (l Log) Verify() (Summary, error) {
 	if err != nil {
 		return Summary{}, err
 	}
+	defer s.close()
 	sound := Summary{Hash: genesis}
-	err = s.each(func(ln line) error {
+	err = s.each(position{}, func(ln line) error {
 		var e Entry
 		var reason string
 		want := sound.Count + 1
 		switch {
 		case json.Unmarshal(ln.text, &e) != nil:
 			reason = "it is cut short or is not an entry"
-		case !sealed(ln.text):
+		case !ln.sealed():
 			reason = "it was edited: its hash does not match its content"
 		case e.Version > Version:
-			return fmt.Errorf("%s:%d: format version %d, and this isolate knows up to %d", ln.file, ln.number, e.Version, Version)
+			return fmt.Errorf("%s:%d: format version %d, and this isolate knows up to %d", ln.source.Name(), ln.number(), e.Version, Version)
 		case e.Seq != want:
 			reason = fmt.Sprintf("it was removed or moved: entry %d is in its place", e.Seq)
 		case e.PrevHash != sound.Hash:
@@ -150,7 +137,7 @@ func (l Log) Verify() (Summary, error) {
 			sound = Summary{Count: want, Hash: e.Hash}
 			return nil
 		}
-		return &ChainError{Seq: want, File: ln.file, Line: ln.number, Reason: reason}
+		return &ChainError{Seq: want, File: ln.source.Name(), Line: ln.number(), Reason: reason}
 	})
 	switch {
 	case err != nil:
