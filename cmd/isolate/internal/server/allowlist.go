@@ -83,6 +83,9 @@ func (s *server) changeAllowlist(w http.ResponseWriter, r *http.Request, change 
 	if err != nil {
 		return err
 	}
+	if err := takeTurn(r); err != nil { // the answer is the whole list
+		return err
+	}
 	if err := change(list, command); err != nil {
 		return err
 	}

@@ -10,7 +10,11 @@ import (
 	"github.com/isolate/isolate/internal/audit"
 )
 
-const defaultPage, maxPage = 100, 1000
+const (
+	defaultPage, maxPage = 100, 1000
+	// maxPageBytes ends a page of long entries early.
+	maxPageBytes = 8 << 20
+)
 
 type auditPage struct {
 	Entries []audit.Entry `json:"entries"`
@@ -49,15 +53,18 @@ func (s *server) audit(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	size := filter.Limit
+	page, room, size := auditPage{Entries: []audit.Entry{}}, maxPageBytes, filter.Limit
 	filter.Limit++ // to learn whether there is another page
-	entries, err := log.List(filter)
-	page := auditPage{Entries: append([]audit.Entry{}, entries[:min(size, len(entries))]...)}
+	err = s.auditPages.Each(log, filter, func(e audit.Entry) error {
+		if n := len(page.Entries); n == size || room <= 0 {
+			page.Next = &page.Entries[n-1].Seq
+			return audit.ErrPageFull
+		}
+		page.Entries, room = append(page.Entries, e), room-len(e.Details)
+		return nil
+	})
 	if page.Damage, err = describeBrokenChain(err); err != nil {
 		return err
-	}
-	if len(entries) > size {
-		page.Next = &entries[size-1].Seq
 	}
 	return answer(w, http.StatusOK, page)
 }

@@ -1,9 +1,10 @@
 package server
 
 import (
-	"bytes"
 	"errors"
+	"io"
 	"net/http"
+	"strings"
 
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
@@ -20,12 +21,13 @@ type commitRequest struct {
 }
 
 // patchBuffer holds a patch, so that a slow client does not keep the delta locked.
-type patchBuffer struct{ held bytes.Buffer }
+type patchBuffer struct{ held strings.Builder }
 
 func (b *patchBuffer) Write(p []byte) (int, error) {
 	if b.held.Len()+len(p) > maxPatch {
 		return 0, refuse(http.StatusRequestEntityTooLarge, "the patch is larger than %d MiB: ask for the changes", maxPatch>>20)
 	}
+	b.held.Grow(len(p)) // this doubles, and so leaves less garbage than Write's growth
 	return b.held.Write(p)
 }
 
@@ -34,8 +36,9 @@ func diff(w http.ResponseWriter, _ *http.Request, e *entry) error {
 	if err := e.Launcher.Diff(&patch); err != nil {
 		return explainDelta(err)
 	}
-	w.Header().Set("Content-Type", "text/x-diff")
-	_, _ = w.Write([]byte(e.Mask(patch.held.String()))) // the client has gone
+	text := e.Mask(patch.held.String())
+	startAnswer(w, http.StatusOK, "text/x-diff")
+	_, _ = io.WriteString(w, text) // the client has gone
 	return nil
 }
 

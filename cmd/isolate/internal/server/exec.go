@@ -31,11 +31,10 @@ func (s *server) exec(w http.ResponseWriter, r *http.Request, e *entry) error {
 	if err != nil {
 		return err
 	}
-	command, leave, err := s.admitCall(r, e, request)
+	command, err := s.admitCall(r, e, request)
 	if err != nil {
 		return err
 	}
-	defer leave()
 	if request.Stream {
 		return stream(r.Context(), w, e, request, command)
 	}
@@ -49,23 +48,23 @@ func (s *server) exec(w http.ResponseWriter, r *http.Request, e *entry) error {
 }
 
 // admitCall checks a request and waits for its turn.
-func (s *server) admitCall(r *http.Request, e *entry, request execRequest) (command launcher.Command, leave func(), err error) {
+func (s *server) admitCall(r *http.Request, e *entry, request execRequest) (command launcher.Command, err error) {
 	if err := request.Encoding.check(); err != nil {
-		return command, nil, err
+		return command, err
 	}
 	if request.Encoding == asBase64 {
 		stdin, err := base64.StdEncoding.DecodeString(request.Stdin)
 		if err != nil {
-			return command, nil, warm.Invalidf("stdin: %v", err)
+			return command, warm.Invalidf("stdin: %v", err)
 		}
 		request.Stdin = string(stdin)
 	}
 	if command, err = e.Prepare(request.Call); err != nil {
-		return command, nil, err
+		return command, err
 	}
-	leave, err = s.queue.Enter(r.Context())
+	err = takeTurn(r)
 	command.Allow = append(s.allowed.list(), e.allowed.list()...)
-	return command, leave, err
+	return command, err
 }
 
 func (e encoding) encode(data string) string {

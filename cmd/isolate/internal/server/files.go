@@ -1,6 +1,9 @@
 package server
 
 import (
+	"bytes"
+	"fmt"
+	"io"
 	"net/http"
 	"unicode/utf8"
 
@@ -33,7 +36,34 @@ func readFile(w http.ResponseWriter, r *http.Request, e *entry) error {
 	} else if as == "" {
 		as = asText
 	}
-	return answer(w, http.StatusOK, fileContent{file.Path, as.encode(file.Content), as, e.Flag(file.Path, file.Content)})
+	frame, err := encode(fileContent{file.Path, "", as, e.Flag(file.Path, file.Content)})
+	if err != nil {
+		return err
+	}
+	// JSON can make the content six times as long, so that is encoded piece by piece.
+	const field = `,"content":"`
+	before, after, _ := bytes.Cut(frame, []byte(field))
+	startAnswer(w, http.StatusOK, "application/json")
+	_, _ = fmt.Fprintf(w, "%s%s", before, field) // the client has gone
+	writeContent(w, file.Content, as)
+	_, _ = w.Write(after)
+	return nil
+}
+
+// writeContent writes the inside of a JSON string. It stops if the client has gone.
+func writeContent(w io.Writer, content string, as encoding) {
+	const piece = 3 << 14 // base64 pads only what is no multiple of three
+	for content != "" {
+		end := min(piece, len(content))
+		for as == asText && end < len(content) && !utf8.RuneStart(content[end]) {
+			end++
+		}
+		quoted, _ := encode(as.encode(content[:end])) // a string always encodes
+		if _, err := w.Write(quoted[1 : len(quoted)-len("\"\n")]); err != nil {
+			return
+		}
+		content = content[end:]
+	}
 }
 
 func writeFile(w http.ResponseWriter, r *http.Request, e *entry) error {

@@ -55,15 +55,13 @@ func (s *server) runGuest(w http.ResponseWriter, r *http.Request) error {
 	if err := cmp.Or(err, request.check()); err != nil {
 		return err
 	}
-	p, module, err := s.findGuest(request)
+	p, module, err := s.findGuest(r, request)
 	if err != nil {
 		return err
 	}
-	leave, err := s.queue.Enter(r.Context())
-	if err != nil {
+	if err := takeTurn(r); err != nil {
 		return err
 	}
-	defer leave()
 	// Its sandbox is in no registry, and must be gone before the server is.
 	s.guests.RLock()
 	defer s.guests.RUnlock()
@@ -86,7 +84,7 @@ func (s *server) runGuest(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
-func (s *server) findGuest(request guestRequest) (p *policy.Policy, module []byte, err error) {
+func (s *server) findGuest(r *http.Request, request guestRequest) (p *policy.Policy, module []byte, err error) {
 	p, module = s.Policy, request.Module
 	if request.SandboxID != nil {
 		e, done, err := s.sandboxes.use(*request.SandboxID)
@@ -95,6 +93,9 @@ func (s *server) findGuest(request guestRequest) (p *policy.Policy, module []byt
 		}
 		defer done()
 		if p = e.Policy; request.Path != "" {
+			if err := takeTurn(r); err != nil {
+				return nil, nil, err
+			}
 			file, err := e.ReadFile(request.Path)
 			if err != nil {
 				return nil, nil, err

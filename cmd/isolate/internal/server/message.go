@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/cmd/isolate/internal/warm"
+	"github.com/isolate/isolate/internal/message"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -26,7 +27,7 @@ import (
 const (
 	smallBody   = 1 << 20
 	largeBody   = warm.MaxFile // where it holds stdin or a file
-	bodyTimeout = time.Minute
+	bodyTimeout = time.Minute  // to send one, and to read an answer
 )
 
 var errStopping = errors.New("the server is stopping")
@@ -59,7 +60,7 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		return
 	}
-	p := &problem{status: statusOf(err), Text: err.Error()}
+	p := &problem{status: statusOf(err), Text: message.Of(err)}
 	if denial := new(warm.Denial); errors.As(err, &denial) {
 		p = denied("Denied: "+denial.Detail, denial.Violation)
 	}
@@ -100,10 +101,17 @@ func answer[T any](w http.ResponseWriter, status int, value T) error {
 	if err != nil {
 		return err
 	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
+	startAnswer(w, status, "application/json")
 	_, _ = w.Write(body) // the client has gone
 	return nil
+}
+
+// startAnswer sends the header, and bounds how long a client that does not read can
+// keep its turn.
+func startAnswer(w http.ResponseWriter, status int, contentType string) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(bodyTimeout)) // a closed connection fails writes too
+	w.Header().Set("Content-Type", contentType)
+	w.WriteHeader(status)
 }
 
 // encode returns one line of JSON.
@@ -115,20 +123,34 @@ func encode[T any](value T) ([]byte, error) {
 	return line.Bytes(), err
 }
 
-// readBody reads to the end, after which net/http notices a client that leaves.
+// readBody reads to the end, after which net/http notices a client that leaves. It waits
+// for the request's turn before it reads more than [freeBody].
 func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
 	if r.ContentLength > limit {
 		return nil, tooLarge(limit)
 	}
-	connection := http.NewResponseController(w)
+	connection, source := http.NewResponseController(w), http.MaxBytesReader(w, r.Body, limit)
 	_ = connection.SetReadDeadline(time.Now().Add(bodyTimeout)) // a closed connection fails the read too
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	var body bytes.Buffer
+	_, err := body.ReadFrom(io.LimitReader(source, freeBody))
+	if err == nil && body.Len() == freeBody {
+		_ = connection.SetReadDeadline(time.Time{})
+		refusal := takeTurn(r)
+		_ = connection.SetReadDeadline(time.Now().Add(bodyTimeout))
+		if refusal != nil {
+			// Many clients look at the answer only once they have sent everything.
+			_, _ = io.Copy(io.Discard, source)
+			return nil, refusal
+		}
+		body.Grow(int(max(r.ContentLength-freeBody, 0)) + bytes.MinRead)
+		_, err = body.ReadFrom(source)
+	}
 	if errors.As(err, new(*http.MaxBytesError)) {
 		return nil, tooLarge(limit)
 	} else if err != nil {
 		return nil, warm.Invalidf("read the body: %v", err)
 	}
-	return body, connection.SetReadDeadline(time.Time{})
+	return body.Bytes(), connection.SetReadDeadline(time.Time{})
 }
 
 func tooLarge(limit int64) error {

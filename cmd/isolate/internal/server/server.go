@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/isolate/isolate/cmd/isolate/internal/warm"
+	"github.com/isolate/isolate/internal/audit"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
 )
@@ -40,9 +41,11 @@ type Config struct {
 
 type server struct {
 	Config
-	endpoint  Endpoint
-	queue     warm.Queue
-	sandboxes registry
+	endpoint Endpoint
+	// Each route has one of these queues; see [turn].
+	calls, transfers, patches warm.Queue
+	auditPages                audit.Bookmarks
+	sandboxes                 registry
 	// allowed holds the commands that were approved for every sandbox.
 	allowed allowlist
 	// guests is read-locked by each WASM guest that is running.
@@ -56,31 +59,32 @@ type route struct {
 	method, path string
 	// query lists the parameters that it takes.
 	query  string
+	queue  warm.Queue
 	handle handler
 }
 
 func (s *server) routes() []route {
 	return []route{
-		{"POST", "/api/sandboxes", "", s.create},
-		{"GET", "/api/sandboxes", "", s.list},
-		{"GET", "/api/sandboxes/{id}", "", s.inSandbox(s.show)},
-		{"DELETE", "/api/sandboxes/{id}", "", s.delete},
-		{"POST", "/api/sandboxes/{id}/exec", "stdin", s.inSandbox(s.exec)},
-		{"GET", "/api/sandboxes/{id}/file", "path encoding", s.inSandbox(readFile)},
-		{"PUT", "/api/sandboxes/{id}/file", "path", s.inSandbox(writeFile)},
-		{"GET", "/api/sandboxes/{id}/dir", "path", s.inSandbox(listDir)},
-		{"GET", "/api/sandboxes/{id}/diff", "", s.inSandbox(diff)},
-		{"GET", "/api/sandboxes/{id}/changes", "", s.inSandbox(changes)},
-		{"POST", "/api/sandboxes/{id}/commit", "", s.commit},
-		{"POST", "/api/sandboxes/{id}/discard", "", s.discard},
-		{"POST", "/api/wasm", "", s.runGuest},
-		{"POST", "/api/shell/allowlist", "", s.allow},
-		{"GET", "/api/shell/allowlist", "sandbox_id", s.listAllowed},
-		{"DELETE", "/api/shell/allowlist", "", s.disallow},
-		{"GET", "/api/audit", "event_type agent_id sandbox_id after offset limit", s.audit},
-		{"GET", "/api/skills/usage", "agent_id", s.usage},
-		{"POST", "/api/check", "", s.check},
-		{"GET", "/api/openapi.json", "", describe},
+		{"POST", "/api/sandboxes", "", s.transfers, s.create},
+		{"GET", "/api/sandboxes", "", s.transfers, s.list},
+		{"GET", "/api/sandboxes/{id}", "", s.transfers, largeAnswer(s.inSandbox(s.show))},
+		{"DELETE", "/api/sandboxes/{id}", "", s.transfers, s.delete},
+		{"POST", "/api/sandboxes/{id}/exec", "stdin", s.calls, s.inSandbox(s.exec)},
+		{"GET", "/api/sandboxes/{id}/file", "path encoding", s.transfers, largeAnswer(s.inSandbox(readFile))},
+		{"PUT", "/api/sandboxes/{id}/file", "path", s.transfers, s.inSandbox(writeFile)},
+		{"GET", "/api/sandboxes/{id}/dir", "path", s.transfers, largeAnswer(s.inSandbox(listDir))},
+		{"GET", "/api/sandboxes/{id}/diff", "", s.patches, largeAnswer(s.inSandbox(diff))},
+		{"GET", "/api/sandboxes/{id}/changes", "", s.transfers, largeAnswer(s.inSandbox(changes))},
+		{"POST", "/api/sandboxes/{id}/commit", "", s.transfers, s.commit},
+		{"POST", "/api/sandboxes/{id}/discard", "", s.transfers, s.discard},
+		{"POST", "/api/wasm", "", s.calls, s.runGuest},
+		{"POST", "/api/shell/allowlist", "", s.transfers, s.allow},
+		{"GET", "/api/shell/allowlist", "sandbox_id", s.transfers, largeAnswer(s.listAllowed)},
+		{"DELETE", "/api/shell/allowlist", "", s.transfers, s.disallow},
+		{"GET", "/api/audit", "event_type agent_id sandbox_id after offset limit", s.transfers, largeAnswer(s.audit)},
+		{"GET", "/api/skills/usage", "agent_id", s.transfers, s.usage},
+		{"POST", "/api/check", "", s.transfers, s.check},
+		{"GET", "/api/openapi.json", "", s.transfers, describe},
 	}
 }
 
@@ -104,7 +108,8 @@ func Serve(ctx, hurry context.Context, at Endpoint, c Config) (err error) {
 		return err
 	}
 	defer listener.Close()
-	s := &server{Config: c, endpoint: at, queue: warm.NewQueue(c.Running, c.Waiting)}
+	s := &server{Config: c, endpoint: at, calls: warm.NewQueue(c.Running, c.Waiting)}
+	s.transfers, s.patches = warm.NewQueue(maxTransfers, unlimitedWaiting), warm.NewQueue(maxPatches, unlimitedWaiting)
 	s.sandboxes.limit = c.MaxSandboxes
 	if at.Socket != "" {
 		s.Hidden = append(s.Hidden, at.Socket)
@@ -182,7 +187,7 @@ func (s *server) mux() http.Handler {
 			if err := checkQuery(r, strings.Fields(row.query)); err != nil {
 				return err
 			}
-			return row.handle(w, r)
+			return queued(row.queue, row.handle)(w, r)
 		}))
 	}
 	for path, allowed := range methods {

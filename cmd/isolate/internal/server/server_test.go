@@ -1,11 +1,16 @@
 package server
 
 import (
+	"bytes"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
+	"github.com/isolate/isolate/cmd/isolate/internal/warm"
 	"github.com/isolate/isolate/internal/danger"
 )
 
@@ -46,4 +51,50 @@ func TestTheCommandOfARefusalCanBeAllowed(t *testing.T) {
 			t.Errorf("%s does not allow %q", danger.ShellText(argv), argv)
 		}
 	}
+}
+
+func TestContentInPiecesIsTheWhole(t *testing.T) {
+	content := strings.Repeat("a\x00é🙂\"", 30_000)
+	for _, as := range []encoding{asText, asBase64} {
+		var got strings.Builder
+		writeContent(&got, content, as)
+		if want, _ := encode(as.encode(content)); `"`+got.String()+"\"\n" != string(want) {
+			t.Errorf("%s: the pieces differ from the whole", as)
+		}
+	}
+}
+
+func TestALargeBodyIsHeldOnlyInItsTurn(t *testing.T) {
+	queue := warm.NewQueue(1, 0)
+	web := httptest.NewServer(queued(queue, func(w http.ResponseWriter, r *http.Request) error {
+		body, err := readBody(w, r, largeBody)
+		if err != nil {
+			return err
+		}
+		return answer(w, http.StatusOK, len(body))
+	}))
+	defer web.Close()
+	want := func(size, status int, text string) {
+		t.Helper()
+		// The second reader hides the length, so that the body is sent in chunks.
+		for _, body := range []io.Reader{bytes.NewReader(make([]byte, size)), io.MultiReader(bytes.NewReader(make([]byte, size)))} {
+			response, err := web.Client().Post(web.URL, "", body)
+			if err != nil {
+				t.Fatal(err)
+			}
+			got, _ := io.ReadAll(response.Body)
+			if response.Body.Close(); response.StatusCode != status || !strings.Contains(string(got), text) {
+				t.Errorf("%d bytes: got %s: %s", size, response.Status, got)
+			}
+		}
+	}
+	leave, err := queue.Enter(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	want(100, http.StatusOK, "100")
+	want(9<<20, http.StatusTooManyRequests, "too many calls")
+	leave()
+	want(9<<20, http.StatusOK, "9437184")
+	want(freeBody, http.StatusOK, "65536")
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -162,8 +163,17 @@ func (s *server) execWithInput(w http.ResponseWriter, r *http.Request, e *entry)
 		copying.Wait()
 	}()
 	limited := &io.LimitedReader{R: r.Body, N: smallBody}
-	body := bufio.NewReader(limited)
-	line, err := body.ReadBytes('\n')
+	body := bufio.NewReaderSize(limited, freeBody)
+	line, err := body.ReadSlice('\n')
+	if errors.Is(err, bufio.ErrBufferFull) {
+		if err := takeTurn(r); err != nil {
+			return err
+		}
+		_ = connection.SetReadDeadline(time.Now().Add(bodyTimeout)) // a closed connection fails the read too
+		start := bytes.Clone(line)
+		line, err = body.ReadBytes('\n')
+		line = slices.Concat(start, line)
+	}
 	if err != nil {
 		return warm.Invalidf("the body must start with the request, on one line of at most %d MiB", smallBody>>20)
 	}
@@ -191,11 +201,10 @@ func (s *server) execWithInput(w http.ResponseWriter, r *http.Request, e *entry)
 			feed.Close()
 		}
 	})
-	command, leave, err := s.admitCall(r.WithContext(ctx), e, request)
+	command, err := s.admitCall(r.WithContext(ctx), e, request)
 	if err != nil {
 		return err
 	}
-	defer leave()
 	command.Stdin = stdin
 	return stream(ctx, w, e, request, command)
 }
