@@ -5,21 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/launcher"
 )
@@ -72,6 +67,14 @@ func staysFlat(count int, gauges []gauge, run func(script string) error) error {
 	return err
 }
 
+// statusKiB returns a size from a process's status file, or 0 if it is not there.
+func statusKiB(pid int, field string) int {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(status), field+":")
+	kib, _ := strconv.Atoi(append(strings.Fields(rest), "0")[0])
+	return kib
+}
+
 func processGauges(name string, pid int) []gauge {
 	entries := func(dir string) func() int {
 		return func() int {
@@ -79,12 +82,7 @@ func processGauges(name string, pid int) []gauge {
 			return len(list)
 		}
 	}
-	anonymous := func() int {
-		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-		_, rest, _ := strings.Cut(string(status), "RssAnon:")
-		kib, _ := strconv.Atoi(append(strings.Fields(rest), "0")[0])
-		return kib
-	}
+	anonymous := func() int { return statusKiB(pid, "RssAnon") }
 	return []gauge{{name + " descriptors", entries("fd"), 8}, {name + " threads", entries("task"), 8}, {name + " memory, KiB", anonymous, 8 << 10}}
 }
 
@@ -140,45 +138,21 @@ func traceGoroutines(cmd *exec.Cmd) (func() int, error) {
 }
 
 func manyServed(s *site) (err error) {
-	socket := s.dir + "/socket"
-	server := exec.Command(s.isolate, "serve", "--socket", socket)
-	goroutines, err := traceGoroutines(server)
+	server := s.newServer()
+	goroutines, err := traceGoroutines(server.Cmd)
 	if err != nil {
 		return err
 	}
-	if err := server.Start(); err != nil {
+	if err := server.start(); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, server.Process.Signal(unix.SIGTERM), server.Wait(), s.verifyLog()) }()
-	client := &http.Client{Timeout: hang, Transport: &http.Transport{
-		DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", socket) },
-	}}
-	post := func(path, body string) (string, error) {
-		response, err := client.Post("http://localhost/api/sandboxes"+path, "application/json", strings.NewReader(body))
-		if err != nil {
-			return "", err
-		}
-		defer response.Body.Close()
-		answer, err := io.ReadAll(response.Body)
-		if response.StatusCode >= 300 && response.StatusCode != http.StatusForbidden {
-			err = fmt.Errorf("%s: %s", response.Status, answer)
-		}
-		return string(answer), err
-	}
-	created, err := post("", "{}")
-	for began := time.Now(); err != nil && time.Since(began) < hang; created, err = post("", "{}") {
-		time.Sleep(20 * time.Millisecond)
-	}
-	id := regexp.MustCompile(`"id": *"(\w+)"`).FindStringSubmatch(created)
-	if id == nil {
-		return fmt.Errorf("create a sandbox: %q: %w", created, err)
-	}
+	defer func() { err = errors.Join(err, server.stop(), s.verifyLog()) }()
 	gauges, err := withPID1("server", server.Process.Pid)
 	if err != nil {
 		return err
 	}
 	return staysFlat(s.count, append(gauges, gauge{"server goroutines", goroutines, 8}), func(script string) error {
-		_, err := post("/"+id[1]+"/exec", fmt.Sprintf(`{"command": %q}`, script))
+		_, err := server.ask("POST", server.sandbox+"/exec", fmt.Sprintf(`{"command": %q}`, script), http.StatusForbidden)
 		return err
 	})
 }

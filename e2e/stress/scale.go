@@ -45,10 +45,6 @@ var dimensions = []dimension{
 	{"merged files", 500, func(n int) ([]string, []string, error) {
 		return []string{"run", "--writes", "apply", "-c", fmt.Sprintf("for i in {1..%d}; do echo $RANDOM > f$i; done", n)}, nil, nil
 	}},
-	{"sparse MiB", 2 << 10, func(n int) ([]string, []string, error) {
-		err := errors.Join(os.WriteFile("sparse", nil, 0o600), os.Truncate("sparse", int64(n)<<20))
-		return []string{"run", "--writes", "apply", "touch", "sparse"}, nil, err
-	}},
 	{"audit entries", 20000, func(n int) ([]string, []string, error) {
 		dir, err := os.Getwd()
 		log := audit.Log{Path: dir + "/audit.jsonl"}
@@ -57,9 +53,35 @@ var dimensions = []dimension{
 		}
 		return []string{"audit", "verify", "--audit", log.Path}, nil, err
 	}},
+	{"audit line", 1 << 20, func(n int) ([]string, []string, error) {
+		dir, err := os.Getwd()
+		log := audit.Log{Path: dir + "/audit.jsonl"}
+		err = errors.Join(err, log.Append("id", "label", audit.Executed{Command: []string{strings.Repeat("x", n)}}))
+		if info, statErr := os.Stat(log.Path); statErr == nil && info.Size() > audit.MaxLine {
+			err = fmt.Errorf("the line has %d bytes", info.Size())
+		}
+		return []string{"audit", "verify", "--audit", log.Path}, nil, err
+	}},
+	childList("child hosts", "network.allow", "h%d.example.com", "h%d.example.com:443"),
+	childList("child domains", "network.allow_private = true\nnetwork.allow", "*.d%d.example.com", "*.api.d%d.example.com"),
+	childList("child mounts", "sandbox.read_only", "/data/d%d", "/data/d%d/sub"),
+	childList("child grants", "capabilities", "MemoryRead(k%d/*)", "MemoryRead(k%d/a)"),
+	childList("child secrets", "env.secrets", "SECRET_%d", "SECRET_%d"),
+	childList("child commands", "shell.allow", "rm -rf d%d", "rm -rf d%d"),
 	{"output bytes", 20 << 20, func(n int) ([]string, []string, error) {
 		return []string{"run", "--scan-output", "-c", "yes ok 1 test passed | head -c " + strconv.Itoa(n)}, nil, nil
 	}},
+}
+
+// childList checks a child policy against its parent, where both have a long list.
+func childList(name, key, parentItem, childItem string) dimension {
+	return dimension{name, 490, func(n int) ([]string, []string, error) {
+		write := func(file, item string) error {
+			return os.WriteFile(file, fmt.Appendf(nil, "%s = ['%s']", key, strings.Join(numbered(item, n), "', '")), 0o600)
+		}
+		err := errors.Join(write("parent.toml", parentItem), write("child.toml", childItem))
+		return []string{"policy", "check", "child.toml", "--parent", "parent.toml"}, nil, err
+	}}
 }
 
 func numbered(format string, n int) []string {
@@ -86,13 +108,15 @@ func makeFiles(folders, each int) error {
 // maxGrowth is "about ten times", with room for noise. Quadratic cost gives 100.
 const maxGrowth = 15
 
-// scale compares the cost of the usual size of each dimension with ten times that.
+// scale compares the cost of the usual size of each dimension with ten times that,
+// and then holds some fixed inputs to their bounds.
 func scale(s *site) (failed error) {
 	for _, d := range dimensions {
 		smallTime, smallMemory, smallErr := s.cost(d, d.usual)
 		largeTime, largeMemory, largeErr := s.cost(d, 10*d.usual)
 		if err := errors.Join(smallErr, largeErr); err != nil {
-			return fmt.Errorf("%s: %w", d.name, err)
+			failed = errors.Join(failed, fmt.Errorf("%s: %w", d.name, err))
+			continue
 		}
 		times, memory := largeTime.Seconds()/smallTime.Seconds(), float64(largeMemory)/float64(smallMemory)
 		fmt.Printf("    %-14s %9d → ×10: time ×%.1f (%v), memory ×%.1f\n", d.name, d.usual, times, largeTime.Round(time.Millisecond), memory)
@@ -100,17 +124,16 @@ func scale(s *site) (failed error) {
 			failed = errors.Join(failed, fmt.Errorf("%s cost more than %d times as much", d.name, maxGrowth))
 		}
 	}
-	return failed
+	return errors.Join(failed, s.wrappedScripts(), s.sparseMerge(), s.auditPaging(), s.largeBodies())
 }
 
 // cost returns the least time and peak resident size of three runs.
 func (s *site) cost(d dimension, n int) (least time.Duration, memory int64, err error) {
-	dir, err := os.MkdirTemp(s.dir+"/ws", "")
-	if err = errors.Join(err, os.Chdir(dir)); err != nil {
+	if err := s.enterNewFolder(); err != nil {
 		return 0, 0, err
 	}
 	args, env, err := d.prepare(n)
-	if err != nil {
+	if err := errors.Join(err, forgetOwnPeak()); err != nil {
 		return 0, 0, err
 	}
 	for i := range 3 {
