@@ -44,7 +44,7 @@ type key struct {
 	get func(p *Policy) []string
 	// subset says how child would be allowed more than parent, or returns nil.
 	subset func(child, parent *Policy) error
-	// validate, if there, runs once all keys are set. A list drops its repeats then.
+	// validate, if there, runs once all keys are set. A list or table drops its repeats then.
 	validate func(p *Policy) error
 }
 
@@ -147,6 +147,15 @@ func unique[T comparable](list []T) []T {
 		}
 	}
 	return slices.Clip(kept)
+}
+
+// sortedTable returns a copy of a table that is sorted by name, and has only the last
+// entry of each. Like the result of [unique], it has no spare capacity.
+func sortedTable[T any](table []T, name func(T) string) []T {
+	table = slices.Clone(table)
+	slices.Reverse(table)
+	slices.SortStableFunc(table, func(a, b T) int { return strings.Compare(name(a), name(b)) })
+	return slices.Clip(slices.CompactFunc(table, func(a, b T) bool { return name(a) == name(b) }))
 }
 
 func setOf[T comparable](list []T) map[T]bool {

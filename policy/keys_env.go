@@ -12,7 +12,7 @@ type variable struct{ name, value string }
 
 type environment struct {
 	pass, secrets []string
-	set           []variable // sorted by name
+	set           []variable // sorted by name, once it is validated
 }
 
 func (e *environment) sets(name string) bool {
@@ -29,6 +29,10 @@ func envKeys() []key {
 		{
 			name: "env.set", shape: shapeTable, set: setVariable, get: getVariables, subset: variablesWithin,
 			reset: func(p *Policy) { p.env.set = nil },
+			validate: func(p *Policy) error {
+				p.env.set = sortedTable(p.env.set, func(v variable) string { return v.name })
+				return nil
+			},
 		},
 	}
 }
@@ -62,7 +66,7 @@ func setVariable(p *Policy, s string, from origin) error {
 		return errors.New("expected NAME=VALUE")
 	}
 	name, err := parseEnvName(name, from)
-	p.env.set = withEntry(p.env.set, variable{name, value}, func(v variable) string { return v.name })
+	p.env.set = append(p.env.set, variable{name, value})
 	return err
 }
 
@@ -75,9 +79,10 @@ func getVariables(p *Policy) (items []string) {
 
 // secretsAreNotSet keeps secrets' values out of policies, which get printed.
 func secretsAreNotSet(p *Policy) error {
-	for _, name := range p.env.secrets {
-		if p.env.sets(name) {
-			return fmt.Errorf("%s is both a secret and given a value by env.set or --env: put the value in isolate's own environment instead", name)
+	secrets := setOf(p.env.secrets)
+	for _, v := range p.env.set {
+		if secrets[v.name] {
+			return fmt.Errorf("%s is both a secret and given a value by env.set or --env: put the value in isolate's own environment instead", v.name)
 		}
 	}
 	return nil

@@ -21,6 +21,10 @@ func networkKeys() []key {
 		{
 			name: "network.resolve", shape: shapeTable, set: setPin, get: getPins, subset: pinsWithin,
 			reset: func(p *Policy) { p.network.pins = nil },
+			validate: func(p *Policy) error {
+				p.network.pins = sortedTable(p.network.pins, func(p pin) string { return p.name })
+				return nil
+			},
 		},
 		list("network.publish", port, func(p *Policy) *[]int { return &p.network.publish }).narrowedBy(grantsWithin(NetListen)),
 		list("network.host_ports", port, func(p *Policy) *[]int { return &p.network.hostPorts }),
@@ -134,7 +138,7 @@ func setPin(p *Policy, s string, _ origin) error {
 	if err != nil || addr.Zone() != "" {
 		return fmt.Errorf("%q is not an IP address", ip)
 	}
-	p.network.pins = withEntry(p.network.pins, pin{name, addr}, func(p pin) string { return p.name })
+	p.network.pins = append(p.network.pins, pin{name, addr})
 	return nil
 }
 

@@ -34,3 +34,7 @@ func TestDroppingTheLastToolGainsNone(t *testing.T) {
 	wantError(t, err, "offered every tool")
 	equal(t, must(parse("capabilities = ['ToolInvoke(a)', 'ToolAll']").NarrowFile(file)).RestrictsTools(), false)
 }
+
+func TestTheLastEntryOfATableWins(t *testing.T) {
+	equal(t, with("env.set=B=1", "env.set=A=1", "env.set=B=2").Environ(nil), []string{"A=1", "B=2"})
+}

@@ -30,7 +30,8 @@ var choices = map[string][]string{
 var lists = map[string][]string{
 	"capabilities": quoted(`ToolInvoke(read_file) ToolInvoke(file_*) ToolInvoke(run) ToolInvoke(*) ToolAll AgentSpawn
 		ShellExec(git) ShellExec(/bin/*) ShellExec(*) EnvRead(A*) NetConnect(*.test:22) NetListen(80) MemoryRead(a*) MemoryRead(ab)
-		FileRead(/data/**) FileWrite(/data/**) FileRead(/data/a/**) FileRead(/up/ws/*) FileWrite(/up/ws/a/**)`),
+		FileRead(/data/**) FileWrite(/data/**) FileRead(/data/a/**) FileRead(/up/ws/*) FileWrite(/up/ws/a/**)
+		FileRead(/up/*/key) FileRead(/**/key) FileWrite(/up/ws/*/*)`),
 	"sandbox.read_only":  quoted("/data /data/a /up /up/ws/a"),
 	"sandbox.read_write": quoted("/data /data/a /up /up/ws/a"),
 	"env.pass":           quoted("A AB A* * HOME"),
@@ -179,7 +180,12 @@ func TestAnAcceptedChildIsNeverAllowedMore(t *testing.T) {
 				t.Fatal(err)
 			}
 			accepted++
+			_, unmountable := child.Mounts()
 			for right, allowed := range allRights(child) {
+				// With a grant that no mount expresses, only a guest can run and use files.
+				if unmountable != nil && strings.HasPrefix(right, "File") {
+					continue
+				}
 				if allowed && !ceiling[right] {
 					t.Fatalf("only the child has %q\nparent:\n%s\nchild:\n%s", right, parentText, childText)
 				}
