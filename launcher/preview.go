@@ -24,7 +24,7 @@ type Preview struct {
 func NewPreview(p *policy.Policy, opts ...Option) (*Preview, error) {
 	p, o := orDefault(p), collect(opts)
 	recorder := record.New(p, o.notify)
-	at, err := site.Here(p, o.dir)
+	at, err := site.Inspect(p, o.dir)
 	if err != nil {
 		return nil, recorder.Secrets.MaskError(err)
 	}

@@ -45,6 +45,9 @@ type FileRule struct {
 	Priority int
 	// Except lists patterns for what the rule leaves alone.
 	Except []string
+	// ExceptSource makes a none or view rule leave a project's own files alone, as
+	// the presets' rules do. See [Policy.Sparing].
+	ExceptSource bool
 }
 
 // String describes the rule for a person.
@@ -56,7 +59,8 @@ func (r FileRule) String() string {
 }
 
 func (r FileRule) equal(o FileRule) bool {
-	return r.Pattern == o.Pattern && r.Level == o.Level && r.Priority == o.Priority && slices.Equal(r.Except, o.Except)
+	return r.Pattern == o.Pattern && r.Level == o.Level && r.Priority == o.Priority &&
+		r.ExceptSource == o.ExceptSource && slices.Equal(r.Except, o.Except)
 }
 
 // FileRules are a policy's rules for one workspace. They are immutable, and do
@@ -64,6 +68,10 @@ func (r FileRule) equal(o FileRule) bool {
 type FileRules struct {
 	ranked []rankedRule // the best first, and the default last
 	root   *pathrules.Dir
+	// spared are the files that lenient judges instead, which lacks the rules with
+	// ExceptSource. Both are nil if there are no such files.
+	spared  *sparedTree
+	lenient *FileRules
 }
 
 type rankedRule struct {
@@ -111,8 +119,17 @@ func (p *Policy) inWorkspace(pattern string) (string, bool) {
 }
 
 func (p *Policy) compileRules() *FileRules {
+	rules := p.rank(p.rules)
+	if len(p.spared) > 0 {
+		rules.spare(p.spared, p.lenientRules())
+	}
+	return rules
+}
+
+// rank compiles rules for p's workspace.
+func (p *Policy) rank(written []FileRule) *FileRules {
 	var ranked []rankedRule
-	for _, rule := range p.rules {
+	for _, rule := range written {
 		parsed := pathrules.Rule{Level: int(rule.Level)}
 		for _, except := range rule.Except {
 			except, _ = p.inWorkspace(except)
@@ -150,7 +167,7 @@ func (p *Policy) compileRules() *FileRules {
 		rules[i] = r.parsed
 	}
 	fallback := rankedRule{FileRule: FileRule{Level: LevelWrite}}
-	return &FileRules{append(ranked, fallback), pathrules.Root(rules, int(LevelWrite))}
+	return &FileRules{ranked: append(ranked, fallback), root: pathrules.Root(rules, int(LevelWrite))}
 }
 
 func (r *FileRules) lookup(rel string, isDir bool) *rankedRule {
@@ -160,7 +177,11 @@ func (r *FileRules) lookup(rel string, isDir bool) *rankedRule {
 	if rel == "." {
 		rel = ""
 	}
-	return &r.ranked[r.root.Lookup(strings.TrimPrefix(rel, "/"), isDir)]
+	rel = strings.TrimPrefix(rel, "/")
+	if r.spared.holds(rel, isDir) {
+		return r.lenient.lookup(rel, isDir)
+	}
+	return &r.ranked[r.root.Lookup(rel, isDir)]
 }
 
 // Level returns the level of a path relative to the workspace; "" and "." are
@@ -180,25 +201,43 @@ func (r *FileRules) Winner(rel string, isDir bool) FileRule {
 type Dir struct {
 	rules *FileRules
 	state *pathrules.Dir
+	// spared is nil unless the folder leads to a spared file.
+	spared *sparedTree
 }
 
 // Root returns the position at the top of the workspace.
-func (r *FileRules) Root() Dir { return Dir{r, r.root} }
+func (r *FileRules) Root() Dir { return Dir{r, r.root, r.spared} }
 
 // Enter returns the position in a subfolder.
-func (d Dir) Enter(name string) Dir { return Dir{d.rules, d.state.Enter(name)} }
+func (d Dir) Enter(name string) Dir {
+	return Dir{d.rules, d.state.Enter(name), d.spared.folder(name)}
+}
 
 // Level returns the level of the folder itself.
-func (d Dir) Level() Level { return d.rules.ranked[d.state.Winner()].Level }
+func (d Dir) Level() Level {
+	if d.spared != nil {
+		return d.spared.lenient.Level()
+	}
+	return d.rules.ranked[d.state.Winner()].Level
+}
 
 // File returns the level of an entry that is not a folder.
-func (d Dir) File(name string) Level { return d.rules.ranked[d.state.File(name)].Level }
+func (d Dir) File(name string) Level {
+	if d.spared != nil && d.spared.files[name] {
+		return d.spared.lenient.File(name)
+	}
+	return d.rules.ranked[d.state.File(name)].Level
+}
 
 // Bounds returns levels between which the folder and all that is or could be
 // beneath it lie. They may be wider than needed, never narrower.
 func (d Dir) Bounds() (least, most Level) {
 	lo, hi := d.state.Bounds()
-	return Level(lo), Level(hi)
+	if d.spared == nil {
+		return Level(lo), Level(hi)
+	}
+	least, most = d.spared.lenient.Bounds()
+	return min(least, Level(lo)), max(most, Level(hi))
 }
 
 // Uniform reports whether all beneath the folder has the folder's own level, so
@@ -228,7 +267,7 @@ type Bind struct {
 // something, or matches in places that only a walk would find.
 func (r *FileRules) Binds() (binds []Bind, ok bool) {
 	top := r.Root()
-	if top.Level() < LevelRead {
+	if top.Level() < LevelRead || r.spared != nil {
 		return nil, false
 	}
 	if top.Level() == LevelRead {

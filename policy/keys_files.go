@@ -17,7 +17,7 @@ func fileKeys() []key {
 		single("sandbox.writes", keyword[WriteMode]("direct", "apply", "keep", "discard"),
 			func(p *Policy) *WriteMode { return &p.sandbox.Writes }, writesWithin),
 		{
-			name: "files", shape: shapeRules, set: setFileRule, bind: bindFileRule, subset: rulesWithin,
+			name: "files", shape: shapeRules, set: setFileRule, bind: bindFileRule, subset: filesWithin, validate: recheckSpares,
 			reset: func(p *Policy) { p.rules = nil },
 		},
 		{
@@ -27,6 +27,13 @@ func fileKeys() []key {
 			},
 		},
 	}
+}
+
+func filesWithin(child, parent *Policy) error {
+	if err := rulesWithin(child, parent); err != nil {
+		return err
+	}
+	return sparesWithin(child, parent)
 }
 
 // writesWithin ranks automatic with direct, which it usually is.
@@ -63,7 +70,10 @@ func (p *Policy) addRule(rule FileRule, pattern string, from origin) (err error)
 	if rule.Pattern, err = parseRulePattern(pattern, from); err != nil {
 		return err
 	}
-	if parsed, _ := pathrules.Parse(rule.Pattern); len(rule.Except) > 0 {
+	if rule.ExceptSource && rule.Level > LevelView {
+		return errors.New("except_source is for none and view rules")
+	}
+	if parsed, _ := pathrules.Parse(rule.Pattern); len(rule.Except) > 0 || rule.ExceptSource {
 		if rel, fixed := parsed.Path(); fixed && rel == "" {
 			return errors.New("a rule for the whole workspace has no exceptions: give those rules of their own")
 		}
@@ -121,6 +131,8 @@ func bindRuleField(b binder, rule *FileRule, n *document.Node) (err error) {
 		if bad != nil {
 			err = fmt.Errorf("%q is not a whole number of up to 9 digits", n.Text)
 		}
+	case "except_source":
+		rule.ExceptSource, err = parseBool(n.Text, b.from)
 	case "except":
 		if n.Kind != document.List {
 			return b.mismatch(name, n, "a list in [brackets]")
@@ -139,7 +151,7 @@ func bindRuleField(b binder, rule *FileRule, n *document.Node) (err error) {
 		if n.Key == "extends" || findKey(n.Key) != nil {
 			return b.unknown(name, n)
 		}
-		return b.doc.Errorf(n.KeyAt, "unknown key %q %s", name, spelling.Hint(n.Key, []string{"pattern", "permission", "priority", "except"}))
+		return b.doc.Errorf(n.KeyAt, "unknown key %q %s", name, spelling.Hint(n.Key, []string{"pattern", "permission", "priority", "except", "except_source"}))
 	}
 	if err != nil {
 		return b.doc.Errorf(n.At, "%s: %w", name, err)

@@ -73,6 +73,8 @@ type loader struct {
 	chain []link
 	// replaced names the parent's lists that a child has emptied.
 	replaced []string
+	// parent is the policy that a child started from, or nil.
+	parent *Policy
 }
 
 type link struct {
@@ -86,6 +88,10 @@ type located struct{ error }
 func (e located) Unwrap() error { return e.error }
 
 func (l *loader) finish(name string, err error) (*Policy, error) {
+	// A child that extends a preset narrows its parent, even if that spares no source code.
+	if err == nil && l.parent != nil && sparesWithin(&l.policy, l.parent) != nil {
+		l.policy.rules = withoutExceptSource(l.policy.rules)
+	}
 	if err == nil {
 		err = prefixed(report.Printable(name), l.policy.validate())
 	}
@@ -216,6 +222,9 @@ func (l *loader) text(name string, toml []byte, from origin) error {
 func (l *loader) document(doc *document.Document, from origin) error {
 	if n := doc.Root.Child("version"); n != nil && n.Text != "1" {
 		return doc.Errorf(n.At, "version: this release reads policies of version 1, not %q", n.Text)
+	}
+	if from.child && l.parent == nil {
+		l.parent = new(l.policy)
 	}
 	b := binder{l, doc, from}
 	if n := doc.Root.Child("extends"); n != nil {

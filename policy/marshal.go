@@ -89,6 +89,9 @@ func (s syntax) rule(r FileRule) []string {
 	if len(r.Except) > 0 {
 		pairs = append(pairs, s.pair("except", s.list(r.Except)))
 	}
+	if r.ExceptSource {
+		pairs = append(pairs, s.pair("except_source", "true"))
+	}
 	return pairs
 }
 

@@ -75,7 +75,7 @@ func (r *FileRules) NearMisses(workspace fs.FS) []string {
 			continue
 		}
 		for _, variant := range variantsOf(rule.reading, names) {
-			if p, err := pathrules.Parse(variant); err == nil && match(p) != "" {
+			if p, err := pathrules.Parse(variant); err == nil && r.shows(match(p)) {
 				warnings = added(warnings, report.Printable(fmt.Sprintf(
 					`the none rule "%s" matches nothing, and %s stays visible (did you mean "%s"?)`, rule.Pattern, match(p), variant)))
 				break
@@ -83,6 +83,11 @@ func (r *FileRules) NearMisses(workspace fs.FS) []string {
 		}
 	}
 	return warnings
+}
+
+// shows reports whether a match was found, and no other rule hides it.
+func (r *FileRules) shows(match string) bool {
+	return match != "" && max(r.Level(match, false), r.Level(match, true)) > LevelNone
 }
 
 // variantsOf returns patterns that differ from one by a likely slip.

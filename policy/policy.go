@@ -35,6 +35,9 @@ type Policy struct {
 	expanded []string // the variables that were read
 	notes    []string
 	narrowed *narrowing
+	// spared are the project's own files in the workspace sparedIn.
+	spared   []string
+	sparedIn string
 	compiled func() *FileRules // nil without rules
 }
 
@@ -100,10 +103,10 @@ func prefixed(where string, err error) error {
 // validate finishes a policy whose keys have changed, and finds what is wrong
 // only in a combination of them.
 func (p *Policy) validate() error {
-	p.compiled = nil
-	if len(p.rules) > 0 {
-		p.compiled = sync.OnceValue(p.compileRules)
+	if p.sparedIn != p.sandbox.Root {
+		p.forgetSpared()
 	}
+	p.resetCompiled()
 	errs := []error{p.recheckInWorkspace()}
 	for _, k := range keys() {
 		if k.validate != nil {
@@ -111,6 +114,13 @@ func (p *Policy) validate() error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func (p *Policy) resetCompiled() {
+	p.compiled = nil
+	if len(p.rules) > 0 {
+		p.compiled = sync.OnceValue(p.compileRules)
+	}
 }
 
 // Files returns every policy file that was read, absolute and as named, so

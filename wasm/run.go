@@ -106,8 +106,12 @@ func (r *run) locate() error {
 		return fmt.Errorf("sandbox root: %s: %w", at.Root, errors.Unwrap(err))
 	}
 	r.dir, r.base, r.policy = at.Caller.Dir, at.Policy, at.Policy.Guest()
+	for _, warning := range at.RuleWarnings(false) {
+		r.notify(warning)
+	}
+	spared, _ := at.Policy.Spared()
 	r.view = files.View{
-		Root: at.Root, RootAliases: at.Policy.RootAliases(), Workdir: r.dir,
+		Root: at.Root, RootAliases: at.Policy.RootAliases(), Spared: spared, Workdir: r.dir,
 		Aliases: files.FindAliases(r.base, at.Untrusted()...), Bare: r.inProcess,
 	}
 	if workdir := r.base.Sandbox().Workdir; workdir != "" {

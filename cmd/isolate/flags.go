@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/internal/xdg"
 	"github.com/isolate/isolate/policy"
 )
@@ -95,7 +96,15 @@ func (f *policyFlags) load() (*policy.Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p.With(f.settings...)
+	caller, err := site.Current("")
+	if err != nil {
+		return nil, err
+	}
+	p, warnings, err := site.WithFlags(p, caller, f.settings)
+	for _, warning := range warnings {
+		say(warning)
+	}
+	return p, err
 }
 
 func (f *policyFlags) base() (*policy.Policy, error) {

@@ -160,7 +160,7 @@ func checkPolicy(load func(string) (*policy.Policy, error), file string) (warnin
 	if err != nil {
 		return nil, err
 	}
-	at, err := site.Here(p, "")
+	at, err := site.Inspect(p, "")
 	if err != nil {
 		return nil, err
 	}
@@ -172,12 +172,8 @@ func checkPolicy(load func(string) (*policy.Policy, error), file string) (warnin
 			warnings = append(warnings, report.Printable(m.Path)+" does not exist, so a native run cannot mount it")
 		}
 	}
-	if at.Root == "" {
-		return warnings, nil
+	if at.Root == "" && len(p.Rules()) > 0 {
+		warnings = append(warnings, "the file rules have no effect: they apply to the workspace, and a run here has none")
 	}
-	rules, err := p.FileRules(at.Root)
-	if err != nil {
-		return nil, err
-	}
-	return append(warnings, rules.NearMisses(os.DirFS(at.Root))...), nil
+	return append(warnings, at.RuleWarnings(true)...), nil
 }

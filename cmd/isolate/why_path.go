@@ -40,13 +40,16 @@ func judgePath(ctx context.Context, p *policy.Policy, kind policy.Kind, target s
 	if err != nil {
 		return policy.Verdict{}, err
 	}
-	at, err := site.Here(p, "")
+	at, err := site.Inspect(p, "")
 	if err != nil {
 		return policy.Verdict{}, err
 	}
 	p = at.Policy
 	if err := workspace.CheckReach(p, func(path string) bool { return p.Check(policy.Capability{Kind: policy.FileRead, Value: path}).Allowed }); err != nil {
 		return policy.Verdict{}, err
+	}
+	for _, warning := range at.RuleWarnings(false) {
+		say(warning)
 	}
 	s, err := startProbe(ctx, p, mounts)
 	if err != nil {

@@ -108,8 +108,12 @@ func (g *Ignore) touchesTracked(rel string) bool {
 	return false
 }
 
-func readIgnoreFile(file string) (rules []ignoreRule) {
+func readIgnoreFile(file string) []ignoreRule {
 	text, _ := readText(file)
+	return parseIgnore(text)
+}
+
+func parseIgnore(text string) (rules []ignoreRule) {
 	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
 		line = strings.TrimRight(line, "\r\n")
 		trimmed := strings.TrimRight(line, " ")

@@ -58,15 +58,31 @@ type Site struct {
 	Enclosing []string
 	// Notice tells the user why there is no workspace, unless that was asked for.
 	Notice string
+
+	// warnings are for [Site.RuleWarnings].
+	warnings []string
+	// nested is set if the policy came from another site, as that of a guest's command does.
+	nested bool
 }
 
-// Here is [Locate] for this process, as if dir were its current folder.
-func Here(p *policy.Policy, dir string) (Site, error) {
+// Here is [Locate] for a run that this process is about to start, as if dir were its
+// current folder. The policy also knows which files a preset spares, which costs a walk of
+// the workspace. What commands must not change for a later run is recorded.
+func Here(p *policy.Policy, dir string) (Site, error) { return here(p, dir, true) }
+
+// Inspect finds what [Here] would, and records nothing.
+func Inspect(p *policy.Policy, dir string) (Site, error) { return here(p, dir, false) }
+
+func here(p *policy.Policy, dir string, remember bool) (Site, error) {
 	caller, err := Current(dir)
 	if err != nil {
 		return Site{Policy: p}, err
 	}
-	return Locate(p, caller)
+	s, err := Locate(p, caller)
+	if err == nil {
+		err = s.spare(remember)
+	}
+	return s, err
 }
 
 // Locate finds the site of a run under p. Beside an error it returns as much as it

@@ -34,10 +34,11 @@ func (n *Name) UnmarshalText(text []byte) error {
 
 // Rule is a [[files]] table.
 type Rule struct {
-	Pattern    string   `json:"pattern" toml:"pattern"`
-	Permission string   `json:"permission" toml:"permission"`
-	Priority   int      `json:"priority" toml:"priority"`
-	Except     []string `json:"except,omitempty" toml:"except,omitempty"`
+	Pattern      string   `json:"pattern" toml:"pattern"`
+	Permission   string   `json:"permission" toml:"permission"`
+	Priority     int      `json:"priority" toml:"priority"`
+	Except       []string `json:"except,omitempty" toml:"except,omitempty"`
+	ExceptSource bool     `json:"except_source,omitempty" toml:"except_source,omitempty"`
 }
 
 // Ceiling caps the level of a path and all beneath it, up to the next ceiling.
@@ -52,6 +53,8 @@ type Terms struct {
 	Aliases  []Name    `json:"aliases,omitempty"`
 	Rules    []Rule    `json:"rules,omitempty"`
 	Ceilings []Ceiling `json:"ceilings,omitempty"`
+	// Spared were the project's own files when the run started. They are UTF-8.
+	Spared []string `json:"spared,omitempty"`
 }
 
 // Guard gives each path of a workspace its level: the lower of what the file
@@ -75,13 +78,14 @@ func NewGuard(p *policy.Policy, root string, aliases ...string) (*Guard, error) 
 	if g.rules, err = p.FileRules(root, aliases...); err != nil {
 		return g, err
 	}
+	g.terms.Spared, _ = p.Spared()
 	for _, r := range p.Rules() {
 		for _, pattern := range append(r.Except, r.Pattern) {
 			if !utf8.ValidString(pattern) {
 				return nil, fmt.Errorf("the file rule %q is not UTF-8\n  write * in the place of such bytes", pattern)
 			}
 		}
-		g.terms.Rules = append(g.terms.Rules, Rule{Pattern: r.Pattern, Permission: r.Level.String(), Priority: r.Priority, Except: r.Except})
+		g.terms.Rules = append(g.terms.Rules, Rule{Pattern: r.Pattern, Permission: r.Level.String(), Priority: r.Priority, Except: r.Except, ExceptSource: r.ExceptSource})
 	}
 	return g, nil
 }
@@ -121,7 +125,10 @@ func (t Terms) compile(rules []Rule) (*policy.FileRules, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p.FileRules(string(t.Root), t.names()...)
+	if p, err = p.Rooted(string(t.Root), t.names()...); err != nil {
+		return nil, err
+	}
+	return p.Sparing(t.Spared).FileRules(string(t.Root))
 }
 
 // Terms returns g as plain data.

@@ -3,6 +3,7 @@ package writes
 import (
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -35,6 +36,9 @@ func (w *planner) run() error {
 	p := w.plan.Policy
 	mode := p.Sandbox().Writes
 	deferred := mode != policy.WritesAuto && mode != policy.WritesDirect
+	if len(p.Rules()) > 0 {
+		defer w.warnOfMisses()()
+	}
 	if w.plan.Root == "" {
 		return workspace.CheckReach(p, w.shownByChoice)
 	}
@@ -61,6 +65,7 @@ func (w *planner) run() error {
 			return fmt.Errorf("cannot hide files in %s: its filesystem ignores case, so another spelling would find them", w.plan.Root)
 		}
 		defer w.warnOfTracked()()
+		w.keepPythonFromCaching()
 	}
 	if mode != policy.WritesDiscard {
 		w.capGitFiles()
@@ -165,6 +170,25 @@ func (w *planner) capGitFiles() {
 				w.guard.Cap(rel, policy.LevelRead)
 			}
 		}
+	}
+}
+
+// warnOfMisses checks the rules against the host's files beside the other work. The
+// function that it returns gives the warnings.
+func (w *planner) warnOfMisses() (finish func()) {
+	at, found := w.plan.Site, make(chan []string, 1)
+	go func() { found <- at.RuleWarnings(false) }()
+	return func() { w.plan.Notices = append(w.plan.Notices, <-found...) }
+}
+
+// keepPythonFromCaching averts a refused write for each import of a spared module. The
+// bytecode of credentials.py matches the same rule, and is not spared, since a copy that
+// is out of date may hold a secret that the source no longer does.
+func (w *planner) keepPythonFromCaching() {
+	const variable = "PYTHONDONTWRITEBYTECODE"
+	spared, _ := w.plan.Policy.Spared()
+	if !w.plan.Env.Has(variable) && slices.ContainsFunc(spared, func(file string) bool { return path.Ext(file) == ".py" }) {
+		w.plan.Env.Set(variable, "1")
 	}
 }
 

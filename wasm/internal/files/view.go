@@ -20,6 +20,8 @@ type View struct {
 	Root, Workdir string
 	// RootAliases are other spellings of Root, which a file rule may use.
 	RootAliases []string
+	// Spared are the files that a preset's rules leave alone, relative to Root.
+	Spared []string
 	// Aliases are the granted folders that the caller named through a symlink.
 	Aliases []Alias
 	// Bare is set where no mounts stand behind the guard. A grant of everything then

@@ -67,6 +67,7 @@ func (w *worker) serve() {
 	check(err)
 	p, err = site.Root(p.Guest(), order.Job.View.Root, order.Job.View.RootAliases...)
 	check(err)
+	p = p.Sparing(order.Job.View.Spared)
 	program, failure := engine.Prepare(module, order.Job)
 	cached, err := w.ReceiveFile()
 	check(err)

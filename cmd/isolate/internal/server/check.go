@@ -45,7 +45,7 @@ func (s *server) check(w http.ResponseWriter, r *http.Request) error {
 
 func (s *server) policyOf(id *string) (*policy.Policy, error) {
 	if id == nil {
-		at, err := site.Here(s.Policy, "")
+		at, err := site.Inspect(s.Policy, "")
 		return at.Policy, err
 	}
 	e, err := s.sandboxes.find(*id)

@@ -26,7 +26,7 @@ type Sandbox struct {
 
 // Start starts a sandbox, and has notify called with what its operator should know.
 func Start(ctx context.Context, p *policy.Policy, notify func(string), opts ...launcher.Option) (*Sandbox, error) {
-	at, err := site.Here(p, "")
+	at, err := site.Inspect(p, "")
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,100 @@
+package ownfiles
+
+import (
+	"runtime"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/workspace/beneath"
+	"github.com/isolate/isolate/policy"
+)
+
+// Found is what [Find] found, relative to the workspace and in no order.
+type Found struct {
+	// Files are for [Decide], and IgnoreFolders for [Decision.Remember].
+	Files, IgnoreFolders []string
+}
+
+// Find walks the workspace for the files that each of the sets of rules keeps from being
+// read. It enters no folder that cannot hold one, and passes over what it cannot list.
+func Find(root string, rules ...*policy.FileRules) Found {
+	dir, err := beneath.Open(root)
+	if err != nil {
+		return Found{}
+	}
+	defer dir.Close()
+	at := make([]policy.Dir, len(rules))
+	for i, r := range rules {
+		at[i] = r.Root()
+	}
+	f := finder{spare: make(chan struct{}, min(runtime.GOMAXPROCS(0), 8)-1)}
+	f.folder(dir, ".", ".", at)
+	return f.Found
+}
+
+type finder struct {
+	spare chan struct{} // holds a token for each extra goroutine
+	mu    sync.Mutex
+	Found
+}
+
+func (f *finder) add(list *[]string, rel string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	*list = append(*list, strings.Clone(rel))
+}
+
+// folder walks the entry name of parent, whose path is rel.
+func (f *finder) folder(parent beneath.Dir, name, rel string, at []policy.Dir) {
+	for _, d := range at {
+		if least, _ := d.Bounds(); least >= policy.LevelRead {
+			return
+		}
+	}
+	fd, err := parent.Open(name, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return
+	}
+	defer unix.Close(fd)
+	var folders []string
+	_ = beneath.Scan(fd, func(e beneath.Entry) { // what is not listed is not spared
+		if e.Name == ".git" || e.Name == ".gitignore" {
+			f.add(&f.IgnoreFolders, rel)
+		}
+		switch {
+		case e.Name == ".git":
+		case e.Type == unix.S_IFDIR:
+			folders = append(folders, strings.Clone(e.Name))
+		case allHide(at, e.Name):
+			f.add(&f.Files, beneath.Join(rel, e.Name))
+		}
+	})
+	var running sync.WaitGroup
+	for _, name := range folders {
+		below := make([]policy.Dir, len(at))
+		for i, d := range at {
+			below[i] = d.Enter(name)
+		}
+		select {
+		case f.spare <- struct{}{}:
+			running.Go(func() {
+				f.folder(beneath.Dir(fd), name, beneath.Join(rel, name), below)
+				<-f.spare
+			})
+		default:
+			f.folder(beneath.Dir(fd), name, beneath.Join(rel, name), below)
+		}
+	}
+	running.Wait()
+}
+
+func allHide(at []policy.Dir, name string) bool {
+	for _, d := range at {
+		if d.File(name) >= policy.LevelRead {
+			return false
+		}
+	}
+	return true
+}
