@@ -31,7 +31,7 @@ type ReportFile struct {
 func CreateReport(p *policy.Policy, path string, opts ...Option) (*ReportFile, error) {
 	f, err := createReport(p, path, collect(opts))
 	if err != nil {
-		return nil, fmt.Errorf("cannot write the report to %s: %w", path, err)
+		return nil, fmt.Errorf("cannot write the report to %s: %w", report.Printable(path), err)
 	}
 	return f, nil
 }
@@ -59,7 +59,7 @@ func createReport(p *policy.Policy, path string, o options) (*ReportFile, error)
 	}
 	for _, link := range r.Links {
 		if hostpath.WithinAny(link.Path, untrusted) {
-			return nil, fmt.Errorf("%s is a symlink that a sandboxed command could have made", link.Path)
+			return nil, fmt.Errorf("%s is a symlink that a sandboxed command could have made", report.Printable(link.Path))
 		}
 	}
 	if !hostpath.WithinAny(r.Path, untrusted) {
@@ -118,7 +118,7 @@ func replace(path, data string) error {
 	}
 	if err != nil {
 		_ = unix.Unlinkat(at, temporary, 0) // it may never have been made
-		return fmt.Errorf("%s: %w", path, err)
+		return fmt.Errorf("%s: %w", report.Printable(path), err)
 	}
 	return nil
 }

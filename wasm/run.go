@@ -103,7 +103,7 @@ func (r *run) locate() error {
 		return site.ErrNoFolder
 	}
 	if _, err := os.Lstat(at.Root); at.Root != "" && err != nil {
-		return fmt.Errorf("sandbox root: %s: %w", at.Root, errors.Unwrap(err))
+		return fmt.Errorf("sandbox root: %s: %w", report.Printable(at.Root), errors.Unwrap(err))
 	}
 	r.dir, r.base, r.policy = at.Caller.Dir, at.Policy, at.Policy.Guest()
 	for _, warning := range at.RuleWarnings(false) {

@@ -7,6 +7,7 @@ import (
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/pathrules"
 	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
 )
 
 // checkAnchors refuses a default workspace within another repository if a rule seems
@@ -26,7 +27,7 @@ func (s *Site) checkAnchors() error {
 				text = text[len(outer):]
 			}
 			if pattern, err := pathrules.Parse(text); err == nil && pattern.LeadsThrough(between) {
-				return fmt.Errorf("the rule %s could be meant for %s, or for the repository %s within it\n  name the workspace with: --root DIR", rule.Pattern, outer, s.Root)
+				return fmt.Errorf("the rule %s could be meant for %s, or for the repository %s within it\n  name the workspace with: --root DIR", report.Printable(rule.Pattern), report.Printable(outer), report.Printable(s.Root))
 			}
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
 )
 
 // spareHome stands in for a $HOME that is unset or is a system folder.
@@ -124,7 +125,7 @@ func (s *Site) Untrusted() []string { return slices.Concat(s.Exposed, s.Enclosin
 func (s *Site) Resolve(path string) (hostpath.Resolved, error) {
 	r, err := hostpath.Resolve(path)
 	if link, escapes := r.Escape(s.Untrusted()...); err == nil && escapes {
-		err = fmt.Errorf("%s is a symlink that a sandboxed command could have made, and leads to %s\n  if that is what you mean, give that path instead", link.Path, r.Path)
+		err = fmt.Errorf("%s is a symlink that a sandboxed command could have made, and leads to %s\n  if that is what you mean, give that path instead", report.Printable(link.Path), report.Printable(r.Path))
 	}
 	return r, err
 }
@@ -187,7 +188,7 @@ func (s *Site) findRoot(top string) error {
 	case top == "":
 		return ErrNoFolder
 	default:
-		s.Notice = top + " is too much to hand to a command, so it starts in an empty folder" + rootHint
+		s.Notice = report.Printable(top) + " is too much to hand to a command, so it starts in an empty folder" + rootHint
 	}
 	return nil
 }

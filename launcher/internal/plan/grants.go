@@ -55,7 +55,7 @@ func (l *Plan) grant(m policy.Mount, mustBeFolder bool) error {
 	if m.Beneath != "" {
 		parent, err := hostpath.Resolve(m.Beneath)
 		if err != nil || len(r.Links) != len(parent.Links) {
-			return fmt.Errorf("a child policy cannot mount through a symlink in %s", m.Beneath)
+			return fmt.Errorf("a child policy cannot mount through a symlink in %s", report.Printable(m.Beneath))
 		}
 		l.narrowed = append(l.narrowed, r.Path)
 	}
@@ -74,7 +74,7 @@ func (l *Plan) grant(m policy.Mount, mustBeFolder bool) error {
 	case err != nil:
 		return err
 	case mustBeFolder && kind != unix.S_IFDIR:
-		return fmt.Errorf("%s: %w", r.Path, unix.ENOTDIR)
+		return fmt.Errorf("%s: %w", report.Printable(r.Path), unix.ENOTDIR)
 	case kind == unix.S_IFCHR || kind == unix.S_IFBLK:
 		return fmt.Errorf("it is a device\n  add it with: --device %s", danger.Quote(r.Path))
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/isolate/isolate/internal/hostview"
 	"github.com/isolate/isolate/internal/xdg"
 	"github.com/isolate/isolate/nsinit"
+	"github.com/isolate/isolate/report"
 )
 
 // AddHome mounts the home that is kept between runs, if there is one: the host folder
@@ -22,7 +23,7 @@ func (l *Plan) AddHome(given string) error {
 	home, kept := l.Home, given != "" || l.Policy.Sandbox().Home != ""
 	switch granted, _ := l.Granted(home); {
 	case granted && kept:
-		return fmt.Errorf("a kept home cannot be used while %s itself is mounted", home)
+		return fmt.Errorf("a kept home cannot be used while %s itself is mounted", report.Printable(home))
 	case !kept:
 		l.PrivateHome = !granted
 		return nil
@@ -94,7 +95,7 @@ func (l *Plan) ClearKeptHome(given bool) error {
 			err = refreshSetting(home, filepath.Dir(dir)+"/.given/"+filepath.Base(dir), m)
 		}
 		if err != nil {
-			return fmt.Errorf("the kept home %s: %w", dir, err)
+			return fmt.Errorf("the kept home %s: %w", report.Printable(dir), err)
 		}
 	}
 	return nil
@@ -130,7 +131,7 @@ func (l *Plan) makeWay(home *os.Root, m nsinit.Mount) error {
 		if err := home.Rename(at, aside); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		l.Noticef("~/%s in the kept home was in the way of a mount, and is now ~/%s", at, aside)
+		l.Noticef("~/%s in the kept home was in the way of a mount, and is now ~/%s", report.Printable(at), report.Printable(aside))
 		return nil
 	}
 	return nil

@@ -37,7 +37,7 @@ func (l *Plan) ChooseFilters() (err error) {
 		l.filters, err = seccomp.Custom(data)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", profile, err)
+		return fmt.Errorf("%s: %w", report.Printable(profile), err)
 	}
 	return l.Protect(profile)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
 	"github.com/isolate/isolate/seccomp"
 )
 
@@ -219,7 +220,7 @@ func (l *Plan) AddLinks(links []hostpath.Link) {
 func (l *Plan) hold(path string, writable bool) (nsinit.Mount, uint32, error) {
 	f, err := hostpath.Open(path, unix.O_PATH)
 	if err != nil {
-		return nsinit.Mount{}, 0, fmt.Errorf("%s: %w", path, errors.Unwrap(err))
+		return nsinit.Mount{}, 0, fmt.Errorf("%s: %w", report.Printable(path), errors.Unwrap(err))
 	}
 	l.held = append(l.held, f)
 	var st unix.Stat_t

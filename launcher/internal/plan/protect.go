@@ -17,7 +17,7 @@ import (
 func (l *Plan) Protect(path string) error {
 	r, err := hostpath.Resolve(path)
 	if err != nil {
-		return fmt.Errorf("protect %s: %w", path, err)
+		return fmt.Errorf("protect %s: %w", report.Printable(path), err)
 	}
 	if r.Missing != "" {
 		l.pinParents(r.Missing)
@@ -36,7 +36,7 @@ func (l *Plan) Hide(dir string) error {
 		if r.Foreign(err) || !l.Writable(r.Path) && !slices.ContainsFunc(r.Links, func(link hostpath.Link) bool { return l.Writable(link.Path) }) {
 			return nil // commands cannot reach it either
 		}
-		return fmt.Errorf("cannot hide %s: %w", dir, err)
+		return fmt.Errorf("cannot hide %s: %w", report.Printable(dir), err)
 	}
 	for _, m := range l.granted {
 		if hostpath.Within(m.Target, r.Path) {

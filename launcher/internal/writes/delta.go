@@ -30,7 +30,7 @@ func (w *Writes) sweepDeltas() {
 // mountOverlay puts an overlay on the workspace, whose upper layer is a new delta.
 func (w *planner) mountOverlay(mode policy.WriteMode) error {
 	if point := workspace.MountInside(w.plan.Root); point != "" {
-		return fmt.Errorf("cannot put an overlay on the workspace: %s is a mount point inside it\n  write straight to the host with: --writes direct", point)
+		return fmt.Errorf("cannot put an overlay on the workspace: %s is a mount point inside it\n  write straight to the host with: --writes direct", report.Printable(point))
 	}
 	store, err := delta.UserStore()
 	if err != nil {

@@ -62,7 +62,7 @@ func (w *planner) run() error {
 	}
 	if w.guard.Hides() {
 		if workspace.IgnoresCase(w.root) {
-			return fmt.Errorf("cannot hide files in %s: its filesystem ignores case, so another spelling would find them", w.plan.Root)
+			return fmt.Errorf("cannot hide files in %s: its filesystem ignores case, so another spelling would find them", report.Printable(w.plan.Root))
 		}
 		defer w.warnOfTracked()()
 		w.keepPythonFromCaching()
@@ -79,7 +79,7 @@ func (w *planner) run() error {
 // open opens the workspace, and makes sure that it is the folder that the plan holds.
 func (w *planner) open() (err error) {
 	if w.bind.Kind != nsinit.Bind || w.bind.Target != w.plan.Root {
-		return fmt.Errorf("cannot apply file rules to %s: the sandbox has something else there", w.plan.Root)
+		return fmt.Errorf("cannot apply file rules to %s: the sandbox has something else there", report.Printable(w.plan.Root))
 	}
 	if w.guard, err = workspace.NewGuard(w.plan.Policy, w.plan.Root, w.plan.Policy.RootAliases()...); err != nil {
 		return err
@@ -89,7 +89,7 @@ func (w *planner) open() (err error) {
 	}
 	if st, err := w.root.Lstat("."); err != nil || st.Dev != w.bind.Dev || st.Ino != w.bind.Ino {
 		w.root.Close()
-		return fmt.Errorf("%s was replaced while the sandbox was starting", w.plan.Root)
+		return fmt.Errorf("%s was replaced while the sandbox was starting", report.Printable(w.plan.Root))
 	}
 	return nil
 }
