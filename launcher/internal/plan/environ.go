@@ -23,6 +23,11 @@ func (l *Plan) setEnv(p *policy.Policy) error {
 	if l.Env.Get("PATH") == "" {
 		replace("PATH", SystemPath, true)
 	}
+	for _, name := range [...]string{"USER", "LOGNAME"} {
+		if value := l.Caller.Environ.Get(name); value != "" {
+			replace(name, value, true)
+		}
+	}
 	// Between commands, only the recorder holds the secrets.
 	for _, name := range p.Secrets() {
 		if l.Env.Get(name) == "" {

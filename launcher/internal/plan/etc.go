@@ -3,7 +3,6 @@ package plan
 import (
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 
 	"github.com/isolate/isolate/nsinit"
@@ -57,12 +56,13 @@ func (l *Plan) addEtcEntry(name string) {
 }
 
 func (l *Plan) madeUpFiles() []nsinit.Mount {
-	user, uid, gid := l.UserName(), l.Caller.UID, l.Caller.GID
+	user, shell := l.account()
+	uid, gid := l.Caller.UID, l.Caller.GID
 	home := l.Home
 	if strings.ContainsAny(home, ":\n") {
 		home = "/"
 	}
-	passwd := fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", user, uid, gid, home)
+	passwd := fmt.Sprintf("%s:x:%d:%d::%s:%s\n", user, uid, gid, home, shell)
 	group := fmt.Sprintf("%s:x:%d:\n", user, gid)
 	if uid != 0 {
 		passwd = "root:x:0:0::/root:/bin/sh\n" + passwd
@@ -89,21 +89,3 @@ func (l *Plan) madeUpFiles() []nsinit.Mount {
 	}
 }
 
-// UserName returns the caller's name. It asks no directory service, which could
-// take seconds.
-func (l *Plan) UserName() string {
-	if l.Caller.UID == 0 {
-		return "root"
-	}
-	passwd, _ := os.ReadFile("/etc/passwd") // the fallbacks below will do
-	uid := strconv.Itoa(l.Caller.UID)
-	for line := range strings.Lines(string(passwd)) {
-		if fields := strings.SplitN(line, ":", 4); len(fields) == 4 && fields[2] == uid {
-			return fields[0]
-		}
-	}
-	if name := l.Caller.Environ.Get("USER"); name != "" && name != "root" && !strings.ContainsAny(name, ":\n") {
-		return name
-	}
-	return "sandbox"
-}
