@@ -190,6 +190,7 @@ func (e *execution) finish() {
 			})
 		}
 		s.git.Check()
+		e.report.Enforced.Search = s.git.Coverage()
 	}
 	if e.command.Worker != nil {
 		e.command.Worker.Amend(e.report)

@@ -126,6 +126,7 @@ func Run(ctx context.Context, p *policy.Policy, c Command, opts ...Option) (*rep
 		err = errors.Join(err, closeErr)
 		record.Fail(e.report, err)
 	}
+	e.report.Enforced.Search = s.git.Coverage()
 	outcome := s.writes.Outcome()
 	if outcome.Kept != "" {
 		e.report.Delta = &outcome.Kept

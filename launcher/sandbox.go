@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/isolate/isolate/internal/record"
+	"github.com/isolate/isolate/internal/workspace/delta"
 	"github.com/isolate/isolate/launcher/internal/backend"
 	"github.com/isolate/isolate/launcher/internal/gitguard"
 	"github.com/isolate/isolate/launcher/internal/judge"
@@ -155,6 +156,7 @@ func (s *Sandbox) tearDown(empty bool) error {
 		s.judge.Close()
 	}
 	networkErr := s.network.Close()
+	_ = s.writes.Use(func(d *delta.Delta) error { s.git.WatchMerge(d); return nil }) // it cannot fail
 	writesErr := s.writes.Close()
 	s.git.Close()
 	if s.plan != nil {

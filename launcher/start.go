@@ -90,7 +90,7 @@ func (s *Sandbox) build(at site.Site) error {
 	s.judge = judge.New(view.View{Plan: s.plan, Backend: s.backend, Fresh: s.single}, s.recorder)
 	s.home = watchHome(s.plan, s.backend)
 	s.keeper = remount.Start(s.plan, s.backend, s.recorder, gitguard.LiveCovers)
-	s.git.SaveForRecovery()
+	s.git.Watch(s.writes.Deferred())
 	return s.limits.Apply(s.recorder.ID, at.Policy.Limits(), s.backend.PID)
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/planted"
 	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/internal/workspace"
 	"github.com/isolate/isolate/internal/xdg"
@@ -107,6 +108,7 @@ func (r *run) runHere(ctx context.Context) (*report.Report, error) {
 	defer command.EndSandbox()
 	rep := command.Report
 
+	check := r.watchWrites(rep, recorder)
 	store.Taint()
 	b := &broker{run: r}
 	began := time.Now()
@@ -117,12 +119,34 @@ func (r *run) runHere(ctx context.Context) (*report.Report, error) {
 		outcome = r.runProgram(ctx, program, b)
 	}
 	b.events.AddTo(rep)
+	check()
 	if outcome.Error != nil && ctx.Err() != nil {
 		rep.FuelConsumed = &outcome.Fuel
 		record.Fail(rep, ctx.Err())
 		return rep, ctx.Err()
 	}
 	return rep, recorder.Secrets.MaskError(r.describe(rep, outcome))
+}
+
+// watchWrites returns the check for what the guest has left for the host to run, which a
+// sandbox would otherwise do.
+func (r *run) watchWrites(rep *report.Report, recorder *record.Recorder) (check func()) {
+	var folders []string
+	for _, folder := range r.writable() {
+		if way, err := hostpath.Resolve(folder); err == nil {
+			folders = append(folders, way.Path)
+		}
+	}
+	if len(folders) == 0 {
+		return func() {}
+	}
+	watch := planted.Start(gitmeta.Survey(gitmeta.Scope{Root: r.view.Root, Writable: folders, Environ: os.Environ()}), folders, r.dir)
+	return func() {
+		for _, v := range watch.Check() {
+			recorder.Violated(v)
+		}
+		rep.Enforced.Search = planted.Coverage(watch)
+	}
 }
 
 func (r *run) compileHere(ctx context.Context, job engine.Job) (*engine.Program, *engine.Error) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/isolate/isolate/internal/filelock"
 	"github.com/isolate/isolate/internal/gitmeta"
+	"github.com/isolate/isolate/internal/planted"
 	"github.com/isolate/isolate/internal/workspace/delta"
 	"github.com/isolate/isolate/report"
 )
@@ -143,30 +144,29 @@ The exit code is 123 if anything is left in the delta.`
 	return cmd
 }
 
-// watchGit returns the check that moves aside whatever a merge brought in that git
-// on the host would run, as after a run with direct writes.
+// watchGit returns the check that moves aside whatever a merge brought in that the
+// host would run, as after a run with direct writes.
 func watchGit(d *delta.Delta) (check func() []report.Violation) {
 	if d.OpenGit {
 		return func() []report.Violation { return nil }
 	}
-	var findings []gitmeta.Finding
+	var recovered []report.Violation
 	records, err := gitmeta.RecordFolder()
 	if err == nil {
-		findings, _ = gitmeta.Recover(records, d.Root()) // gc reports what cannot be finished
+		recovered, _ = planted.Recover(records, d.Root()) // gc reports what cannot be finished
 	}
 	guard := gitmeta.Survey(gitmeta.Scope{Root: d.Root(), Lifted: d.Granted(), Environ: os.Environ()})
+	dir, _ := os.Getwd() // then only the workspace is where a relative PATH starts
+	watch := planted.StartMerge(guard, d, dir)
 	forget := func() {}
 	if err == nil {
 		if remove, err := guard.Record(records); err == nil {
 			forget = remove
 		}
 	}
-	return func() (violations []report.Violation) {
+	return func() []report.Violation {
 		defer forget()
-		for _, f := range append(findings, guard.Check()...) {
-			violations = append(violations, f.Violation())
-		}
-		return violations
+		return append(recovered, watch.Check()...)
 	}
 }
 

@@ -3,12 +3,16 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/isolate/isolate/cgroups"
 	"github.com/isolate/isolate/internal/gitmeta"
+	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/hostview"
+	"github.com/isolate/isolate/internal/planted"
 	"github.com/isolate/isolate/internal/workspace/delta"
 	"github.com/isolate/isolate/report"
 	"github.com/isolate/isolate/wasm"
@@ -22,7 +26,8 @@ var sweepers = []struct {
 }{
 	{"cache layers", sweepCacheLayers},
 	{"compiled WASM", wasm.ClearCache},
-	{"git checks of killed runs", finishGitChecks},
+	{"lists of folders", sweepTreeMemos},
+	{"checks of killed runs", finishChecks},
 	{"masks of killed runs", sweepDeltas},
 }
 
@@ -64,15 +69,25 @@ func sweepCacheLayers() (int64, error) {
 	return hostview.SweepLayers(store)
 }
 
-func finishGitChecks() (int64, error) {
+func sweepTreeMemos() (int64, error) {
+	dir, err := planted.MemoFolder()
+	if err != nil {
+		return 0, err
+	}
+	freed, err := hostpath.RemoveTree(filepath.Dir(dir), filepath.Base(dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return freed, err
+}
+
+func finishChecks() (int64, error) {
 	dir, err := gitmeta.RecordFolder()
 	if err != nil {
 		return 0, err
 	}
-	findings, err := gitmeta.Recover(dir, gitmeta.AnyRoot)
-	for _, f := range findings {
-		say(report.Printable(f.Detail) + "\n" + f.Hint)
-	}
+	violations, err := planted.Recover(dir, gitmeta.AnyRoot)
+	sayOutcome(&report.Report{Violations: violations})
 	return 0, err
 }
 

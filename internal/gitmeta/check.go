@@ -6,21 +6,19 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/aside"
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/treesearch"
 	"github.com/isolate/isolate/report"
 )
 
 // Finding is a file that a check has moved aside, or that the user should read.
 type Finding struct {
 	Path, Detail, Hint string
-	// Warning is set for a file that commands may change, and that was left alone.
-	Warning bool
 }
 
 // Violation returns the finding as reports hold it.
@@ -35,17 +33,19 @@ type check struct {
 	// end is when the sandbox of a killed launcher was gone.
 	start, end, now int64
 	// visited says of each folder whether its check was strict.
-	visited  map[string]bool
-	findings []Finding
+	visited map[string]bool
+	// searchedAll is set if the search left out no folder that commands wrote.
+	searchedAll bool
+	findings    []Finding
 }
 
-// Check moves aside whatever has appeared since the survey that git on the host
-// would run. It can be called again and again, but not concurrently.
-func (g *Guard) Check() []Finding { return g.check(0) }
-
-func (f facts) check(end int64) []Finding {
-	c := &check{facts: f, end: end, now: fileClock(), visited: make(map[string]bool)}
-	c.start, _ = strconv.ParseInt(f.get(factStart, ""), 10, 64)
+// CheckFound moves aside whatever has appeared since the survey that git on the host would
+// run, in the repositories that the survey knows and those that a search for [Wanted] found.
+// It can be called again and again, but not concurrently.
+func (g *Guard) CheckFound(found treesearch.Result) []Finding {
+	f := g.facts
+	g.checked = make(map[string]bool)
+	c := &check{facts: f, start: g.Started(), end: g.ended, now: fileClock(), visited: g.checked, searchedAll: found.Missed == ""}
 	for _, path := range f.paths(factAbsent) {
 		c.stillAbsent(path, f.get(factAbsent, path))
 	}
@@ -58,11 +58,10 @@ func (f facts) check(end int64) []Finding {
 	for _, dir := range f.paths(factGitFolder) {
 		c.gitFolder(dir, true)
 	}
-	if root := f.root(); root != "" {
-		c.autorun()
-		// A fiftieth of the run's time goes to folders that show no sign of change.
-		c.walk(root, time.Now().Add(min(time.Since(time.Unix(0, c.start))/50, 2*time.Second)))
+	for _, m := range found.Matches {
+		c.match(m)
 	}
+	c.reachedFiles()
 	return c.findings
 }
 
@@ -135,6 +134,9 @@ func (c *check) tree(tree string, strict bool) {
 	if c.has(factPlainIndex, r.dir) && c.get(factPlainIndex, r.dir) == stampOf(r.dir+"/index") && !c.changed(r.dir+"/index") {
 		return
 	}
+	if c.searchedAll && c.wasNested(r.dir) && !c.changed(r.dir+"/index") {
+		return // the search has found whatever the index names
+	}
 	links, _, err := r.gitlinks()
 	if err != nil && (c.changed(r.dir+"/index") || strict && !c.has(factGitFolder, r.dir)) {
 		c.moveAside(r.dir+"/index", "it cannot be read, and may name a repository for git to enter", "")
@@ -183,7 +185,7 @@ func (c *check) newTree(r repo, strict bool) {
 			}
 		case isFolder(path):
 			for _, e := range hostpath.List(path) {
-				if hook := path + "/" + e.Name(); !e.IsDir() && !strings.Contains(e.Name(), asideMark) && differs(hook) {
+				if hook := path + "/" + e.Name(); !e.IsDir() && !strings.Contains(e.Name(), aside.Mark) && differs(hook) {
 					c.moveAside(hook, "git would run it", "")
 				}
 			}
@@ -198,6 +200,7 @@ func (c *check) gitFolder(dir string, strict bool) {
 		return
 	}
 	c.unlock(dir)
+	strict = strict && !c.wasNested(dir)
 	suspect := func(path string) bool { return c.changed(path) || strict && exists(path) }
 	if !c.has(factGitFolder, dir) {
 		if r := repoAt(dir, ""); r.isLinked() {
@@ -268,7 +271,7 @@ func (c *check) unlock(dir string) {
 		err = unix.Lstat(dir, &st)
 	}
 	if err == nil && st.Mode&unix.S_IFMT == unix.S_IFDIR && st.Mode&0o500 != 0o500 && st.Ctim.Nano() >= c.start && c.writable(dir) {
-		_ = chmodFolder(dir, st.Mode|0o500) // then it is another user's, and no command's doing
+		_ = hostpath.ChmodFolder(dir, st.Mode|0o500) // then it is another user's, and no command's doing
 	}
 }
 
@@ -299,14 +302,14 @@ func (c *check) moveAside(path, why, replacement string) {
 		c.findings = append(c.findings, f)
 		return
 	}
-	switch aside, err := setAside(path, replacement); {
+	switch newName, err := aside.Move(path, replacement); {
 	case errors.Is(err, fs.ErrNotExist):
 		return // another sandbox's check was first
 	case err != nil:
 		f.Detail = fmt.Sprintf("%s %s during the run, and %s; moving it aside failed: %v", path, what, why, err)
 		f.Hint = "remove it before your next git command"
 	default:
-		f.Detail = fmt.Sprintf("%s %s during the run, and %s; it is now %s", path, what, why, aside)
+		f.Detail = fmt.Sprintf("%s %s during the run, and %s; it is now %s", path, what, why, newName)
 		f.Hint = "if it is yours or you want it, read it and move it back"
 	}
 	c.findings = append(c.findings, f)

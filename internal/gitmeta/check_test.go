@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/isolate/isolate/internal/treesearch"
 )
 
 // tick waits until the clock of file times has passed all that was written so far.
@@ -15,6 +17,18 @@ func tick() {
 	for now := time.Now().UnixNano(); fileClock() <= now; {
 		time.Sleep(time.Millisecond)
 	}
+}
+
+// Check is [Guard.CheckFound] with a search of its own.
+func (g *Guard) Check() []Finding {
+	found := treesearch.New(treesearch.Config{Roots: g.Writable(), Wanted: Wanted, Since: g.Started()}).After(time.Hour)
+	defer found.Relock(g.LeadsToRepository)
+	return g.CheckFound(found)
+}
+
+func Recover(dir, root string) (findings []Finding, err error) {
+	err = EachAbandoned(dir, root, func(g *Guard) { findings = append(findings, g.Check()...) })
+	return findings, err
 }
 
 func surveyAfterTick(root string) *Guard {
@@ -80,18 +94,6 @@ func TestNestedRepositoryThatRunsItsOwnFilesIsProtected(t *testing.T) {
 	if g.IsProtected("plain/.git/config") || !g.IsProtected("husky/.husky/pre-commit") || !g.IsProtected("linked/script") {
 		t.Errorf("protected are %q", g.Protected)
 	}
-}
-
-// Writing to a file changes no folder's time.
-func TestEditInPlaceIsFoundWithNoTimeToSearch(t *testing.T) {
-	root := newRepo(t)
-	usersRepo(t, root+"/mine")
-	tick()
-	c := &check{facts: survey(root).facts, start: fileClock(), visited: make(map[string]bool)}
-	tick()
-	write(t, root+"/mine/.git/hooks/pre-push", "planted")
-	c.walk(root, time.Time{})
-	wantFindings(t, root, c.findings, "mine/.git/hooks/pre-push")
 }
 
 // Renaming a folder changes no file's time.

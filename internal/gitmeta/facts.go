@@ -25,7 +25,9 @@ const (
 	factInode      factKind = "inode"       // a protected path; its inode
 	factConfig     factKind = "config"      // a config file; digests of the settings that are not inert
 	factRelative   factKind = "relative"    // a hooks folder or program in any work tree; "user" if the user's config names it
-	factAutorun    factKind = "autorun"     // a file that other programs run; its digest
+	factReached    factKind = "reached"     // a file or folder, not protected, that a nested repository runs or includes
+	factContent    factKind = "content"     // a file that is or lies in one of those; its digest
+	factPath       factKind = "path"        // none; the folders on the caller's PATH, with NULs between
 	factNested     factKind = "nested"      // the identity of a git or hooks folder of the user's that is not protected
 	factSteps      factKind = "steps"       // a git folder; digests of the exec lines of its rebase
 )
@@ -58,6 +60,29 @@ func (f facts) paths(kind factKind) (paths []string) {
 }
 
 func (f facts) root() string { return f.get(factRoot, "") }
+
+// Root returns the workspace, or "".
+func (g *Guard) Root() string { return g.root() }
+
+// Writable returns the folders that commands can write, the workspace among them.
+func (g *Guard) Writable() []string { return g.paths(factWritable) }
+
+// Lifted returns the paths that the user has made writable by name.
+func (g *Guard) Lifted() []string { return g.paths(factExplicit) }
+
+// Started returns when the survey began, in Unix nanoseconds by the clock of file times.
+func (g *Guard) Started() int64 {
+	start, _ := strconv.ParseInt(g.get(factStart, ""), 10, 64) // at worst, every file counts as changed
+	return start
+}
+
+// SetPathFolders adds the caller's PATH to the record, for whoever finishes a killed run's checks.
+func (g *Guard) SetPathFolders(folders []string) { g.set(factPath, "", strings.Join(folders, "\x00")) }
+
+// PathFolders returns what [Guard.SetPathFolders] was given.
+func (g *Guard) PathFolders() []string {
+	return strings.FieldsFunc(g.get(factPath, ""), func(r rune) bool { return r == 0 })
+}
 
 func (f facts) writable(path string) bool {
 	for ; len(path) > 1; path = filepath.Dir(path) {

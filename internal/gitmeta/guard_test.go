@@ -90,7 +90,7 @@ func TestCheckOfHostileFiles(t *testing.T) {
 func TestRecords(t *testing.T) {
 	root, dir := newRepo(t), t.TempDir()
 	first := survey(root)
-	first.set(factAutorun, "/\xff \"\n", "")
+	first.set(factContent, "/\xff \"\n", "")
 	if decoded, err := decodeFacts(string(first.encode())); err != nil || !maps.Equal(decoded, first.facts) {
 		t.Errorf("the facts changed on disk: %v", err)
 	}

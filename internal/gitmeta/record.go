@@ -91,39 +91,37 @@ func keepTouching(path string, closed <-chan struct{}) {
 // AnyRoot stands for every workspace.
 const AnyRoot = "*"
 
-// Recover does the checks that killed launchers owe, for the workspace root or,
-// if that is [AnyRoot], for all.
-func Recover(dir, root string) (findings []Finding, err error) {
+// EachAbandoned calls check with each survey that a killed launcher left in dir, and then
+// removes it. It takes those of the workspace root or, if that is [AnyRoot], all.
+func EachAbandoned(dir, root string, check func(*Guard)) (err error) {
 	for _, path := range records(dir, root) {
-		found, recordErr := recoverRecord(path)
-		findings, err = append(findings, found...), errors.Join(err, recordErr)
+		err = errors.Join(err, recoverRecord(path, check))
 	}
-	return findings, err
+	return err
 }
 
-func recoverRecord(path string) ([]Finding, error) {
+func recoverRecord(path string, check func(*Guard)) error {
 	f, _, err := openRegular(path)
 	if err != nil {
-		return nil, nil // its sandbox has just closed
+		return nil // its sandbox has just closed
 	}
 	defer f.Close()
 	if unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
-		return nil, nil // its sandbox lives
+		return nil // its sandbox lives
 	}
 	st, ok := lstat(path)
 	var held unix.Stat_t
 	if !ok || unix.Fstat(int(f.Fd()), &held) != nil || held.Nlink == 0 {
-		return nil, nil // just closed, or taken by another run
+		return nil // just closed, or taken by another run
 	}
-	var findings []Finding
 	if st.Size > 0 {
 		survey, err := readRecord(path)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
+			return fmt.Errorf("%s: %w", path, err)
 		}
-		findings = survey.check(st.Mtim.Nano() + int64(grace))
+		check(&Guard{facts: survey, ended: st.Mtim.Nano() + int64(grace)})
 	}
-	return findings, os.Remove(path)
+	return os.Remove(path)
 }
 
 func records(dir, root string) (paths []string) {

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/aside"
 	"github.com/isolate/isolate/internal/hostpath"
 )
 
@@ -49,6 +50,10 @@ type Guard struct {
 	resolved, passed []string
 	// configs holds each file that was read, with its includes.
 	configs map[string][]entry
+	// ended, unless 0, is when the sandbox of a killed launcher was gone.
+	ended int64
+	// checked has the folders that the last check visited.
+	checked map[string]bool
 }
 
 // Redacted is a file, and the text to show in its place.
@@ -81,7 +86,6 @@ func Survey(scope Scope) *Guard {
 			g.surveyRepo(r)
 			g.surveyEnclosing(r.tree)
 		}
-		g.surveyAutorun(scope.Root)
 		g.surveyNested(scope.Root)
 		if looksLikeGitFolder(scope.Root) && !exists(scope.Root+"/.git") {
 			g.surveyRepo(repoAt(scope.Root, ""))
@@ -313,7 +317,7 @@ func (g *Guard) guardConfig(file string, depth int) []entry {
 func (g *Guard) redact(path, text string) {
 	g.Redacted = append(g.Redacted, Redacted{path, text})
 	for _, e := range hostpath.List(filepath.Dir(path)) {
-		if old := filepath.Join(filepath.Dir(path), e.Name()); strings.HasPrefix(old, path+asideMark) && e.Type().IsRegular() {
+		if old := filepath.Join(filepath.Dir(path), e.Name()); strings.HasPrefix(old, path+aside.Mark) && e.Type().IsRegular() {
 			g.Redacted = append(g.Redacted, Redacted{old, text})
 		}
 	}

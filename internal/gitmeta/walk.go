@@ -1,84 +1,39 @@
 package gitmeta
 
 import (
-	"io/fs"
+	"maps"
 	"path/filepath"
-	"time"
+	"slices"
 
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/treesearch"
 )
 
-// walk looks for repositories that no index names. It enters each changed folder
-// that it sees and each that holds a .git, and the others, nearest first, until the
-// deadline.
-func (c *check) walk(root string, deadline time.Time) {
-	for changed, unchanged := []string{root}, []string(nil); ; {
-		var dir string
-		switch {
-		case len(changed) > 0:
-			dir, changed = changed[len(changed)-1], changed[:len(changed)-1]
-		case len(unchanged) > 0 && time.Now().Before(deadline):
-			dir, unchanged = unchanged[0], unchanged[1:]
-		default:
-			return
-		}
-		if st, ok := lstat(dir); ok && dir != root && st.Mode&0o500 != 0o500 {
-			defer c.relock(dir, st.Mode) // the deepest first
-		}
-		entries := c.list(dir)
-		if c.folder(dir, entries) {
-			continue
-		}
-		for _, e := range entries {
-			switch path := dir + "/" + e.Name(); {
-			case !e.IsDir() || e.Name() == ".git":
-			case c.changed(path), exists(path + "/.git"):
-				changed = append(changed, path)
-			default:
-				unchanged = append(unchanged, path)
-			}
-		}
-	}
+// Wanted reports whether a name is the sign of a repository, which a search must find.
+func Wanted(name string) bool { return name == ".git" || name == "HEAD" }
+
+// LeadsToRepository reports whether the last check found a repository, or a file that one
+// runs, in or beneath dir. Such a folder must stay open, so that the next survey can read it.
+func (g *Guard) LeadsToRepository(dir string) bool {
+	paths := slices.Concat(slices.Collect(maps.Keys(g.checked)), g.paths(factInode), g.paths(factAbsent), g.paths(factReached))
+	return slices.ContainsFunc(paths, func(path string) bool { return hostpath.Within(filepath.Clean(path), dir) })
 }
 
-// relock gives a folder that the walk has opened its mode back, unless it leads to a
-// repository, which the next survey must be able to read.
-func (c *check) relock(dir string, mode uint32) {
-	for repository := range c.visited {
-		if hostpath.Within(filepath.Clean(repository), dir) {
-			return
+// match checks a folder that the search found.
+func (c *check) match(m treesearch.Match) {
+	dir, head := m.Dir, m.Dir+"/HEAD"
+	if slices.Contains(m.Names, ".git") {
+		// The survey itself has seen all that were near the top.
+		c.tree(dir, m.Covered || dir == c.root() || filepath.Dir(dir) == c.root())
+	}
+	switch {
+	case !slices.Contains(m.Names, "HEAD") || !looksLikeGitFolder(dir):
+	case exists(dir + "/.git"):
+		// Git falls back on this layout as soon as the .git beside it is damaged.
+		if c.changed(dir) || c.changed(dir+"/.git") {
+			c.moveAside(head, "it makes git take "+dir+" itself for a git folder", "")
 		}
+	default:
+		c.gitFolder(dir, m.Covered || c.changed(head) && c.changed(dir+"/config"))
 	}
-	if st, ok := lstat(dir); ok && st.Mode == mode|0o500 {
-		_ = chmodFolder(dir, mode) // it has just worked
-	}
-}
-
-// folder checks one folder of the walk, and reports whether it is a bare repository.
-func (c *check) folder(dir string, entries []fs.DirEntry) (bare bool) {
-	for _, e := range entries {
-		switch path := dir + "/" + e.Name(); e.Name() {
-		case ".git":
-			// The survey has seen all that were this near the top.
-			c.tree(dir, dir == c.root() || filepath.Dir(dir) == c.root())
-		case ".envrc":
-			if stamp := stampOf(path); dir != c.root() && c.changed(path) && c.get(factAutorun, path) != stamp {
-				c.set(factAutorun, path, stamp)
-				c.warn(path)
-			}
-		case "HEAD":
-			switch {
-			case !looksLikeGitFolder(dir):
-			case exists(dir + "/.git"):
-				// Git falls back on this layout as soon as the .git beside it is damaged.
-				if c.changed(dir) || c.changed(dir+"/.git") {
-					c.moveAside(path, "it makes git take "+dir+" itself for a git folder", "")
-				}
-			default:
-				c.gitFolder(dir, c.changed(path) && c.changed(dir+"/config"))
-				bare = dir != c.root()
-			}
-		}
-	}
-	return bare
 }

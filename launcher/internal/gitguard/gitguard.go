@@ -1,14 +1,19 @@
 // Package gitguard keeps commands from leaving anything that git on the host would run.
 // It protects git's hooks and configuration with mounts, and checks afterwards for what
-// no mount can prevent, such as a file that did not exist.
+// no mount can prevent, such as a file that did not exist. The same check finds what
+// other programs on the host would run: see package planted.
 package gitguard
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/isolate/isolate/internal/gitmeta"
+	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/planted"
 	"github.com/isolate/isolate/internal/record"
+	"github.com/isolate/isolate/internal/workspace/delta"
 	"github.com/isolate/isolate/internal/xdg"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/report"
@@ -17,6 +22,8 @@ import (
 // A Guard checks one sandbox's repositories. A nil Guard checks nothing.
 type Guard struct {
 	recorder *record.Recorder
+	// callerDir is the current folder of whoever started the sandbox.
+	callerDir string
 	// records is the folder in which a killed run leaves its check for the next to finish.
 	records    string
 	recordsErr error
@@ -24,15 +31,17 @@ type Guard struct {
 	mu     sync.Mutex
 	survey *gitmeta.Guard // nil once the last check is done
 	forget func()
+	// watches has one for the folders that commands write directly, and then one for a merge.
+	watches []*planted.Watch
 }
 
 // Plan adds git's protections to l. It returns nil if commands can write no repository.
 func Plan(l *plan.Plan, recorder *record.Recorder) (*Guard, error) {
-	g := &Guard{recorder: recorder, forget: func() {}}
+	g := &Guard{recorder: recorder, callerDir: l.Caller.Dir, forget: func() {}}
 	if g.records, g.recordsErr = gitmeta.RecordFolder(); g.recordsErr == nil {
 		// Before the survey, which would take what a killed run left for the user's.
-		findings, err := gitmeta.Recover(g.records, l.Root)
-		g.report(findings)
+		violations, err := planted.Recover(g.records, l.Root)
+		g.report(violations)
 		if err != nil {
 			l.Noticef("cannot finish the git check of a run that was killed: %v", err)
 		}
@@ -58,12 +67,45 @@ func Plan(l *plan.Plan, recorder *record.Recorder) (*Guard, error) {
 	return g, nil
 }
 
-// SaveForRecovery leaves on disk what the next run needs to do the check, should this
-// process be killed. It must come before the first command.
-func (g *Guard) SaveForRecovery() {
+// Watch notes how things stand in the writable folders, and must come before the first
+// command. If the workspace's writes are deferred, it is left to [Guard.WatchMerge].
+func (g *Guard) Watch(deferred bool) {
 	if g == nil {
 		return
 	}
+	roots := slices.DeleteFunc(g.survey.Writable(), func(dir string) bool { return deferred && hostpath.Within(dir, g.survey.Root()) })
+	watch := planted.Start(g.survey, roots, g.callerDir)
+	if notice := watch.NoticeOnce(); notice != "" {
+		g.recorder.Notify(notice)
+	}
+	g.watches = append(g.watches, watch)
+	g.saveForRecovery()
+}
+
+// WatchMerge notes how things stand where d would write, and must come just before it is
+// merged. d may be nil.
+func (g *Guard) WatchMerge(d *delta.Delta) {
+	if g == nil || d == nil || d.Disposable {
+		return
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.watches = append(g.watches, planted.StartMerge(g.survey, d, g.callerDir))
+}
+
+// Coverage returns the value of [report.Enforced.Search].
+func (g *Guard) Coverage() string {
+	if g == nil {
+		return ""
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return planted.Coverage(g.watches...)
+}
+
+// saveForRecovery leaves on disk what the next run needs to do the check, should this
+// process be killed.
+func (g *Guard) saveForRecovery() {
 	forget, err := g.forget, g.recordsErr
 	if err == nil {
 		forget, err = g.survey.Record(g.records)
@@ -83,7 +125,9 @@ func (g *Guard) Check() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.survey != nil {
-		g.report(g.survey.Check())
+		for _, watch := range g.watches {
+			g.report(watch.Check())
+		}
 	}
 }
 
@@ -97,12 +141,8 @@ func (g *Guard) Close() {
 	g.forget()
 }
 
-func (g *Guard) report(findings []gitmeta.Finding) {
-	for _, f := range findings {
-		if f.Warning {
-			g.recorder.Notify(report.Printable(f.Detail) + "\n  " + f.Hint)
-		} else {
-			g.recorder.Violated(f.Violation())
-		}
+func (g *Guard) report(violations []report.Violation) {
+	for _, v := range violations {
+		g.recorder.Violated(v)
 	}
 }

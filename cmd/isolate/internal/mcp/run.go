@@ -12,6 +12,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/isolate/isolate/cmd/isolate/internal/warm"
+	"github.com/isolate/isolate/internal/autorun"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/report"
 )
@@ -95,6 +96,8 @@ func isRefusal(v report.Violation) bool {
 	switch v.Kind {
 	case report.KindResource, report.KindPromptInjection, report.KindConflict:
 		return false
+	case report.KindProtectedFile:
+		return v.Category != autorun.CategorySettings && v.Category != autorun.CategoryProgram
 	case report.KindDangerousCommand:
 		return strings.HasPrefix(v.Detail, "denied: ") // or it was only seen in a script file
 	}

@@ -1,11 +1,12 @@
-package gitmeta
+// Package aside renames a planted file, so that nothing runs it and nothing is lost. It
+// follows no symlink, since a command may still be running.
+package aside
 
 import (
 	"crypto/rand"
 	"errors"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -13,31 +14,22 @@ import (
 	"github.com/isolate/isolate/internal/hostpath"
 )
 
-// These are the only writes to the user's tree. They follow no symlink, since a
-// command may still be running.
+// Mark is part of the name of every file that was moved aside.
+const Mark = ".isolate-"
 
-const asideMark = ".isolate-"
-
-func chmodFolder(dir string, mode uint32) error {
-	f, err := hostpath.Open(dir, unix.O_PATH|unix.O_DIRECTORY)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return unix.Chmod("/proc/self/fd/"+strconv.Itoa(int(f.Fd())), mode&0o7777)
-}
-
-// setAside returns the file's new name, which no command could have guessed.
-func setAside(path, replacement string) (string, error) {
+// Move renames a file within its folder, and writes the replacement in its place unless
+// that is "". It returns the new name, which no command could have guessed.
+func Move(path, replacement string) (string, error) {
 	dir, name := filepath.Dir(path), filepath.Base(path)
 	parent, err := hostpath.Open(dir, unix.O_PATH|unix.O_DIRECTORY)
 	if err != nil {
 		return "", err
 	}
 	defer parent.Close()
-	at, aside := int(parent.Fd()), name[:min(len(name), 200)]+asideMark+strings.ToLower(rand.Text()[:8])
+	at, aside := int(parent.Fd()), name[:min(len(name), 200)]+Mark+strings.ToLower(rand.Text()[:8])
 	err = unix.Renameat(at, name, at, aside)
-	if st, ok := lstat(dir); errors.Is(err, unix.EACCES) && ok && chmodFolder(dir, st.Mode|0o700) == nil {
+	var st unix.Stat_t
+	if errors.Is(err, unix.EACCES) && unix.Fstat(at, &st) == nil && hostpath.ChmodFolder(dir, st.Mode|0o700) == nil {
 		err = unix.Renameat(at, name, at, aside)
 	}
 	if err != nil || replacement == "" {
@@ -45,7 +37,7 @@ func setAside(path, replacement string) (string, error) {
 	}
 	// A config keeps its mode, for it may hold a token.
 	mode := uint32(0o600)
-	if st, ok := lstat(dir + "/" + aside); ok {
+	if unix.Fstatat(at, aside, &st, unix.AT_SYMLINK_NOFOLLOW) == nil {
 		mode |= st.Mode & 0o066
 	}
 	fd, err := unix.Openat(at, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, mode)
