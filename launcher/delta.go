@@ -59,7 +59,7 @@ func (s *Sandbox) Discard() error {
 // choose overrides what is to become of the delta.
 func (s *Sandbox) choose(mode policy.WriteMode, force bool) {
 	s.mu.Lock()
-	s.chosen = &mode
+	s.chosen, s.forced = &mode, force
 	s.mu.Unlock()
 	s.writes.Choose(mode, force)
 }

@@ -191,6 +191,9 @@ func (e *execution) finish() {
 		}
 		s.git.Check()
 		e.report.Enforced.Search = s.git.Coverage()
+		if lostHidden := s.history.Check(); lostHidden && e.report.ExitCode == 0 {
+			e.report.ExitCode = report.ExitUnmerged
+		}
 	}
 	if e.command.Worker != nil {
 		e.command.Worker.Amend(e.report)

@@ -131,7 +131,7 @@ func Run(ctx context.Context, p *policy.Policy, c Command, opts ...Option) (*rep
 	if outcome.Kept != "" {
 		e.report.Delta = &outcome.Kept
 	}
-	if outcome.Unmerged && e.report.ExitCode == 0 {
+	if (outcome.Unmerged || s.history.LostHidden()) && e.report.ExitCode == 0 {
 		e.report.ExitCode = report.ExitUnmerged
 	}
 	err = s.recorder.Secrets.MaskError(err)

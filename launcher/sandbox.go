@@ -7,11 +7,13 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/internal/workspace/delta"
 	"github.com/isolate/isolate/launcher/internal/backend"
 	"github.com/isolate/isolate/launcher/internal/gitguard"
+	"github.com/isolate/isolate/launcher/internal/history"
 	"github.com/isolate/isolate/launcher/internal/judge"
 	"github.com/isolate/isolate/launcher/internal/limits"
 	"github.com/isolate/isolate/launcher/internal/network"
@@ -43,6 +45,7 @@ type Sandbox struct {
 
 	recorder *record.Recorder
 	git      *gitguard.Guard
+	history  *history.Guard
 	writes   *writes.Writes
 	network  *network.Network
 	limits   limits.Limits
@@ -56,6 +59,10 @@ type Sandbox struct {
 	closed bool
 	// chosen is what Commit or Discard has put in the place of the policy's mode of writing.
 	chosen *policy.WriteMode
+	forced bool
+
+	// heldBack is set if writes that were to be merged are kept for what they do to git's history.
+	heldBack atomic.Bool
 }
 
 // Summary is what happened in a sandbox apart from any one command.
@@ -121,7 +128,7 @@ func (s *Sandbox) Idle() bool { return s.recorder.Idle() && !s.backend.HasChildr
 func (s *Sandbox) Summary() Summary {
 	violations, connections := s.recorder.Between()
 	outcome := s.writes.Outcome()
-	return Summary{Violations: violations, Connections: connections, Delta: outcome.Kept, Unmerged: outcome.Unmerged}
+	return Summary{Violations: violations, Connections: connections, Delta: outcome.Kept, Unmerged: outcome.Unmerged || s.heldBack.Load()}
 }
 
 // Close kills every process in the sandbox and removes every trace of it. Commands
@@ -150,15 +157,18 @@ func (s *Sandbox) tearDown(empty bool) error {
 	limitsErr := s.limits.Close()
 	if empty && !s.writes.Deferred() {
 		s.git.Close()
+		s.history.Close()
 	}
 	s.backend.Close()
 	if s.judge != nil {
 		s.judge.Close()
 	}
 	networkErr := s.network.Close()
+	s.reviewHistory()
 	_ = s.writes.Use(func(d *delta.Delta) error { s.git.WatchMerge(d); return nil }) // it cannot fail
 	writesErr := s.writes.Close()
 	s.git.Close()
+	s.history.Close()
 	if s.plan != nil {
 		if writesErr == nil {
 			s.settleCaches()

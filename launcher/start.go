@@ -10,6 +10,7 @@ import (
 	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/launcher/internal/backend"
 	"github.com/isolate/isolate/launcher/internal/gitguard"
+	"github.com/isolate/isolate/launcher/internal/history"
 	"github.com/isolate/isolate/launcher/internal/judge"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/launcher/internal/remount"
@@ -91,6 +92,10 @@ func (s *Sandbox) build(at site.Site) error {
 	s.home = watchHome(s.plan, s.backend)
 	s.keeper = remount.Start(s.plan, s.backend, s.recorder, gitguard.LiveCovers)
 	s.git.Watch(s.writes.Deferred())
+	var err error
+	if s.history, err = history.Start(s.plan, s.git.Repositories(), s.options.openGit, s.recorder); err != nil {
+		return err
+	}
 	return s.limits.Apply(s.recorder.ID, at.Policy.Limits(), s.backend.PID)
 }
 

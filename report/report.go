@@ -27,7 +27,7 @@ const (
 
 // Exit codes that are not the command's own.
 const (
-	ExitUnmerged   = 123 // the command succeeded, but not all its writes were merged
+	ExitUnmerged   = 123 // the command succeeded, but not all its writes were merged, or git took a hidden file for deleted
 	ExitLimit      = 124 // time, CPU time, fuel or output ran out
 	ExitFailure    = 125 // isolate itself failed, or the policy is bad
 	ExitDenied     = 126 // denied, or not executable

@@ -7,12 +7,14 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/filelock"
+	"github.com/isolate/isolate/internal/githistory"
 	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/planted"
 	"github.com/isolate/isolate/internal/workspace/delta"
@@ -62,6 +64,12 @@ func deltaDiffCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		// It comes last, where a long patch cannot push it off the screen.
+		defer func() {
+			if history, err := reviewHistory(d); err == nil { // the diff itself has met the same error
+				sayOutcome(&report.Report{Violations: history.Violations})
+			}
+		}()
 		if summary {
 			changes, err := d.Changes()
 			out := bufio.NewWriter(os.Stdout)
@@ -116,6 +124,14 @@ func deltaCommitCommand() *cobra.Command {
 		signal.Ignore(unix.SIGPIPE)
 		defer filelock.Heed(unix.SIGINT, unix.SIGHUP)()
 		d.Notify = say
+		// The merge meets the same error, and explains it.
+		history, _ := reviewHistory(d)
+		if history.LostHidden && !force {
+			d.Close()
+			sayOutcome(&report.Report{Violations: history.Violations})
+			say("nothing was merged\nmerge it all the same with: isolate delta commit --force " + id)
+			return exitCode(report.ExitUnmerged)
+		}
 		checkGit := watchGit(d)
 		outcome, err := d.Commit(force)
 		if err != nil && outcome.Merged == 0 && !d.Merging || !outcome.Kept && err != nil {
@@ -128,7 +144,7 @@ func deltaCommitCommand() *cobra.Command {
 		if notice != "" {
 			say(report.Printable(notice))
 		}
-		r.Violations = append(r.Violations, checkGit()...)
+		r.Violations = slices.Concat(r.Violations, checkGit(), history.Violations)
 		sayOutcome(r)
 		if outcome.Kept {
 			return exitCode(report.ExitUnmerged)
@@ -137,10 +153,10 @@ func deltaCommitCommand() *cobra.Command {
 	})
 	cmd.Long = `Merge a delta into its workspace, and remove it. Every path is checked against the
 rules of the run that wrote it. If a file that it changes has changed on the host
-since that run began, nothing is merged.
+since that run began, or git has recorded a hidden file as deleted, nothing is merged.
 
 The exit code is 123 if anything is left in the delta.`
-	cmd.Flags().BoolVar(&force, "force", false, "overwrite what has changed on the host meanwhile")
+	cmd.Flags().BoolVar(&force, "force", false, "overwrite what has changed on the host meanwhile, and accept commits that delete hidden files")
 	return cmd
 }
 
@@ -168,6 +184,15 @@ func watchGit(d *delta.Delta) (check func() []report.Violation) {
 		defer forget()
 		return append(recovered, watch.Check()...)
 	}
+}
+
+// reviewHistory returns what a merge would bring into git's index and refs.
+func reviewHistory(d *delta.Delta) (githistory.Result, error) {
+	scope, err := githistory.ScopeOf(d)
+	if err != nil {
+		return githistory.Result{}, err
+	}
+	return githistory.Review(d, scope)
 }
 
 func deltaDiscardCommand() *cobra.Command {

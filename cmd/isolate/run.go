@@ -22,7 +22,8 @@ func runCommand() *cobra.Command {
 		Short: "Run a command in a sandbox",
 		Long: `Run a command in a new sandbox. Its arguments pass through no shell.
 
-The exit code is the command's own, or: 123 when its writes were not all merged;
+The exit code is the command's own, or: 123 when its writes were not all merged,
+or git took a hidden file for deleted;
 124 when time, CPU time or output ran out; 125 when isolate failed or the policy
 is bad; 126 when denied or not executable; 127 when not found; 128+N after signal
 N, and so 137 when out of memory.`,

@@ -57,8 +57,9 @@ func Tracked(root string) ([]string, error) {
 // gitlinks returns the folders that `git status` runs git in, and whether the index
 // is split, so that they can change while it does not.
 func (r repo) gitlinks() (paths []string, split bool, err error) {
-	nameless := false
+	nameless, forged := false, false
 	split, err = r.readIndex(func(e *indexEntry) {
+		forged = forged || leavesWorkTree(e.path)
 		// A split index can turn an entry of the shared one into a gitlink, by
 		// position. The shared one is read second, and then any entry may be one.
 		if gitlink := e.mode&modeType == modeGitlink; len(e.path) == 0 {
@@ -67,7 +68,23 @@ func (r repo) gitlinks() (paths []string, split bool, err error) {
 			paths = append(paths, string(e.path))
 		}
 	})
+	if forged && err == nil {
+		err = fmt.Errorf("%s/index: %w", r.dir, errIndex)
+	}
 	return paths, split, err
+}
+
+// leavesWorkTree reports whether a path leads out of the work tree or into a .git. Git
+// refuses to stage such a path, but checks it out if it finds it in an index.
+func leavesWorkTree(path []byte) bool {
+	for at, c := range path {
+		if c == '.' && (at == 0 || path[at-1] == '/') {
+			if name, _, _ := bytes.Cut(path[at:], []byte{'/'}); string(name) == ".." || bytes.EqualFold(name, []byte(".git")) {
+				return true
+			}
+		}
+	}
+	return bytes.HasPrefix(path, []byte{'/'})
 }
 
 // IndexDigest hashes what an index stages. The digest stays the same when git only
@@ -96,12 +113,17 @@ func IndexDigest(index io.ReaderAt) []byte {
 	return nil
 }
 
+// hashSize returns the length of an object's id in bytes.
+func (r repo) hashSize() int {
+	if config, _ := readConfig(r.common + "/config"); strings.EqualFold(lastValue(config, "extensions", "objectformat"), "sha256") {
+		return sha256.Size
+	}
+	return sha1.Size
+}
+
 // readIndex visits each entry, and those of the shared index if it is split.
 func (r repo) readIndex(visit func(*indexEntry)) (split bool, err error) {
-	hashSize := 20
-	if config, _ := readConfig(r.common + "/config"); strings.EqualFold(lastValue(config, "extensions", "objectformat"), "sha256") {
-		hashSize = 32
-	}
+	hashSize := r.hashSize()
 	shared, err := readIndexFile(r.dir+"/index", hashSize, visit)
 	if shared != "" && err == nil {
 		_, err = readIndexFile(r.dir+"/sharedindex."+shared, hashSize, visit)

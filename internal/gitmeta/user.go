@@ -115,32 +115,3 @@ func wildmatch(pattern, path string) bool {
 func (u user) ignoreFile(settings []entry) string {
 	return u.expand("/", cmp.Or(lastValue(settings, "core", "excludesfile"), u.configFolder()+"/ignore"))
 }
-
-// Personal is what a sandbox gets of the user's git settings.
-type Personal struct {
-	// Config has the name, the e-mail address and harmless preferences, or is empty.
-	Config string
-	// IgnoreFile is the host's file of global ignore rules. It need not exist.
-	IgnoreFile string
-}
-
-// ReadPersonal returns the user's settings as they apply in dir. Config names
-// ignoreInside as the file of ignore rules.
-func ReadPersonal(dir string, environ []string, ignoreInside string) Personal {
-	u := user{environ}
-	r, _ := enclosingRepo(dir)
-	settings := u.settings(r)
-	p := Personal{IgnoreFile: u.ignoreFile(settings)}
-	settings = slices.DeleteFunc(settings, func(e entry) bool {
-		// Without its filter, git would take every LFS file for changed.
-		isLFS := e.section == "filter" && e.subsection == "lfs"
-		return !isLFS && !slices.Contains(personalKeys[:], e.name())
-	})
-	if exists(p.IgnoreFile) {
-		settings = append(settings, entry{section: "core", key: "excludesfile", value: ignoreInside})
-	}
-	if settings, _ = withoutSecrets(settings); len(settings) > 0 {
-		p.Config = formatConfig("The harmless part of the user's git config, from isolate.", settings)
-	}
-	return p
-}

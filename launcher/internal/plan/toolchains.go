@@ -23,15 +23,33 @@ func (l *Plan) AddToolchains() {
 	}
 	l.addView(host.Toolchains())
 
-	// As the system's config it is fresh in a kept home too, and leaves
-	// `git config --global` to the commands.
-	const config, ignore = "/etc/gitconfig", "/etc/gitignore"
-	if git := gitmeta.ReadPersonal(l.Root, host.Environ, ignore); git.Config != "" && !l.Visible(config) {
+	if git := l.gitSettings(); git.Config != "" && !l.Visible(gitConfig) {
 		l.addView(hostview.View{
-			Files: []hostview.File{{Path: config, Text: git.Config}, {Path: ignore, Text: host.Read(git.IgnoreFile)}},
-			Env:   []string{"GIT_CONFIG_SYSTEM=" + config}, // for a git that was built to look elsewhere
+			Files: []hostview.File{{Path: gitConfig, Text: git.Config}, {Path: gitIgnore, Text: host.Read(git.IgnoreFile)}},
+			Env:   []string{"GIT_CONFIG_SYSTEM=" + gitConfig}, // for a git that was built to look elsewhere
 		})
 	}
+}
+
+// The user's git settings are shown as the system's. There they are fresh in a kept home too,
+// and leave `git config --global` to the commands.
+const gitConfig, gitIgnore = "/etc/gitconfig", "/etc/gitignore"
+
+func (l *Plan) gitSettings() gitmeta.Personal {
+	return gitmeta.ReadPersonal(l.Root, l.Caller.Environ, gitIgnore, l.Visible)
+}
+
+// SkippedCommitSteps returns what the user's git config asks of a commit, and git inside leaves
+// out without a word.
+func (l *Plan) SkippedCommitSteps() gitmeta.CommitSteps {
+	steps := l.gitSettings().OnCommit
+	if l.MountAt(gitConfig).Kind == nsinit.File {
+		steps.Filters = nil
+		if l.Visible(steps.Hooks) {
+			steps.Hooks = ""
+		}
+	}
+	return steps
 }
 
 func (l *Plan) addView(v hostview.View) {
