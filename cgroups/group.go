@@ -53,6 +53,8 @@ type Group struct {
 	v2     bool
 	pids   int64
 	parent *Group
+	// repeated are the limits that a child on v1 is given too, for runtimes to find there.
+	repeated Limits
 	// refusedBefore is the parent's count of refused forks at this child's birth.
 	refusedBefore int64
 	// release undoes what was done to make room for the group.
@@ -133,6 +135,8 @@ func (g *Group) Child(name string) (*Group, error) {
 			c.folders = append(c.folders, f)
 			if g.v2 {
 				err = driverV2{f}.setOOMGroup(true)
+			} else if g.repeated.needed()&f.has != 0 {
+				err = f.driver().limit(g.repeated)
 			}
 		}
 		if err != nil {

@@ -24,7 +24,7 @@ func createV1(h host, o Options) (*Group, error) {
 	}
 	limits := o.Limits
 	limits.Pids = o.pidsCap()
-	g := &Group{}
+	g := &Group{repeated: Limits{Memory: limits.Memory, CPUs: limits.CPUs}}
 	var got controllers
 	cause := blocked(fixReadOnly, "no cgroup hierarchy is mounted")
 	for _, t := range h.hierarchies(need | pids | memory | cpuacct) {

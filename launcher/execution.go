@@ -239,7 +239,7 @@ func (e *execution) describe() *nsinit.Command {
 	argv := e.report.Command
 	return &nsinit.Command{
 		Program: argv[0], Argv: argv, Env: env, Dir: e.sandbox.plan.Inside(e.command.Dir),
-		Rlimits: e.sandbox.limits.Rlimits, Timeout: e.limits.Timeout, KillAfter: e.limits.KillAfter,
+		CgroupRootTasks: e.sandbox.limits.RootTasks, Rlimits: e.sandbox.limits.Rlimits, Timeout: e.limits.Timeout, KillAfter: e.limits.KillAfter,
 	}
 }
 

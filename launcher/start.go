@@ -12,6 +12,7 @@ import (
 	"github.com/isolate/isolate/launcher/internal/gitguard"
 	"github.com/isolate/isolate/launcher/internal/history"
 	"github.com/isolate/isolate/launcher/internal/judge"
+	"github.com/isolate/isolate/launcher/internal/limits"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/launcher/internal/remount"
 	"github.com/isolate/isolate/launcher/internal/view"
@@ -84,6 +85,12 @@ func (s *Sandbox) build(at site.Site) error {
 	for _, notice := range append(at.Policy.Notices(), s.plan.Notices...) {
 		s.recorder.Notify(notice)
 	}
+	showsLimits := limits.Shown(at.Policy.Limits())
+	if showsLimits {
+		if err := s.applyAndShowLimits(at.Policy.Limits()); err != nil {
+			return err
+		}
+	}
 	if err := s.backend.Setup(s.plan.Spec()); err != nil {
 		return err
 	}
@@ -95,6 +102,9 @@ func (s *Sandbox) build(at site.Site) error {
 	var err error
 	if s.history, err = history.Start(s.plan, s.git.Repositories(), s.options.openGit, s.recorder); err != nil {
 		return err
+	}
+	if showsLimits {
+		return nil
 	}
 	return s.limits.Apply(s.recorder.ID, at.Policy.Limits(), s.backend.PID)
 }

@@ -131,6 +131,21 @@ func (i *Init) Open(path string, flags int, perm fs.FileMode) (*os.File, error) 
 	return p.files[0], nil
 }
 
+// ErrNotFolder is the error of [Init.ChmodFolder] for anything but a folder.
+const ErrNotFolder = wire.NotFolder
+
+// ChmodFolder gives a folder the mode bits of chmod(2), with no more rights than a command
+// has. root and dir are the root of a command's process and the folder where a relative
+// path starts; an empty path stands for dir. flags may be O_NOFOLLOW. It follows no link
+// in /proc.
+func (i *Init) ChmodFolder(root, dir *os.File, path string, flags int, mode uint32) error {
+	if root == nil || dir == nil {
+		return unix.EBADF
+	}
+	_, err := i.call(&wire.Message{Op: wire.Chmod, Files: []*os.File{root, dir}, Path: path, Flags: flags, Mode: mode}).Wait()
+	return err
+}
+
 // HasChildren reports whether any process but PID 1 is in the sandbox.
 func (i *Init) HasChildren() bool {
 	_, err := i.call(&wire.Message{Op: wire.Count}).Wait()

@@ -11,6 +11,10 @@ var (
 	nestedBPF string
 	//go:embed bpf/amd64/guard.bpf
 	guardBPF string
+	//go:embed bpf/amd64/guardmodes.bpf
+	guardModesBPF string
+	//go:embed bpf/amd64/guardexec.bpf
+	guardExecBPF string
 	//go:embed bpf/amd64/execnotify.bpf
 	execNotifyBPF string
 )

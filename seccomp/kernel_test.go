@@ -58,6 +58,8 @@ func embeddedStack(t testing.TB, stack string) []Program {
 	switch stack {
 	case "execnotify":
 		return []Program{ExecNotify()}
+	case "guardmodes", "guardexec":
+		return []Program{Guard(GuardOptions{NotifyModes: true, NotifyExec: stack == "guardexec"})}
 	case "init", "guard":
 		name = "default"
 	}
@@ -123,6 +125,9 @@ func TestKernelVerdicts(t *testing.T) {
 			})
 			mustLoad(t, embeddedStack(t, name)...)
 			eachVerdict(t, name, arch, func(call string, nr uint32, a args, want profile.Verdict) {
+				if want == profile.Notify {
+					want = allow // the dry run's error outranks a notification
+				}
 				if got := kernelVerdict(nr, a); got != want {
 					t.Errorf("%s (%d) %#x: got %#x, want %#x", call, nr, a, got, want)
 				}

@@ -22,7 +22,10 @@ const (
 	junk = 0xdead << 32 // in the half of a register that the kernel drops
 
 	commands = "default debug nested"
-	guarded  = "default debug nested guard"
+	// refusing have no listener, and listening have one.
+	refusing  = "default debug nested guard"
+	listening = "guardmodes guardexec"
+	guarded   = refusing + " " + listening
 )
 
 // stacks names the programs under which each kind of process runs.
@@ -31,6 +34,8 @@ var stacks = map[string][]string{
 	"debug":      {"debug", "guard"},
 	"nested":     {"nested", "guard"},
 	"guard":      {"guard"},
+	"guardmodes": {"guardmodes"},
+	"guardexec":  {"guardexec"},
 	"init":       {"default"},
 	"execnotify": {"execnotify"},
 }
@@ -95,11 +100,19 @@ var verdicts = []struct {
 	{guarded, "ioctl", args{0, unix.TIOCCONS}, refuse},
 
 	{guarded, "chmod fchmod creat mknod", args{0o6000, 0o1777, 0o6000}, allow},
-	{guarded, "chmod fchmod creat mknod", args{0, 0o4755}, refuse},
-	{guarded, "chmod fchmod creat mknod", args{0, junk | 0o2755}, refuse},
+	{guarded, "creat mknod", args{0, 0o4755}, refuse},
+	{refusing, "chmod fchmod", args{0, 0o4755}, refuse},
+	{listening, "chmod fchmod", args{0, 0o4755}, profile.Notify},
+	{guarded, "creat mknod", args{0, junk | 0o2755}, refuse},
+	{refusing, "chmod fchmod", args{0, junk | 0o2755}, refuse},
+	{listening, "chmod fchmod", args{0, junk | 0o2755}, profile.Notify},
 	{guarded, "fchmodat fchmodat2 mknodat", args{0, 0o6000, unix.S_IFIFO | 0o1777, 0o6000}, allow},
-	{guarded, "fchmodat fchmodat2 mknodat", args{0, 0, 0o4755}, refuse},
-	{guarded, "fchmodat fchmodat2 mknodat", args{0, 0, 0o2755}, refuse},
+	{guarded, "mknodat", args{0, 0, 0o4755}, refuse},
+	{refusing, "fchmodat fchmodat2", args{0, 0, 0o4755}, refuse},
+	{listening, "fchmodat fchmodat2", args{0, 0, 0o4755}, profile.Notify},
+	{guarded, "mknodat", args{0, 0, 0o2755}, refuse},
+	{refusing, "fchmodat fchmodat2", args{0, 0, 0o2755}, refuse},
+	{listening, "fchmodat fchmodat2", args{0, 0, 0o2755}, profile.Notify},
 	{guarded, "open", args{0, unix.O_CREAT, 0o666}, allow},
 	{guarded, "open", args{0, unix.O_DIRECTORY, 0o6755}, allow}, // the mode is not read, and may be anything
 	{guarded, "open", args{0, unix.O_CREAT, 0o4755}, refuse},
@@ -117,7 +130,11 @@ var verdicts = []struct {
 
 	{"guard", "ptrace mount bpf", args{}, allow},
 	{"execnotify", "read clone3 mount", args{}, allow},
-	{"execnotify", "execve execveat", args{}, profile.Notify},
+	{"execnotify guardexec", "execve execveat", args{}, profile.Notify},
+	{"guardmodes", "execve execveat", args{}, allow},
+	{guarded, "seccomp", args{unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC}, allow},
+	{refusing, "seccomp", args{unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER}, allow},
+	{listening, "seccomp", args{junk | unix.SECCOMP_SET_MODE_FILTER, junk | unix.SECCOMP_FILTER_FLAG_NEW_LISTENER}, profile.Errno | profile.Verdict(unix.EBUSY)},
 }
 
 // unknownNumbers are no call's: a gap, x32's without and with its bit, and -1.

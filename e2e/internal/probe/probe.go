@@ -18,6 +18,9 @@ var actions = map[string]func(args []string) error{
 	"listen":  listen,
 	"connect": connect,
 	"keyring": keyring,
+
+	"listener":    listener,
+	"race_setgid": raceSetgid,
 }
 
 // Main runs the action named by args[0].

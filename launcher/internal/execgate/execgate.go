@@ -1,8 +1,10 @@
 // Package execgate answers the seccomp notifications that a command's processes
-// raise at each execve.
+// raise: at each execve, and at each chmod that has a set-id bit. A process can have
+// only one listener, so all that needs one is served here.
 //
-// Refusing is sound. Allowing by the arguments is not, since another thread can
-// change them after they were read: it catches mistakes, not attacks.
+// Refusing an execve is sound. Allowing it by the arguments is not, since another thread
+// can change them after they were read: it catches mistakes, not attacks. So a chmod is
+// never allowed to continue, but is carried out on a copy of its arguments.
 package execgate
 
 import (
@@ -45,12 +47,19 @@ type Exec struct {
 	Dir string
 }
 
-// Serve waits for the listener to arrive on socket, which it closes. It then lets
-// the first execve through, and each later one that allow agrees to. It returns
-// when the command's last process is gone.
+// Handlers answer the calls that the command's filter hands over.
+type Handlers struct {
+	// Exec says whether an execve, other than the first, may go on.
+	Exec func(Exec) bool
+	// Chmod carries out a chmod, and returns its errno.
+	Chmod func(Chmod) unix.Errno
+}
+
+// Serve waits for the listener to arrive on socket, which it closes. It then answers
+// calls until the command's last process is gone.
 //
 // It must not return earlier: without a listener a process could add its own.
-func Serve(socket *os.File, allow func(Exec) bool) {
+func Serve(socket *os.File, h Handlers) {
 	listener := receive(socket)
 	if listener == nil {
 		return // the command did not get that far
@@ -75,9 +84,14 @@ func Serve(socket *os.File, allow func(Exec) bool) {
 			if ioctl(fd, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&n)) != 0 {
 				continue // the process was killed or got a signal
 			}
+			if n.number != unix.SYS_EXECVE && n.number != unix.SYS_EXECVEAT {
+				answer := response{id: n.id, errno: -int32(serveChmod(fd, &n, h.Chmod))}
+				_ = ioctl(fd, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&answer)) // the process may be gone
+				continue
+			}
 			answer := response{id: n.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
 			if !first {
-				if errno := judge(fd, &n, allow); errno != 0 {
+				if errno := judge(fd, &n, h.Exec); errno != 0 {
 					answer.errno, answer.flags = -int32(errno), 0
 				}
 			}
@@ -92,12 +106,18 @@ func judge(listener uintptr, n *notification, allow func(Exec) bool) unix.Errno 
 	switch {
 	case errno != 0:
 		return errno
-	case ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&n.id)) != 0:
-		return unix.ESRCH // what was read may be another process's
+	case !stillWaits(listener, n):
+		return unix.ESRCH
 	case !allow(exec):
 		return unix.EPERM
 	}
 	return 0
+}
+
+// stillWaits reports whether the call is still waiting for its answer. If it is not, what
+// was read by its process id may be another process's.
+func stillWaits(listener uintptr, n *notification) bool {
+	return ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&n.id)) == 0
 }
 
 func ioctl(fd, request uintptr, argument unsafe.Pointer) unix.Errno {

@@ -60,6 +60,7 @@ func (j *Judge) Admit(c Command, spec *nsinit.Command) (danger.Result, error) {
 	if len(result.Blocking) > 0 {
 		return result, nil
 	}
+	result.Hints = append(result.Hints, j.identityHints(c, spec)...)
 	verdict, err := j.judgeProgram(spec)
 	if err != nil {
 		return result, err

@@ -2,21 +2,64 @@ package judge
 
 import (
 	"fmt"
+	"path/filepath"
 
 	"github.com/opencontainers/runc/libcontainer/utils"
 
 	"github.com/isolate/isolate/launcher/internal/execgate"
+	"github.com/isolate/isolate/launcher/internal/identity"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/report"
+	"github.com/isolate/isolate/seccomp"
 )
 
-// GateExec has the later execve calls of c judged, where they need to be, and gives each
-// denial to violated. A WASM worker may make none. The caller closes spec.ExecGate once
-// the back end has it.
+// GateExec gives spec its guard, and a listener where one is needed: to judge the later
+// execve calls of c, or to let folders be setgid. It gives each denial to violated. A WASM
+// worker may make no execve. The caller closes spec.ExecGate once the back end has it.
 func (j *Judge) GateExec(c Command, isWorker bool, spec *nsinit.Command, violated func(report.Violation)) error {
+	guard := identity.GuardOptions(j.view.Plan)
+	handlers := execgate.Handlers{Exec: j.execJudge(c, isWorker, violated), Chmod: identity.Chmod(j.view.Backend, violated)}
+	guard.NotifyExec = handlers.Exec != nil
+	if _, wanted := j.wantsSetgid(c, spec); wanted {
+		guard.NotifyModes = execgate.Available()
+	}
+	spec.Guard = seccomp.Guard(guard)
+	if !guard.NotifyExec && !guard.NotifyModes {
+		return nil
+	}
+	ours, theirs, err := utils.NewSockPair("exec gate")
+	if err != nil {
+		return fmt.Errorf("socketpair: %w", err)
+	}
+	spec.ExecGate = theirs
+	j.gates.Go(func() { execgate.Serve(ours, handlers) })
+	return nil
+}
+
+// wantsSetgid reports whether c is likely to give a folder the setgid bit. sign is the
+// path that shows it, if one does.
+func (j *Judge) wantsSetgid(c Command, spec *nsinit.Command) (sign string, wanted bool) {
+	sign = identity.SetgidSign(j.view.Plan, spec.Dir)
+	return sign, sign != "" || identity.MaySetModes(j.view.Plan, spec.Dir, c.Args, c.Script+" "+c.Source)
+}
+
+// identityHints explain a failure of c that owners, groups or set-id bits may have caused.
+func (j *Judge) identityHints(c Command, spec *nsinit.Command) []report.Violation {
+	hints := identity.OwnerHints(j.view.Plan, filepath.Clean(spec.Dir))
+	if !execgate.Available() {
+		if sign, wanted := j.wantsSetgid(c, spec); wanted {
+			hints = append(hints, identity.NoListenerHint(sign))
+		}
+	}
+	return hints
+}
+
+// execJudge returns what decides on the later execve calls of c, or nil if they are free.
+func (j *Judge) execJudge(c Command, isWorker bool, violated func(report.Violation)) func(execgate.Exec) bool {
 	var objections func(execgate.Exec) []report.Violation
 	switch {
 	case isWorker:
+		return func(execgate.Exec) bool { return false }
 	case j.policy.Ring() == 3:
 		objections = refuseInRing3
 	case j.policy.Shell().WatchExec:
@@ -26,10 +69,7 @@ func (j *Judge) GateExec(c Command, isWorker bool, spec *nsinit.Command, violate
 	default:
 		return nil
 	}
-	allow := func(exec execgate.Exec) bool {
-		if isWorker {
-			return false
-		}
+	return func(exec execgate.Exec) bool {
 		found := objections(exec)
 		for _, v := range found {
 			v.Detail = "denied: " + v.Detail
@@ -37,13 +77,6 @@ func (j *Judge) GateExec(c Command, isWorker bool, spec *nsinit.Command, violate
 		}
 		return len(found) == 0
 	}
-	ours, theirs, err := utils.NewSockPair("exec gate")
-	if err != nil {
-		return fmt.Errorf("socketpair: %w", err)
-	}
-	spec.ExecGate = theirs
-	j.gates.Go(func() { execgate.Serve(ours, allow) })
-	return nil
 }
 
 func refuseInRing3(exec execgate.Exec) []report.Violation {

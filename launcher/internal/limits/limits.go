@@ -24,6 +24,8 @@ type Limits struct {
 	Group *cgroups.Group
 	// Rlimits are for every command.
 	Rlimits []nsinit.Rlimit
+	// RootTasks are every command's [nsinit.Command.CgroupRootTasks].
+	RootTasks []*os.File
 	// Cgroup and Pids are as in the report's "enforced".
 	Cgroup string
 	Pids   int64
@@ -94,6 +96,9 @@ func (l *Limits) chooseRlimits(asked []policy.Rlimit) error {
 // Close removes the sandbox's cgroup, and kills what is left in it.
 func (l *Limits) Close() error {
 	defer l.sweeping.Wait()
+	for _, f := range l.RootTasks {
+		f.Close()
+	}
 	if l.Group == nil {
 		return nil
 	}

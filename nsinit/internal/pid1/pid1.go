@@ -103,6 +103,8 @@ func (s *server) handle(m *wire.Message) {
 		go s.run(s.register(m), m)
 	case wire.Open:
 		go s.open(m)
+	case wire.Chmod:
+		go s.chmod(m)
 	case wire.Count:
 		go s.send(&wire.Message{Op: wire.Done, ID: m.ID, Failure: wire.Fail(unix.Kill(-1, 0))})
 	default:
@@ -135,7 +137,12 @@ func openInside(path string, flags int, mode uint32) (*os.File, error) {
 	if flags&unix.O_CREAT != 0 {
 		how.Mode = uint64(mode & 0o777)
 	}
-	fd, err := unix.Openat2(unix.AT_FDCWD, path, how)
+	return openOutsideProc(unix.AT_FDCWD, path, how)
+}
+
+// openOutsideProc is openat2 for a file that is not in /proc. how must refuse magic links.
+func openOutsideProc(dir int, path string, how *unix.OpenHow) (*os.File, error) {
+	fd, err := unix.Openat2(dir, path, how)
 	if err != nil {
 		return nil, err
 	}

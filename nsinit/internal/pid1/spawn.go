@@ -48,7 +48,12 @@ func (s *server) script(c *command, program string, joinCgroupDir bool) *vfork.S
 
 	const stepJoin = "join the cgroup"
 	self := script.String("0")
-	for _, tasks := range spec.CgroupTasks {
+	// A cgroup namespace's root is the cgroup in which it was made.
+	root, beneath := spec.CgroupTasks, []*os.File(nil)
+	if len(spec.CgroupRootTasks) > 0 {
+		root, beneath = spec.CgroupRootTasks, spec.CgroupTasks
+	}
+	for _, tasks := range root {
 		script.Add(stepJoin, unix.SYS_WRITE, uintptr(fdOf(tasks)), self, 1)
 	}
 	if joinCgroupDir {
@@ -57,6 +62,9 @@ func (s *server) script(c *command, program string, joinCgroupDir bool) *vfork.S
 	}
 	script.SetCapabilities(vfork.Capabilities{Effective: keptPermitted, Permitted: keptPermitted})
 	script.Add("make a cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)
+	for _, tasks := range beneath {
+		script.Add(stepJoin, unix.SYS_WRITE, uintptr(fdOf(tasks)), self, 1)
+	}
 	script.Add("read the clock", unix.SYS_CLOCK_GETTIME, unix.CLOCK_MONOTONIC, vfork.Pointer(script, &c.namespaceMade))
 	script.Add("identify the cgroup namespace", unix.SYS_STATX, vfork.CWD, script.String("/proc/self/ns/cgroup"),
 		0, unix.STATX_INO, vfork.Pointer(script, &c.namespaceStat))
@@ -65,8 +73,17 @@ func (s *server) script(c *command, program string, joinCgroupDir bool) *vfork.S
 	if spec.Landlock != nil {
 		script.Add("restrict programs with Landlock", unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(fdOf(spec.Landlock)))
 	}
-	if spec.ExecGate != nil {
-		addExecGate(script, fdOf(spec.ExecGate))
+	filters := s.filters
+	if len(spec.Guard) > 0 && len(filters) > 0 {
+		filters = filters[1:]
+	}
+	switch {
+	case spec.ExecGate != nil && len(spec.Guard) > 0:
+		addListener(script, spec.Guard, fdOf(spec.ExecGate))
+	case spec.ExecGate != nil:
+		addListener(script, seccomp.ExecNotify(), fdOf(spec.ExecGate))
+	case len(spec.Guard) > 0:
+		addFilter(script, spec.Guard, 0)
 	}
 	s.addSession(script, c)
 	fds := make([]int, len(spec.Files))
@@ -88,7 +105,7 @@ func (s *server) script(c *command, program string, joinCgroupDir bool) *vfork.S
 		script.Add("restore the affinity", unix.SYS_SCHED_SETAFFINITY, 0, uintptr(len(s.cpus)), vfork.Pointer(script, &s.cpus[0])).Optional()
 	}
 	script.ResetSignals(spec.IgnoredSignals)
-	for _, filter := range s.filters {
+	for _, filter := range filters {
 		addFilter(script, filter, 0)
 	}
 
@@ -108,10 +125,10 @@ func addFilter(script *vfork.Script, filter seccomp.Program, flags uintptr) *vfo
 	return script.Add("load the seccomp filter", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, vfork.Pointer(script, program))
 }
 
-// addExecGate makes a listener for execve, and sends it over socket.
-func addExecGate(script *vfork.Script, socket int) {
+// addListener loads filter with a listener, and sends that over socket.
+func addListener(script *vfork.Script, filter seccomp.Program, socket int) {
 	rights := unix.UnixRights(-1)
-	addFilter(script, seccomp.ExecNotify(), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER).StoreIn((*int32)(unsafe.Pointer(&rights[unix.CmsgLen(0)])))
+	addFilter(script, filter, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER).StoreIn((*int32)(unsafe.Pointer(&rights[unix.CmsgLen(0)])))
 	message := &unix.Msghdr{Iov: &unix.Iovec{Base: new(byte), Len: 1}, Iovlen: 1, Control: &rights[0], Controllen: uint64(len(rights))}
 	script.Add("send the seccomp listener", unix.SYS_SENDMSG, uintptr(socket), vfork.Pointer(script, message), unix.MSG_NOSIGNAL)
 }

@@ -29,6 +29,7 @@ const (
 	Kill              // kill all processes of command ID
 	Suspend           // stop all processes of command ID
 	Resume            // continue them, in the terminal's foreground if Foreground
+	Chmod             // give Mode to the folder at Path, from the root and the folder in Files; answered with Done
 )
 
 // Answers, from PID 1.
@@ -36,6 +37,10 @@ const (
 	Stopped Op = 128 + iota // command ID was stopped by Signal
 	Done                    // request ID ended with Failure, or else Exit or Files
 )
+
+// NotFolder is the errno of a Chmod whose target is no folder. ENOTDIR would also be
+// that of a path that leads through a file.
+const NotFolder = unix.EMEDIUMTYPE
 
 // Message is a request or an answer. ID ties them together.
 type Message struct {

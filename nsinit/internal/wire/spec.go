@@ -117,10 +117,16 @@ type Command struct {
 	// CgroupDir (v2) or CgroupTasks (v1) is the cgroup that the command enters.
 	CgroupDir   *os.File
 	CgroupTasks []*os.File
+	// CgroupRootTasks (v1), if set, is an ancestor of that cgroup, which is to be the root
+	// of the command's cgroup namespace in its place.
+	CgroupRootTasks []*os.File
 	// Landlock, if set, is a ruleset that the command is restricted by.
 	Landlock *os.File
-	// ExecGate, if set, is a Unix socket. It is sent a seccomp listener that must
-	// answer every execve, the first one included.
+	// Guard, if set, takes the place of the first of the spec's filters for commands.
+	Guard seccomp.Program
+	// ExecGate, if set, is a Unix socket. It is sent a seccomp listener that must answer
+	// the calls that Guard hands to it. Without a Guard, those are all execve calls, the
+	// first one included.
 	ExecGate *os.File
 	// After Timeout, unless it is 0, the command's processes get SIGTERM, and
 	// KillAfter later SIGKILL.
@@ -139,7 +145,9 @@ func codeCommand(c *codec, m *Command) {
 	list(c, &m.Rlimits, codeRlimit)
 	file(c, &m.CgroupDir)
 	list(c, &m.CgroupTasks, file)
+	list(c, &m.CgroupRootTasks, file)
 	file(c, &m.Landlock)
+	text(c, &m.Guard)
 	file(c, &m.ExecGate)
 	number(c, &m.Timeout)
 	number(c, &m.KillAfter)

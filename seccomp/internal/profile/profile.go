@@ -86,7 +86,9 @@ func hasAny(arg int, bits uint32) Test   { return Word{Arg: arg, Mask: bits} }
 func notNull(arg int) Test               { return Wide{Arg: arg, Mask: math.MaxUint64, Not: true} }
 
 // All lists the profiles that the product embeds.
-func All() []Profile { return []Profile{standard, debug, nested, guard, execNotify} }
+func All() []Profile {
+	return []Profile{standard, debug, nested, guard, guardModes, guardExec, execNotify}
+}
 
 // ByNumber returns the rule for each call that arch has.
 func (p Profile) ByNumber(arch Arch) (map[uint32]Rule, error) {
