@@ -7,6 +7,7 @@ import (
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/isolate/isolate/internal/danger"
 	"github.com/isolate/isolate/report"
 )
 
@@ -20,8 +21,10 @@ type remedy struct {
 const maxHint = 16 << 10
 
 // remediesIn reads the flags in a hint. It returns none unless the hint is nothing
-// but flags that [remedyKeys] lists, in words that a shell takes literally.
+// but flags that [remedyKeys] lists, in words that a shell takes literally. It leaves
+// out a general way, which allows more than was denied.
 func remediesIn(hint string) (remedies []remedy) {
+	hint, _ = danger.SplitHint(hint)
 	text, ok := strings.CutPrefix(hint, "allow it with: ")
 	if !ok || len(text) > maxHint || report.Printable(text) != text {
 		return nil
@@ -70,7 +73,7 @@ func isLiteral(word *syntax.Word) bool {
 // the last hint was that line already.
 func sayRemedies(r *report.Report) {
 	if line := remedyLine(r.Violations); line != "" {
-		say(line)
+		say("run --remember can keep flags for later runs; " + line)
 	}
 }
 

@@ -19,7 +19,8 @@ func hinted(hints ...string) *report.Report {
 
 func TestSuggestWritesEveryKindOfLine(t *testing.T) {
 	r := hinted("--trust 0.8", "--trust 0.6", "--grant 'ToolInvoke(search)'", "--ro /data", `--rw '/it'\''s here'`, "--env CI",
-		`--allow-command $'rm -rf x\ny'`, "--allow-category fork_bomb", "--allow-host '[2001:db8::1]:22' --allow-private",
+		`--allow-command $'rm -rf x\ny'`, `--allow-command $'rm -rf x\ny'; or in general: --allow-category sql_drop`,
+		"--allow-category fork_bomb; or in general: --dangerous smart", "--allow-host '[2001:db8::1]:22' --allow-private",
 		"--publish 3000", "--file write:/docs/a.md")
 	r.Connections = []report.Connection{{Host: "example.com", Port: 443}, {Host: "example.com", Port: 80}, {Host: "localhost", Port: 5432}}
 	r.Violations = append(r.Violations,

@@ -200,8 +200,7 @@ func (sc Scanner) allowsArgv(argv []string, within bool) bool {
 }
 
 const (
-	maxViolations = 20   // of each sort, in one Result
-	maxHinted     = 2000 // bytes of command that anyone would paste
+	maxViolations = 20 // of each sort, in one Result
 	sudoAdvice    = "do without sudo: nothing in the sandbox can gain privilege. Install into the workspace or $HOME " +
 		"(a virtualenv, npm without -g, --prefix), or install on the host first"
 )
@@ -223,10 +222,8 @@ func (sc Scanner) judge(s *scan, text string, allowed bool) Result {
 			continue
 		case sc.Mode == Smart && s.harmless(f):
 			continue
-		case !sc.HintCategory && sc.Redacted == "" && len(text) <= maxHinted && !strings.Contains(text, "\x00"):
-			v.Hint = "allow it with: --allow-command " + Quote(text)
-		default:
-			v.Hint = "allow it with: --allow-category " + f.category
+		case f.file == "" || f.grave:
+			v.Hint = sc.hint(s, f, text)
 		}
 		v.Detail = f.category + ": " + v.Detail
 		if f.file != "" {

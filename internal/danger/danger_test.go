@@ -103,7 +103,8 @@ func TestAllowlists(t *testing.T) {
 
 func TestHintsWork(t *testing.T) {
 	allowedBy := func(r Result) Scanner {
-		flag := literalCommand(strings.TrimPrefix(r.Blocking[0].Hint, "allow it with: "))
+		exact, _ := SplitHint(r.Blocking[0].Hint)
+		flag := literalCommand(strings.TrimPrefix(exact, "allow it with: "))
 		if len(flag) != 2 || report.Printable(r.Blocking[0].Hint) != r.Blocking[0].Hint {
 			t.Fatalf("hint %q", r.Blocking[0].Hint)
 		}
@@ -112,12 +113,37 @@ func TestHintsWork(t *testing.T) {
 		}
 		return Scanner{AllowCommands: flag[1:]}
 	}
-	for _, name := range []string{"x", "it's", `"$a" *`, "a\nb\x1b", "~", "{a,b}", strings.Repeat("x", maxHinted)} {
+	for _, name := range []string{"x", "it's", `"$a" *`, "a\nb\x1b", "~", "{a,b}", inGeneral + smartFlag, strings.Repeat("x", maxHinted)} {
 		argv := []string{"rm", "-rf", name}
 		script := "ls && " + ShellText(argv)
 		expect(t, allowedBy(Scanner{}.Script(script)), "", script)
 		if r := allowedBy(Scanner{}.Argv(argv)).Argv(argv); verdict(r) != "" {
 			t.Errorf("%q: %+v", argv, r)
+		}
+	}
+}
+
+func TestHintsGiveTheNarrowestGeneralWay(t *testing.T) {
+	for _, c := range []struct {
+		scanner      Scanner
+		script, want string
+	}{
+		{Scanner{}, "rm -rf build", "--allow-command 'rm -rf build'; or in general: --dangerous smart"},
+		{Scanner{}, "killall x", "--allow-command 'killall x'; or in general: --dangerous smart"},
+		{Scanner{}, "rm -rf build src", "--allow-command 'rm -rf build src'; or in general: --allow-category filesystem_deletion"},
+		{Scanner{Mode: Smart}, "git reset --hard", "--allow-command 'git reset --hard'; or in general: --allow-category destructive_git"},
+		{Scanner{HintCategory: true}, "rm -rf build", "--allow-category filesystem_deletion; or in general: --dangerous smart"},
+		{Scanner{Redacted: "x"}, "rm -rf src", "--allow-category filesystem_deletion"},
+	} {
+		c.scanner.View = project{}
+		if got := c.scanner.Script(c.script).Blocking[0].Hint; got != "allow it with: "+c.want {
+			t.Errorf("%s: %s", c.script, got)
+		}
+	}
+	for _, flag := range []string{smartFlag, categoryFlag + ForkBomb} {
+		released := "allow it with: --allow-command " + Quote("rm -rf a"+inGeneral+flag)
+		if exact, general := SplitHint(released); exact != released || general != "" {
+			t.Errorf("%q was cut within its command", released)
 		}
 	}
 }
