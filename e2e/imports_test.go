@@ -21,6 +21,7 @@ var layers = [][]string{
 	{"internal/record", "internal/workspace"},
 	{"internal/ownfiles"},
 	{"internal/site"},
+	{"internal/remembered"},
 	{"internal/planted", "internal/githistory"},
 	{"launcher/internal/plan", "launcher/internal/backend", "launcher/internal/limits", "launcher/internal/execgate", "launcher/internal/program"},
 	{"launcher/internal/gitguard", "launcher/internal/history", "launcher/internal/network", "launcher/internal/writes", "launcher/internal/view", "launcher/internal/stdio", "launcher/internal/remount", "launcher/internal/identity"},

@@ -75,6 +75,10 @@ type loader struct {
 	replaced []string
 	// parent is the policy that a child started from, or nil.
 	parent *Policy
+	// layers are the files and presets that were applied.
+	layers []Layer
+	// copied is set while a [Layer]'s text is read, whose extends key is passed over.
+	copied bool
 }
 
 type link struct {
@@ -108,7 +112,11 @@ func (l *loader) preset(name string, from origin) error {
 	if err != nil {
 		return fmt.Errorf("unknown preset %q %s", name, spelling.Hint(name, Presets()))
 	}
-	return l.text("preset "+normal, data, from)
+	// The preset's one layer stands for those that it extends too.
+	earlier := l.layers
+	err = l.text("preset "+normal, data, from)
+	l.layers = append(earlier, Layer{Preset: normal}) //nolint:gocritic // see above
+	return err
 }
 
 func (l *loader) file(name string, from origin) error {
@@ -131,6 +139,7 @@ func (l *loader) file(name string, from origin) error {
 	}
 	// A pipe has no folder, and takes the current one.
 	from.folder = ""
+	layer := Layer{Name: name, Text: string(data)}
 	if info.Mode().IsRegular() {
 		resolved, err := filepath.EvalSymlinks(path)
 		if err != nil {
@@ -142,8 +151,11 @@ func (l *loader) file(name string, from origin) error {
 		}
 		from.folder = filepath.Dir(resolved)
 		l.policy.sources = added(l.policy.sources, path)
+		layer.File, layer.Folder = path, from.folder
 	}
-	return l.text(name, data, from)
+	err = l.text(name, data, from)
+	l.layers = append(l.layers, layer)
+	return err
 }
 
 func (l *loader) enter(next link) error {
@@ -243,6 +255,8 @@ func (l *loader) document(doc *document.Document, from origin) error {
 // extend takes a bare word for a preset, so that no file can shadow one.
 func (l *loader) extend(name string, from origin) error {
 	switch {
+	case l.copied:
+		return nil
 	case l.over != "":
 		return fmt.Errorf("the preset %q was given too (--preset): use one or the other", l.over)
 	case !strings.ContainsAny(name, "/."):

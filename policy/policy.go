@@ -30,6 +30,7 @@ type Policy struct {
 	wasm    Wasm
 
 	guest    bool
+	folder   string   // see RelativeTo
 	aliases  []string // other names of the workspace
 	sources  []string // the files that were read
 	expanded []string // the variables that were read
@@ -80,7 +81,7 @@ func (p *Policy) With(settings ...Setting) (*Policy, error) {
 		if s.Source == "" {
 			s.Source = s.Key
 		}
-		if err := k.apply(&q, s.Value, origin{}); err != nil {
+		if err := k.apply(&q, s.Value, origin{folder: p.folder}); err != nil {
 			return nil, prefixed(s.Source, err)
 		}
 	}

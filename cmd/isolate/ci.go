@@ -40,8 +40,10 @@ $GITHUB_PATH reaches unsandboxed steps only if --env names the variable.`,
 	return cmd
 }
 
-// loadForCI is load, with the ci preset where nothing else is named.
+// loadForCI is load, with the ci preset where nothing else is named. A job's checkout
+// is no one's lasting workspace, so nothing remembered counts.
 func (f *policyFlags) loadForCI() (*policy.Policy, error) {
+	f.skipRemembered = true
 	if f.preset == "" && f.fileName() == "" {
 		f.preset = "ci"
 	}

@@ -12,8 +12,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/remembered"
 	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/internal/xdg"
+	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
 )
 
@@ -24,10 +26,14 @@ func runFlags() [][]keyFlag {
 
 // policyFlags collects the flags that make up a policy.
 type policyFlags struct {
-	// skipFile leaves out a file that no flag names.
-	skipFile bool
+	// skipFile leaves out a file that no flag names, and what the workspace remembers.
+	// skipRemembered leaves out only the latter.
+	skipFile, skipRemembered bool
+	// record is the remembered policy that load used, or nil.
+	record *remembered.Record
 
 	file, preset string
+	remember bool
 	// settings are in the order of the command line.
 	settings []policy.Setting
 }
@@ -90,33 +96,36 @@ func (v *keyValue) Set(value string) error {
 	return nil
 }
 
-// load returns the policy: the preset, then the file, then the flags.
-func (f *policyFlags) load() (*policy.Policy, error) {
-	p, err := f.base()
-	if err != nil {
-		return nil, err
-	}
-	caller, err := site.Current("")
-	if err != nil {
-		return nil, err
-	}
-	p, warnings, err := site.WithFlags(p, caller, f.settings)
-	for _, warning := range warnings {
-		say(warning)
-	}
-	return p, err
+// addRememberFlag gives cmd --remember.
+func (f *policyFlags) addRememberFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.remember, "remember", false, "keep these flags, and a copy of --policy, for later runs in this workspace")
 }
 
-func (f *policyFlags) base() (*policy.Policy, error) {
-	switch file := f.fileName(); {
-	case file != "" && f.preset != "":
-		return policy.LoadOver(f.preset, file)
-	case file != "":
-		return policy.Load(file)
-	case f.preset != "":
-		return policy.Preset(f.preset)
+// load returns the policy: what the workspace remembers, then the preset, the file and
+// the flags. Under --remember it also stores them.
+func (f *policyFlags) load() (p *policy.Policy, err error) {
+	run := remembered.Run{Preset: f.preset != "", NamedFile: f.file != "", Flags: f.settings, Warn: say}
+	if run.Base, run.Layers, err = policy.LoadLayers(f.preset, f.fileName()); err != nil {
+		return nil, err
 	}
-	return policy.Default(), nil
+	if run.Caller, err = site.Current(""); err != nil {
+		return nil, err
+	}
+	switch {
+	case f.skipFile || f.skipRemembered:
+		return run.Alone()
+	case f.remember:
+		p, f.record, err = remembered.Remember(run, func(p *policy.Policy) error {
+			_, err := launcher.NewPreview(p)
+			return err
+		})
+		if err == nil {
+			say(f.record.Summary())
+		}
+	default:
+		p, f.record, err = remembered.Load(run)
+	}
+	return p, err
 }
 
 // fileName returns the policy file to read, if there is one. It is never looked

@@ -10,13 +10,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/isolate/isolate/internal/remembered"
 	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 )
 
 func policyCommand() *cobra.Command {
-	return group("policy", "Write, show and check policy files", policyInitCommand(), policyShowCommand(), policyCheckCommand(), policySuggestCommand())
+	return group("policy", "Write, show and check policy files", policyInitCommand(), policyShowCommand(), policyCheckCommand(), policySuggestCommand(), policyForgetCommand())
 }
 
 const policyTemplate = `# A policy for isolate. Use it with: isolate run --policy FILE -- COMMAND
@@ -107,6 +108,11 @@ func policyShowCommand() *cobra.Command {
 		for _, notice := range p.Notices() {
 			say(notice)
 		}
+		if flags.record != nil && *asJSON {
+			say(flags.record.Summary())
+		} else if flags.record != nil {
+			fmt.Fprintln(cmd.OutOrStdout(), "# "+strings.ReplaceAll(flags.record.Summary(), "\n", "\n# "))
+		}
 		marshal := p.MarshalTOML
 		if *asJSON {
 			marshal = p.MarshalJSON
@@ -117,6 +123,34 @@ func policyShowCommand() *cobra.Command {
 		}
 		return err
 	}
+	return cmd
+}
+
+func policyForgetCommand() *cobra.Command {
+	var root string
+	cmd := &cobra.Command{
+		Use:     "forget [--root DIR]",
+		Short:   "Drop the policy that run --remember stored for this workspace",
+		Example: "  isolate policy forget",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			dir, err := filepath.Abs(root)
+			if err != nil {
+				return err
+			}
+			workspace, err := remembered.Forget(dir)
+			if err != nil {
+				return err
+			}
+			text := "forgot the policy remembered for " + workspace
+			if workspace == "" {
+				text = "nothing is remembered for " + dir
+			}
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), report.Printable(text))
+			return err
+		},
+	}
+	cmd.Flags().Func("root", "forget for the workspace at `DIR`, which may be gone (default: the one around this folder)", nonEmpty(&root))
 	return cmd
 }
 

@@ -37,6 +37,7 @@ N, and so 137 when out of memory.`,
 	cmd.Flags().StringVarP(&script, "command", "c", "", "run `SCRIPT` with bash, or sh where there is no bash")
 	cmd.Flags().Func("report", "write a JSON report to `FILE`", nonEmpty(&reportPath))
 	flags := addPolicyFlags(cmd, runFlags()...)
+	flags.addRememberFlag(cmd)
 	runRemotely := addRemoteFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		switch given := cmd.Flags().Changed("command"); {
@@ -87,6 +88,9 @@ func reported(flags *policyFlags, path string, run func(*policy.Policy) *report.
 		err = file.Write(r)
 	}
 	sayOutcome(r)
+	if r.Status == report.Error && policyErr == nil && flags.record != nil && !flags.remember {
+		say(flags.record.Summary()) // the cause may be a flag that was not typed this time
+	}
 	if err != nil {
 		return err
 	}
