@@ -18,7 +18,7 @@ var layers = [][]string{
 	{"report", "seccomp", "internal/pathrules", "internal/hostpath", "internal/passfd", "internal/xdg", "internal/diagnose"},
 	{"policy", "nsinit", "cgroups", "internal/capture", "internal/worker", "internal/injection", "internal/message", "internal/danger", "internal/aside", "internal/treesearch", "internal/gitstore"},
 	{"internal/audit", "internal/egress", "internal/autorun", "internal/gitmeta", "internal/hostview"},
-	{"internal/record", "internal/workspace"},
+	{"internal/record", "internal/registries", "internal/workspace"},
 	{"internal/ownfiles"},
 	{"internal/site"},
 	{"internal/remembered"},

@@ -70,13 +70,13 @@ func publicPipConfig(text string) string {
 func publicYarnrc(text string) string { return keepBlocks(text, "npmRegistryServer") }
 
 func publicCondarc(text string) string {
-	return keepBlocks(text, "channels", "default-channels", "channel-alias", "channel-priority", "custom-channels")
+	return keepBlocks(text, "channels", "default-channels", "channel-alias", "channel-priority", "custom-channels", "mirrored-channels")
 }
 
 // Key paths of TOML files, as patterns for path.Match. An array adds no level.
 const (
 	cargoKeys = "source/*/registry source/*/replace-with source/*/directory source/*/local-registry registries/*/index registry/default net/offline build/jobs"
-	uvKeys    = "index/url index/name index/default index/explicit index-url extra-index-url index-strategy pip/index-url pip/extra-index-url native-tls exclude-newer"
+	uvKeys    = "index/url index/name index/default index/explicit index-url extra-index-url find-links index-strategy pip/index-url pip/extra-index-url native-tls exclude-newer"
 	miseKeys  = "tools/* tools/*/version"
 )
 

@@ -9,6 +9,8 @@ import (
 
 // setting is a file of a tool's settings, of which the sandbox gets a copy.
 type setting struct {
+	// tool is the package manager whose registries the file may name, if any.
+	tool string
 	// places are where it is on the host. The copy goes to the first that the
 	// sandbox's environment leads to, which leaves out those in from.
 	from, places []string
@@ -16,30 +18,50 @@ type setting struct {
 	public func(text string) string
 }
 
-func settings() []setting {
-	whole := func(text string) string { return text }
+// rarerSettings are copied only for a sandbox that may reach the registries, which
+// spares every other start the work. A tool's rows go from the weakest to the strongest,
+// and all are weaker than those in [settings].
+func rarerSettings() []setting {
 	return []setting{
-		{words("$npm_config_userconfig $NPM_CONFIG_USERCONFIG"), words("~/.npmrc"), publicNpmrc},
-		{nil, words("~/.yarnrc.yml"), publicYarnrc},
-		{nil, words("/etc/pip.conf"), publicPipConfig},
-		{nil, words("~/.pip/pip.conf"), publicPipConfig},
-		{words("$PIP_CONFIG_FILE"), words("$XDG_CONFIG_HOME/pip/pip.conf ~/.config/pip/pip.conf"), publicPipConfig},
-		{words("$UV_CONFIG_FILE"), words("$XDG_CONFIG_HOME/uv/uv.toml ~/.config/uv/uv.toml"), publicTOML(uvKeys)},
-		{words("$CONDARC"), words("~/.condarc"), publicCondarc},
-		{nil, words("$CARGO_HOME/config.toml ~/.cargo/config.toml"), publicTOML(cargoKeys)},
-		{nil, words("$CARGO_HOME/config ~/.cargo/config"), publicTOML(cargoKeys)},
-		{nil, words("~/.m2/settings.xml"), publicMavenSettings},
-
-		// Which version a shim runs.
-		{nil, words("~/.tool-versions"), whole},
-		{nil, words("~/.python-version"), whole},
-		{nil, words("~/.ruby-version"), whole},
-		{words("$MISE_GLOBAL_CONFIG_FILE"), words("$XDG_CONFIG_HOME/mise/config.toml ~/.config/mise/config.toml"), publicTOML(miseKeys)},
+		{"npm", nil, words("/etc/npmrc"), publicNpmrc},
+		{"pip", nil, words("/etc/xdg/pip/pip.conf"), publicPipConfig},
+		{"uv", nil, words("/etc/uv/uv.toml"), publicTOML(uvKeys)},
+		{"maven", nil, words("/etc/maven/settings.xml"), publicMavenSettings},
+		{"conda", nil, words("/etc/conda/.condarc"), publicCondarc},
+		{"conda", nil, words("/etc/conda/condarc"), publicCondarc},
+		{"conda", nil, words("$XDG_CONFIG_HOME/conda/.condarc ~/.config/conda/.condarc"), publicCondarc},
+		{"conda", nil, words("~/.conda/.condarc"), publicCondarc},
+		{"conda", words("$MAMBARC"), words("~/.mambarc"), publicCondarc},
 	}
 }
 
-func (b *builder) addSettings() {
-	for _, s := range settings() {
+// settings are copied for every sandbox. A tool's rows go from the weakest to the strongest.
+func settings() []setting {
+	whole := func(text string) string { return text }
+	return []setting{
+		{"npm", words("$npm_config_userconfig $NPM_CONFIG_USERCONFIG"), words("~/.npmrc"), publicNpmrc},
+		{"", nil, words("~/.yarnrc.yml"), publicYarnrc},
+		{"pip", nil, words("/etc/pip.conf"), publicPipConfig},
+		{"pip", nil, words("~/.pip/pip.conf"), publicPipConfig},
+		{"pip", words("$PIP_CONFIG_FILE"), words("$XDG_CONFIG_HOME/pip/pip.conf ~/.config/pip/pip.conf"), publicPipConfig},
+		{"uv", words("$UV_CONFIG_FILE"), words("$XDG_CONFIG_HOME/uv/uv.toml ~/.config/uv/uv.toml"), publicTOML(uvKeys)},
+		{"conda", words("$CONDARC"), words("~/.condarc"), publicCondarc},
+		{"cargo", nil, words("$CARGO_HOME/config.toml ~/.cargo/config.toml"), publicTOML(cargoKeys)},
+		{"cargo", nil, words("$CARGO_HOME/config ~/.cargo/config"), publicTOML(cargoKeys)},
+		{"maven", nil, words("~/.m2/settings.xml"), publicMavenSettings},
+
+		// Which version a shim runs.
+		{"", nil, words("~/.tool-versions"), whole},
+		{"", nil, words("~/.python-version"), whole},
+		{"", nil, words("~/.ruby-version"), whole},
+		{"", words("$MISE_GLOBAL_CONFIG_FILE"), words("$XDG_CONFIG_HOME/mise/config.toml ~/.config/mise/config.toml"), publicTOML(miseKeys)},
+	}
+}
+
+func (b *builder) addSettings() { b.copySettings(settings()) }
+
+func (b *builder) copySettings(rows []setting) {
+	for _, s := range rows {
 		source := b.Read(b.locate(append(s.from, s.places...)...))
 		if source == "" {
 			continue

@@ -29,6 +29,11 @@ var plainVariables = [...]string{
 var registryVariables = [...]string{
 	"GOPROXY", "GOSUMDB", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "UV_INDEX", "UV_INDEX_URL", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL",
 	"npm_config_registry", "NPM_CONFIG_REGISTRY", "YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER", "RUSTUP_DIST_SERVER",
+	"PIP_FIND_LINKS", "UV_FIND_LINKS", "CONDA_CHANNELS", "CONDA_CHANNEL_ALIAS", "CONDA_DEFAULT_CHANNELS", "MAMBA_CHANNEL_ALIAS",
+}
+
+func namesRegistry(variable string) bool {
+	return slices.Contains(registryVariables[:], variable) || strings.HasPrefix(variable, "CARGO_REGISTRIES_") && strings.HasSuffix(variable, "_INDEX")
 }
 
 // bundleVariables name certificate authorities, which are shown with them.
@@ -74,7 +79,7 @@ func (b *builder) addVariable(name, value string) {
 		return
 	case slices.Contains(plainVariables[:], name), isLocale && slices.Contains(localeCategories[:], category),
 		between("ASDF_", "_VERSION"), between("MISE_", "_VERSION"):
-	case slices.Contains(registryVariables[:], name), between("CARGO_REGISTRIES_", "_INDEX"):
+	case namesRegistry(name):
 		value = publicURLs(value)
 	case slices.Contains(bundleVariables[:], name) && b.showBundle(value):
 	default:
