@@ -102,6 +102,7 @@ func (e *execution) execute(ctx context.Context) error {
 func (e *execution) start(ctx context.Context) (err error) {
 	s := e.sandbox
 	e.report.Enforced = report.Enforced{Seccomp: s.policy.Sandbox().Seccomp, Cgroup: s.limits.Cgroup, Pids: s.limits.Pids}
+	e.report.Published = s.network.Published()
 	if err := errors.Join(e.command.validate(), ctx.Err()); err != nil {
 		return err
 	}

@@ -42,11 +42,12 @@ func Init() { initialized.Store(true) }
 type Option func(*options)
 
 type options struct {
-	notify  func(string)
-	dir     string
-	hidden  []string
-	homeDir string
-	openGit bool
+	notify   func(string)
+	dir      string
+	hidden   []string
+	homeDir  string
+	openGit  bool
+	onDenial func(report.Violation)
 }
 
 // WithNotices has notify called with each remark that is meant for the user, such
@@ -54,6 +55,13 @@ type options struct {
 // names that a command chose. By default notices are dropped.
 func WithNotices(notify func(text string)) Option {
 	return func(o *options) { o.notify = notify }
+}
+
+// WithDenials has tell called when a lookup or a connection is denied, once for each
+// different denial. The report holds an equal violation. Calls come one at a time, and the
+// command waits for each. Without this option, denials are only in the report.
+func WithDenials(tell func(report.Violation)) Option {
+	return func(o *options) { o.onDenial = tell }
 }
 
 // WithDir makes dir count as the current folder in finding the workspace and the

@@ -97,7 +97,7 @@ func Start(ctx context.Context, p *policy.Policy, opts ...Option) (*Sandbox, err
 func newSandbox(p *policy.Policy, opts []Option) *Sandbox {
 	p, o := orDefault(p), collect(opts)
 	recorder := record.New(p, o.notify)
-	return &Sandbox{policy: p, options: o, recorder: recorder, writes: writes.New(recorder), network: network.New(recorder)}
+	return &Sandbox{policy: p, options: o, recorder: recorder, writes: writes.New(recorder), network: network.New(recorder, o.onDenial)}
 }
 
 // ID returns the name that the sandbox has in reports.

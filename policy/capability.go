@@ -215,7 +215,7 @@ func (p *Policy) Grants() []Capability {
 		grants = append(grants, Capability{NetConnect, host})
 	}
 	for _, port := range p.network.publish {
-		grants = append(grants, Capability{NetListen, strconv.Itoa(port)})
+		grants = append(grants, Capability{NetListen, strconv.Itoa(port.Host)})
 	}
 	return grants
 }

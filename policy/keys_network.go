@@ -11,12 +11,14 @@ import (
 
 	"github.com/isolate/isolate/internal/glob"
 	"github.com/isolate/isolate/policy/internal/hostname"
+	"github.com/isolate/isolate/report"
 )
 
 func networkKeys() []key {
 	port := atLeast(1, count[int](math.MaxUint16))
 	return []key{
 		hostList(),
+		single("network.registries", boolean(), func(p *Policy) *bool { return &p.network.registries }, onlyOff),
 		single("network.allow_private", boolean(), func(p *Policy) *bool { return &p.network.allowPrivate }, onlyOff).narrowedBy(privateWithin),
 		{
 			name: "network.resolve", shape: shapeTable, set: setPin, get: getPins, subset: pinsWithin,
@@ -26,9 +28,60 @@ func networkKeys() []key {
 				return nil
 			},
 		},
-		list("network.publish", port, func(p *Policy) *[]int { return &p.network.publish }).narrowedBy(grantsWithin(NetListen)),
+		list("network.publish", publishedPort(port), func(p *Policy) *[]report.PublishedPort { return &p.network.publish }).
+			narrowedBy(publishedWithin).validatedBy(publishesEachPortOnce),
 		list("network.host_ports", port, func(p *Policy) *[]int { return &p.network.hostPorts }),
 	}
+}
+
+// publishedPort reads PORT, or HOST:INSIDE where the two differ.
+func publishedPort(port codec[int]) codec[report.PublishedPort] {
+	parse := func(s string, from origin) (p report.PublishedPort, err error) {
+		host, inside, differ := strings.Cut(s, ":")
+		if strings.Contains(inside, ":") {
+			return p, fmt.Errorf("%q is not PORT or HOST_PORT:PORT_INSIDE: a port is always published on the loopback", s)
+		}
+		p.Host, err = port.parse(host, from)
+		if p.Inside = p.Host; differ && err == nil {
+			p.Inside, err = port.parse(inside, from)
+		}
+		return p, err
+	}
+	return codec[report.PublishedPort]{port.shape, parse, func(p report.PublishedPort) string {
+		if p.Host == p.Inside {
+			return port.format(p.Host)
+		}
+		return port.format(p.Host) + ":" + port.format(p.Inside)
+	}}
+}
+
+func publishesEachPortOnce(p *Policy) error {
+	inside := map[int]int{}
+	for _, port := range p.network.publish {
+		if other, taken := inside[port.Host]; taken {
+			return fmt.Errorf("network.publish: port %d of the host cannot lead to both %d and %d", port.Host, other, port.Inside)
+		}
+		inside[port.Host] = port.Inside
+	}
+	return nil
+}
+
+// publishedWithin lets a child take only the host's ports that the parent may, and keeps
+// each that the parent publishes leading where it did.
+func publishedWithin(child, parent *Policy) error {
+	if err := grantsWithin(NetListen)(child, parent); err != nil {
+		return err
+	}
+	inside := map[int]int{}
+	for _, port := range parent.published() {
+		inside[port.Host] = port.Inside
+	}
+	for _, port := range child.published() {
+		if theirs, ok := inside[port.Host]; ok && theirs != port.Inside {
+			return fmt.Errorf("the parent's port %d leads to %d, not to %d", port.Host, theirs, port.Inside)
+		}
+	}
+	return nil
 }
 
 // hostList is the row of network.allow, whose items may hold variables.
@@ -160,7 +213,8 @@ func pinsWithin(child, parent *Policy) error {
 	hosts := indexGrants(child.grantsOf(NetConnect))
 	for _, pin := range parent.network.pins {
 		allowed := Network{entries: hostEntries(hosts.near(Capability{NetConnect, pin.name}))}
-		if !mine[pin] && allowed.AllowsName(pin.name) {
+		// Any name may be a registry's.
+		if !mine[pin] && (child.network.registries || allowed.AllowsName(pin.name)) {
 			return fmt.Errorf("%s must stay pinned to %s", pin.name, pin.addr)
 		}
 	}

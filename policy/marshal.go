@@ -60,6 +60,11 @@ func (s syntax) value(k key, items []string) string {
 	case k.shape == shapeList:
 		return s.list(items)
 	case k.shape == shapePorts:
+		for i, item := range items {
+			if strings.Contains(item, ":") {
+				items[i] = s.quote(item)
+			}
+		}
 		return "[" + strings.Join(items, s.comma) + "]"
 	case k.shape == shapeTable:
 		pairs := make([]string, len(items))

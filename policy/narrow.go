@@ -56,7 +56,7 @@ func (p *Policy) NarrowFile(path string) (*Policy, error) {
 func (p *Policy) NarrowGrants(grants []string) (*Policy, error) {
 	q := *p
 	q.grants, q.env.pass, q.env.secrets, q.network.allow, q.network.publish = nil, nil, nil, nil, nil
-	q.mounts.readOnly, q.mounts.readWrite = nil, nil
+	q.mounts.readOnly, q.mounts.readWrite, q.network.registries = nil, nil, false
 	if len(grants) > maxGrants {
 		return nil, fmt.Errorf("%d capabilities were requested, and the most is %d", len(grants), maxGrants)
 	}

@@ -61,6 +61,7 @@ func TestEveryKeyHasASubsetRule(t *testing.T) {
 		"files":                    {narrow: "view:/a/**", wide: "view:/a/b/*"},
 		"hide":                     {narrow: "*.key", wide: "a.key"},
 		"network.allow":            {narrow: "a.example.com:443", wide: "*.example.com"},
+		"network.registries":       {narrow: "false", wide: "true"},
 		"network.allow_private":    {narrow: "false", wide: "true"},
 		"network.resolve":          {narrow: "a.test=192.0.2.1", wide: "a.test=192.0.2.2"},
 		"network.publish":          {"80", "79", "network.publish=80"},

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/isolate/isolate/policy/internal/hostname"
+	"github.com/isolate/isolate/report"
 )
 
 type pin struct {
@@ -16,10 +18,12 @@ type pin struct {
 }
 
 type networkTable struct {
-	allow              []string
-	allowPrivate       bool
-	pins               []pin
-	publish, hostPorts []int
+	allow        []string
+	allowPrivate bool
+	pins         []pin
+	registries   bool
+	publish      []report.PublishedPort
+	hostPorts    []int
 }
 
 // Network is the allowlist and the rest of the [network] table. It judges names
@@ -35,14 +39,23 @@ func (p *Policy) Network() *Network {
 		return &Network{}
 	}
 	n := &Network{entries: hostEntries(p.grantsOf(NetConnect)), table: p.network}
-	n.table.publish = nil
+	n.table.publish = p.published()
+	return n
+}
+
+// published returns the ports of network.publish and of NetListen grants, whatever the
+// ring. A grant's port leads to the same one inside, unless network.publish says otherwise.
+func (p *Policy) published() (ports []report.PublishedPort) {
+	inside := map[int]int{}
+	for _, port := range p.network.publish {
+		inside[port.Host] = port.Inside
+	}
 	for _, c := range p.grantsOf(NetListen) {
 		if port, err := strconv.Atoi(c.Value); err == nil {
-			n.table.publish = append(n.table.publish, port)
+			ports = append(ports, report.PublishedPort{Host: port, Inside: cmp.Or(inside[port], port)})
 		}
 	}
-	n.table.publish = unique(n.table.publish)
-	return n
+	return unique(ports)
 }
 
 func hostEntries(grants []Capability) (entries []hostname.Entry) {
@@ -67,10 +80,14 @@ func NormalizeHost(host string) (string, error) {
 	return normal, nil
 }
 
-// Empty reports whether there is nothing to set up: no host and no port.
+// Empty reports whether there is nothing to set up: no host, no registry and no port.
 func (n *Network) Empty() bool {
-	return len(n.entries)+len(n.table.publish)+len(n.table.hostPorts) == 0
+	return len(n.entries)+len(n.table.publish)+len(n.table.hostPorts) == 0 && !n.table.registries
 }
+
+// Registries reports whether native commands may also reach the package registries that the
+// user's tools are set to. The launcher finds those, and no other method knows them.
+func (n *Network) Registries() bool { return n.table.registries }
 
 // Hosts returns the allowlist in its canonical spelling.
 func (n *Network) Hosts() []string {
@@ -123,7 +140,15 @@ func (n *Network) Pinned(name string) (netip.Addr, bool) {
 }
 
 // Publish returns the ports inside that the host can reach on its loopback.
-func (n *Network) Publish() []int { return slices.Clone(n.table.publish) }
+func (n *Network) Publish() (ports []int) {
+	for _, port := range n.table.publish {
+		ports = append(ports, port.Inside)
+	}
+	return unique(ports)
+}
+
+// Published is [Network.Publish] with the host's port that leads to each.
+func (n *Network) Published() []report.PublishedPort { return slices.Clone(n.table.publish) }
 
 // HostPorts returns the ports on the host's loopback that can be reached inside.
 func (n *Network) HostPorts() []int { return slices.Clone(n.table.hostPorts) }

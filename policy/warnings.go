@@ -31,12 +31,15 @@ func (p *Policy) Warnings() []string {
 	if _, err := p.plainMounts(); err != nil && !p.guest {
 		warn("%v", err)
 	}
+	if p.network.registries && p.Ring() == 3 {
+		warn("network.registries has no effect: ring 3 may not use the network")
+	}
 	entries := hostEntries(p.Grants())
 	if p.network.allowPrivate && !slices.ContainsFunc(entries, hostname.Entry.Named) {
 		warn("network.allow_private has no effect: it applies to hosts that network.allow names")
 	}
 	for _, pin := range p.network.pins {
-		if !(&Network{entries: entries}).AllowsName(pin.name) {
+		if !p.network.registries && !(&Network{entries: entries}).AllowsName(pin.name) {
 			warn("network.resolve pins %s, which network.allow does not list", pin.name)
 		}
 	}

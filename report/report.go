@@ -60,10 +60,12 @@ type Report struct {
 	Ring         int     `json:"ring"`
 	FuelConsumed *uint64 `json:"fuel_consumed"`
 	// Delta is the id of the writes that were kept for review, if any were.
-	Delta       *string      `json:"delta"`
-	Enforced    Enforced     `json:"enforced"`
-	Connections []Connection `json:"connections"`
-	Violations  []Violation  `json:"violations"`
+	Delta    *string  `json:"delta"`
+	Enforced Enforced `json:"enforced"`
+	// Published are the ports at which the host could reach the command.
+	Published   []PublishedPort `json:"published,omitempty"`
+	Connections []Connection    `json:"connections"`
+	Violations  []Violation     `json:"violations"`
 }
 
 // New returns the report of a command that has not run yet. Its lists are

@@ -113,6 +113,9 @@ func policyShowCommand() *cobra.Command {
 		} else if flags.record != nil {
 			fmt.Fprintln(cmd.OutOrStdout(), "# "+strings.ReplaceAll(flags.record.Summary(), "\n", "\n# "))
 		}
+		if err := sayRegistries(p); err != nil {
+			return err
+		}
 		marshal := p.MarshalTOML
 		if *asJSON {
 			marshal = p.MarshalJSON

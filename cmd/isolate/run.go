@@ -50,11 +50,11 @@ N, and so 137 when out of memory.`,
 		}
 		c := launcher.Command{Args: args, Script: script, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Foreground: true, HandOver: true}
 		flags.skipFile = cmd.Flags().Changed("sandbox")
-		return reported(flags, reportPath, func(p *policy.Policy) *report.Report {
+		return reported(flags, reportPath, func(p *policy.Policy, denials *liveDenials) *report.Report {
 			if r := runRemotely(c); r != nil {
 				return r
 			}
-			r, _ := launcher.Run(context.Background(), p, c, launcher.WithNotices(say)) // the report holds the error
+			r, _ := launcher.Run(context.Background(), p, c, launcher.WithNotices(say), launcher.WithDenials(denials.tell)) // the report holds the error
 			return r
 		})
 	}
@@ -63,7 +63,7 @@ N, and so 137 when out of memory.`,
 
 // reported loads the policy and calls run. It then tells the user the outcome,
 // writes the report if there is a path for it, and returns the exit code.
-func reported(flags *policyFlags, path string, run func(*policy.Policy) *report.Report) error {
+func reported(flags *policyFlags, path string, run func(*policy.Policy, *liveDenials) *report.Report) error {
 	p, policyErr := flags.load()
 	if policyErr != nil {
 		p = nil
@@ -76,18 +76,19 @@ func reported(flags *policyFlags, path string, run func(*policy.Policy) *report.
 		}
 	}
 	var r *report.Report
+	var denials liveDenials
 	if policyErr != nil {
 		r = report.New("", "", nil) // without a policy, secrets in the command cannot be masked
 		record.Fail(r, policyErr)
 	} else {
-		r = run(p)
+		r = run(p, &denials)
 	}
 	// The report comes first, since a closed stderr would end this process.
 	var err error
 	if file != nil {
 		err = file.Write(r)
 	}
-	sayOutcome(r)
+	sayOutcomeExcept(r, denials.finish())
 	if r.Status == report.Error && policyErr == nil && flags.record != nil && !flags.remember {
 		say(flags.record.Summary()) // the cause may be a flag that was not typed this time
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -19,17 +20,19 @@ func say(text string) {
 }
 
 // sayOutcome tells the user what the report holds beyond the exit code.
-func sayOutcome(r *report.Report) {
+func sayOutcome(r *report.Report) { sayOutcomeExcept(r, nil) }
+
+// sayOutcomeExcept is sayOutcome without the violations that have been told already.
+func sayOutcomeExcept(r *report.Report, told []report.Violation) {
 	for _, v := range r.Violations {
-		text := report.Printable(v.Detail)
+		text := violationText(v)
 		switch denied := strings.HasPrefix(text, "denied: "); {
+		case slices.Contains(told, v):
+			continue
 		case r.Status == report.Denied && !denied:
 			text = "denied: " + text
 		case v.Kind == report.KindDangerousCommand && !denied:
 			continue // found in a script file, and only for the report
-		}
-		if v.Hint != "" {
-			text += "\n" + report.Printable(v.Hint)
 		}
 		say(text)
 	}
@@ -37,6 +40,13 @@ func sayOutcome(r *report.Report) {
 		say(r.Error)
 	}
 	sayRemedies(r)
+}
+
+func violationText(v report.Violation) string {
+	if v.Hint == "" {
+		return report.Printable(v.Detail)
+	}
+	return report.Printable(v.Detail) + "\n" + report.Printable(v.Hint)
 }
 
 // printJSON prints a line of JSON that is safe on a terminal too. The encoder

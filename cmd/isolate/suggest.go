@@ -97,6 +97,7 @@ var remedyKeys = []remedyKey{
 	{"--allow-command", "shell.allow", true, true, nil},
 	{"--allow-category", "shell.allow_categories", true, true, nil},
 	{"--allow-host", "network.allow", true, true, func(v string) bool { return !strings.ContainsAny(v, "*$/") }},
+	{"--allow-registries", "network.registries", false, false, nil},
 	{"--allow-private", "network.allow_private", false, false, nil},
 	{"--publish", "network.publish", true, false, isNumber},
 	{"--host-port", "network.host_ports", true, false, isNumber},

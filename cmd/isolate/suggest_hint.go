@@ -42,7 +42,7 @@ func remediesIn(hint string) (remedies []remedy) {
 	}
 	for i := 0; i < len(words); i++ {
 		r := remedy{flag: words[i], value: "true", written: written[i]}
-		if r.flag != "--allow-private" {
+		if r.flag != "--allow-private" && r.flag != "--allow-registries" {
 			i++
 			if i == len(words) {
 				return nil

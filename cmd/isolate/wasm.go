@@ -68,7 +68,7 @@ failed or the policy is bad; 126 when denied, or the module is invalid or does n
 		} else if input != "" {
 			g.Input = json.RawMessage(input)
 		}
-		return reported(flags, reportPath, func(p *policy.Policy) *report.Report {
+		return reported(flags, reportPath, func(p *policy.Policy, _ *liveDenials) *report.Report {
 			r, _ := wasm.Run(context.Background(), p, g, wasm.WithNotices(say)) // the report holds the error
 			return r
 		})

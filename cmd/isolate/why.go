@@ -3,17 +3,13 @@ package main
 import (
 	"errors"
 	"fmt"
-	"net"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/isolate/isolate/internal/danger"
-	"github.com/isolate/isolate/internal/egress"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -64,7 +60,7 @@ func judge(cmd *cobra.Command, p *policy.Policy, action, target string) (policy.
 	case "write":
 		return judgePath(cmd.Context(), p, policy.FileWrite, target)
 	case "connect":
-		return judgeConnect(p, target), nil
+		return judgeConnect(p, target)
 	case "exec":
 		return judgeProgram(p, target)
 	case "env":
@@ -126,24 +122,4 @@ func printVerdict(cmd *cobra.Command, action string, v policy.Verdict, asJSON bo
 	}
 	_, err := fmt.Fprintln(cmd.OutOrStdout(), text)
 	return err
-}
-
-// judgeConnect adds to the policy's verdict what the SSRF guard can tell with no lookup.
-func judgeConnect(p *policy.Policy, target string) policy.Verdict {
-	v := p.Check(policy.Capability{Kind: policy.NetConnect, Value: target})
-	host, digits, _ := net.SplitHostPort(v.Request.Value) // if it is no host, the guard has nothing to add
-	port, _ := strconv.Atoi(digits)
-	if v.Kind == report.KindRing {
-		return v
-	}
-	if host == "localhost" && slices.Contains(p.Network().HostPorts(), port) {
-		return policy.Verdict{Allowed: true, Request: v.Request, Rule: "listed in network.host_ports"}
-	}
-	if denial := egress.NewDialer(p.Network(), egress.Host{}).CheckIncludingPins(host, port); denial != nil && denial.Kind == report.KindSSRF {
-		return policy.Verdict{Kind: denial.Kind, Request: v.Request, Rule: denial.Reason, Flag: denial.Flag}
-	}
-	if v.Allowed {
-		v.Rule += "; its address must still pass the SSRF guard"
-	}
-	return v
 }

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
 )
 
 const (
@@ -43,6 +44,7 @@ type Dialer struct {
 	host     Host
 	proxyFor func(*url.URL) (*url.URL, error)
 	lookups  lookups
+	extra    Extra
 }
 
 // NewDialer returns the dialer for a policy's network. Pass the zero Host outside
@@ -102,13 +104,13 @@ func (d *Dialer) CheckName(name string) (string, *Denial) {
 	if err != nil {
 		return "", malformed(name, 443)
 	}
-	if c, _ := classifyName(normal); !c.never && d.network.AllowsName(normal) {
+	if c, _ := classifyName(normal); !c.never && d.allowsName(normal) {
 		return normal, nil
 	}
 	// The port is not known yet, so the hint is for the web's.
 	_, denial := d.Check(normal, 443)
-	if denial == nil {
-		return normal, nil // a listed IPv4 address, which some clients look up
+	if denial == nil || denial.Kind == report.KindNetwork && d.allowsName(normal) {
+		return normal, nil // a listed IPv4 address, which some clients look up, or a host that was just discovered
 	}
 	denial.Target, denial.Detail = normal, "denied: look up "+normal+": "+denial.Reason
 	return "", denial
@@ -121,6 +123,7 @@ func (d *Dialer) Check(host string, port int) (string, *Denial) {
 	if err != nil || port < 1 || port > 65535 {
 		return "", malformed(host, port)
 	}
+	d.discover(normal)
 	c, public := classifyName(normal)
 	literal, err := netip.ParseAddr(normal)
 	if err == nil {
@@ -129,9 +132,9 @@ func (d *Dialer) Check(host string, port int) (string, *Denial) {
 		c, public = loopback, false
 	}
 	switch {
-	case !public && (c.never || !d.network.AllowsPrivate(normal, port)):
+	case !public && (c.never || !d.allowsPrivate(normal, port)):
 		return "", guarded(normal, port, literal, c)
-	case d.network.Allows(normal, port):
+	case d.allows(normal, port):
 		return normal, nil
 	}
 	denial := unlisted(normal, port)
@@ -177,7 +180,7 @@ func (d *Dialer) route(ctx context.Context, scheme, host string, port int) (rout
 	// A proxy resolves a name again, and may get another answer. That is accepted
 	// for a name that the user chose, but not where the command can choose any.
 	pin, pinned := d.network.Pinned(host)
-	byName := r.proxy != nil && !pinned && (!d.network.AllowsName("any-name.invalid") || d.network.AllowsPrivate(host, port))
+	byName := r.proxy != nil && !pinned && (!d.network.AllowsName("any-name.invalid") || d.allowsPrivate(host, port))
 	if literal, err := netip.ParseAddr(host); err == nil {
 		r.addrs = []netip.Addr{literal}
 	} else if pinned {
@@ -200,7 +203,7 @@ func (d *Dialer) route(ctx context.Context, scheme, host string, port int) (rout
 
 // guard refuses a host if any one of its addresses is out of bounds.
 func (d *Dialer) guard(host string, port int, addrs []netip.Addr) error {
-	mayBePrivate := d.network.AllowsPrivate(host, port)
+	mayBePrivate := d.allowsPrivate(host, port)
 	var denial *Denial
 	for _, addr := range addrs {
 		switch c, public := classify(addr); {

@@ -115,9 +115,13 @@ func (g *Gateway) lookUp(name string, kind dnsmessage.Type) (addr netip.Addr, ex
 	for kind != dnsmessage.TypeA && kind != dnsmessage.TypeAAAA && strings.HasPrefix(name, "_") && strings.Count(name, ".") > 1 {
 		_, name, _ = strings.Cut(name, ".")
 	}
+	// Tests look up a name in .invalid to see a lookup fail, as it does everywhere.
+	expected := strings.HasSuffix(name, ".invalid.")
 	name, denial := g.dialer.CheckName(name)
 	if denial != nil {
-		g.log.denied(denial)
+		if !expected {
+			g.log.denied(denial)
+		}
 		return addr, false
 	}
 	if kind == dnsmessage.TypeA {

@@ -41,6 +41,8 @@ type Gateway struct {
 	pool   relay.Pool
 	// slots holds a token for each connection.
 	slots chan struct{}
+	// inside is unset until [Gateway.ReachInside].
+	inside Inside
 
 	// Close ends these in turn: when nothing new is taken on, when the listeners are
 	// empty, and when the connections that are left must go.
@@ -71,6 +73,11 @@ func (g *Gateway) Route(hosts []string, packets, dns *os.File, listeners []*os.F
 	r.promised, _ = listedPorts(hosts)
 	context.AfterFunc(g.serving, func() { packets.Close() })
 	g.listeners.Go(r.run)
+	g.AnswerLookups(dns)
+}
+
+// AnswerLookups serves DNS on a UDP socket, and takes it over.
+func (g *Gateway) AnswerLookups(dns *os.File) {
 	context.AfterFunc(g.serving, func() { dns.Close() })
 	g.tasks.Go(func() { g.serveDatagrams(dns) })
 }

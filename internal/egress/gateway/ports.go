@@ -3,9 +3,11 @@ package gateway
 import (
 	"context"
 	"errors"
+	"math"
 	"net"
 	"net/netip"
 	"os"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -24,23 +26,70 @@ func loopbacks(port int) []netip.AddrPort {
 // HostPort relays a listener inside the sandbox to a port on the host's loopback,
 // and takes the listener over.
 func (g *Gateway) HostPort(inside *os.File, port int) error {
+	return g.relayToHost(inside, "localhost", loopbacks(port))
+}
+
+// HostAddress is [Gateway.HostPort] for just one address of the host's loopback.
+func (g *Gateway) HostAddress(inside *os.File, to netip.AddrPort) error {
+	return g.relayToHost(inside, to.Addr().String(), []netip.AddrPort{to})
+}
+
+func (g *Gateway) relayToHost(inside *os.File, name string, targets []netip.AddrPort) error {
 	l, err := listener(inside)
 	if err != nil {
 		return err
 	}
-	g.bridge(l, port, func(ctx context.Context, in net.Conn, to netip.AddrPort) (net.Conn, net.Conn, error) {
+	g.bridge(l, targets, func(ctx context.Context, in net.Conn, to netip.AddrPort) (net.Conn, net.Conn, error) {
 		out, err := new(net.Dialer).DialContext(ctx, "tcp", to.String())
 		if err == nil {
-			g.log.reached("localhost", port)
+			g.log.reached(name, int(to.Port()))
 		}
 		return in, out, err
 	})
 	return nil
 }
 
-// Publish relays a port on the host's loopback to the same port inside. newSocket
-// returns a non-blocking TCP socket of a family in the sandbox's namespace.
-func (g *Gateway) Publish(port int, newSocket func(family int) (*os.File, error)) error {
+// Inside is the way to the servers in a sandbox.
+type Inside struct {
+	// NewSocket returns a non-blocking TCP socket of a family in the sandbox's namespace.
+	NewSocket func(family int) (*os.File, error)
+	// Hostname is the sandbox's name for itself, and HostAddress what that stands for.
+	Hostname    string
+	HostAddress netip.Addr
+}
+
+// ReachInside lets g connect to the sandbox's own servers. It must be called before g is
+// given a socket or a port.
+func (g *Gateway) ReachInside(inside Inside) { g.inside = inside }
+
+// dialOwn connects to a server of the sandbox's own, for a client that has sent even
+// that request to the proxy: few read NO_PROXY alike. It returns nil if the normalized
+// host is not the sandbox, or nothing listens there.
+func (g *Gateway) dialOwn(host string, port int) net.Conn {
+	var targets []netip.AddrPort
+	addr, _ := netip.ParseAddr(host) // a name gives the zero address
+	switch addr = addr.Unmap(); {
+	case g.inside.NewSocket == nil || port < 1 || port > math.MaxUint16:
+	case strings.HasSuffix("."+host, ".localhost"), host == "ip6-localhost":
+		targets = loopbacks(port)
+	case host == g.inside.Hostname:
+		targets = []netip.AddrPort{netip.AddrPortFrom(g.inside.HostAddress, uint16(port))}
+	case addr.IsLoopback(), addr.IsUnspecified(), addr == SandboxAddress():
+		targets = []netip.AddrPort{netip.AddrPortFrom(addr, uint16(port))}
+	}
+	for _, to := range targets {
+		ctx, cancel := context.WithTimeout(g.serving, loopbackTimeout)
+		conn, err := connectInside(ctx, to, g.inside.NewSocket)
+		cancel()
+		if err == nil {
+			return conn
+		}
+	}
+	return nil
+}
+
+// Publish relays a port on the host's loopback to a port inside.
+func (g *Gateway) Publish(port, inside int) error {
 	for _, addr := range loopbacks(port) {
 		l, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(addr))
 		// Were ::1 another program's, "localhost" might lead there instead.
@@ -49,8 +98,8 @@ func (g *Gateway) Publish(port int, newSocket func(family int) (*os.File, error)
 		} else if err != nil {
 			continue
 		}
-		g.bridge(l, port, func(ctx context.Context, out net.Conn, to netip.AddrPort) (net.Conn, net.Conn, error) {
-			in, err := connectInside(ctx, to, newSocket)
+		g.bridge(l, loopbacks(inside), func(ctx context.Context, out net.Conn, to netip.AddrPort) (net.Conn, net.Conn, error) {
+			in, err := connectInside(ctx, to, g.inside.NewSocket)
 			return in, out, err
 		})
 	}
@@ -60,7 +109,8 @@ func (g *Gateway) Publish(port int, newSocket func(family int) (*os.File, error)
 // A pairing makes the other end for an accepted connection, and returns both.
 type pairing func(ctx context.Context, accepted net.Conn, to netip.AddrPort) (inside, outside net.Conn, err error)
 
-func (g *Gateway) bridge(l *net.TCPListener, port int, pair pairing) {
+// bridge pairs each connection with the first of the targets that answers.
+func (g *Gateway) bridge(l *net.TCPListener, targets []netip.AddrPort, pair pairing) {
 	g.accept(l, func(accepted net.Conn) {
 		if !g.takeSlot() {
 			abort(accepted)
@@ -70,7 +120,7 @@ func (g *Gateway) bridge(l *net.TCPListener, port int, pair pairing) {
 			defer g.returnSlot()
 			ctx, cancel := context.WithTimeout(g.relaying, loopbackTimeout)
 			defer cancel()
-			for _, to := range loopbacks(port) {
+			for _, to := range targets {
 				if inside, outside, err := pair(ctx, accepted, to); err == nil {
 					g.join(inside, outside)
 					return

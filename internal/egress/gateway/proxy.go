@@ -31,7 +31,7 @@ func (g *Gateway) serveProxy(client net.Conn) {
 	var server *upstream
 	if err == nil {
 		host, port := g.splitAuthority(head.Target, 0)
-		server, err = g.dial(host, port, false)
+		server, err = g.dialForProxy(host, port, false)
 	}
 	if err != nil {
 		sayError(client, err)
@@ -41,6 +41,17 @@ func (g *Gateway) serveProxy(client net.Conn) {
 	if _, err := io.WriteString(client, "HTTP/1.1 200 Connection established\r\n\r\n"); err == nil {
 		g.tunnel(client, from, server)
 	}
+}
+
+// dialForProxy is [Gateway.dial], unless the policy does not list the host and the sandbox
+// has a server of its own by that name.
+func (g *Gateway) dialForProxy(host string, port int, plainHTTP bool) (*upstream, error) {
+	if _, denial := g.dialer.Check(host, port); denial != nil {
+		if conn := g.dialOwn(host, port); conn != nil {
+			return &upstream{Conn: conn, host: host, port: port, release: g.own(conn)}, nil
+		}
+	}
+	return g.dial(host, port, plainHTTP)
 }
 
 // splitAuthority leaves it to the dialer to refuse what is not a host and a port.
@@ -146,7 +157,7 @@ func (x *exchange) switchServer(host string, port int) (err error) {
 		x.down.stop()
 		x.server.release()
 	}
-	if x.server, err = x.dial(host, port, true); err == nil {
+	if x.server, err = x.dialForProxy(host, port, true); err == nil {
 		x.down = x.startDownload(x.client, x.server.Conn)
 	}
 	return err

@@ -3,9 +3,11 @@
 package network
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -15,6 +17,7 @@ import (
 	"github.com/isolate/isolate/internal/egress"
 	"github.com/isolate/isolate/internal/egress/gateway"
 	"github.com/isolate/isolate/internal/record"
+	"github.com/isolate/isolate/internal/registries"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
@@ -27,30 +30,97 @@ const maxUnreached = 10
 // Network is one sandbox's way out. Close it even if Plan has failed.
 type Network struct {
 	recorder *record.Recorder
-	// The next three are unset for a sandbox that has only its loopback.
+	// onDenial, unless nil, is told of each denial as it happens.
+	onDenial func(report.Violation)
+
+	// The rest is set by Plan.
+	plan    *plan.Plan
+	allowed *policy.Network
 	gateway *gateway.Gateway
 	supply  *socketSupply
+	// registries learns them on its first call, which most runs never make.
+	registries func() *registries.Set
+	// stopAsking ends the requests that ask registries where their files are.
+	stopAsking context.CancelFunc
 	// anchor keeps the network namespace alive, until all that was sent has been relayed.
 	anchor   *os.File
 	serveErr error
-	// offlineTries counts attempts to use a network that is not there.
+	// offlineTries counts attempts to reach an address where there is no route.
 	offlineTries atomic.Int64
+	saidGaps     sync.Once
 
 	mu        sync.Mutex
 	unreached []string
+	told      map[report.Violation]bool
 }
 
-// New returns the network of a sandbox that has not been planned yet.
-func New(recorder *record.Recorder) *Network { return &Network{recorder: recorder} }
+// New returns the network of a sandbox that has not been planned yet. onDenial may be nil.
+func New(recorder *record.Recorder, onDenial func(report.Violation)) *Network {
+	return &Network{recorder: recorder, onDenial: onDenial}
+}
+
+// A listing is what a sandbox may reach.
+type listing struct {
+	// hosts are entries of an allowlist, and are reached through the gateway's namespace.
+	hosts []string
+	// hostPorts and hostAddresses are on the host's loopback.
+	hostPorts     []int
+	hostAddresses []netip.AddrPort
+	// listeners is 0 if the sandbox needs no route to the gateway.
+	listeners int
+}
 
 // Plan adds to l what the policy lists, and starts to serve it.
 func (w *Network) Plan(l *plan.Plan) error {
 	n := l.Policy.Network()
-	if n.Empty() {
-		if l.Policy.Ring() == 3 && slices.ContainsFunc(l.Policy.Grants(), isNetworkGrant) {
-			l.Noticef("ring 3 has no network, whatever the policy lists\n  allow it with: --trust 0.6")
+	if err := checkPolicy(l, n); err != nil {
+		return err
+	}
+	w.plan, w.allowed = l, n
+	w.registries = sync.OnceValue(func() *registries.Set { return registries.Learn(l.HostView()) })
+	listed, dialer := listing{hosts: n.Hosts(), hostPorts: n.HostPorts()}, egress.NewDialer(n, egress.Host{})
+	if len(listed.hosts) > 0 {
+		listed.listeners = gateway.ListenersFor(listed.hosts)
+	}
+	if n.Registries() {
+		w.addRegistries(&listed, dialer)
+	} else {
+		switchOffUpdateChecks(l)
+	}
+	if listed.listeners == 0 && len(listed.hostPorts) == 0 {
+		switchOffRetries(l)
+	}
+	supply, err := newSocketSupply()
+	if err != nil {
+		return err
+	}
+	l.Network, w.supply = listed.spec(), supply
+	l.Network.Channel, l.Network.Publish = supply.theirs, listed.listeners > 0 || len(n.Publish()) > 0
+	if listed.listeners > 0 {
+		pointAtGateway(l)
+	} else {
+		pointAtLoopback(l)
+	}
+	w.gateway = gateway.New(dialer, gateway.Events{Violated: w.denied, Connected: w.connected, Failed: w.noteUnreached})
+	w.gateway.ReachInside(gateway.Inside{NewSocket: supply.request, Hostname: plan.Hostname, HostAddress: netip.AddrFrom4([4]byte{127, 0, 1, 1})})
+	go func() {
+		defer close(supply.ready)
+		if w.serveErr = w.serveSockets(listed); w.serveErr != nil {
+			supply.close() // fail closed: PID 1 cannot finish, or nothing answers
 		}
-		return nil
+	}()
+	for _, port := range w.Published() {
+		if err := w.gateway.Publish(port.Host, port.Inside); err != nil {
+			return fmt.Errorf("cannot publish port %d: %w", port.Host, err)
+		}
+	}
+	return nil
+}
+
+// checkPolicy refuses what cannot work, and adds a notice for what has no effect.
+func checkPolicy(l *plan.Plan, n *policy.Network) error {
+	if l.Policy.Ring() == 3 && asksForNetwork(l.Policy) {
+		l.Noticef("ring 3 has no network, whatever the policy lists\n  allow it with: --trust 0.6")
 	}
 	for _, host := range n.Hosts() {
 		if strings.HasPrefix(host, "127.") || strings.HasPrefix(host, "[::1]") {
@@ -62,37 +132,27 @@ func (w *Network) Plan(l *plan.Plan) error {
 			return fmt.Errorf("port %d is given to both --publish and --host-port, which would lead in a circle", port)
 		}
 	}
-	supply, err := newSocketSupply()
-	if err != nil {
-		return err
-	}
-	spec := &nsinit.Network{
-		Channel: supply.theirs, Gateway: gateway.Address().As4(), Address: gateway.SandboxAddress().As4(),
-		HostPorts: n.HostPorts(), Publish: len(n.Publish()) > 0,
-	}
-	if hosts := n.Hosts(); len(hosts) > 0 {
-		spec.Listeners = gateway.ListenersFor(hosts)
-		pointAtGateway(l)
-	}
-	l.Network, w.supply = spec, supply
-	w.gateway = gateway.New(egress.NewDialer(n, egress.Host{}), gateway.Events{
-		Violated: w.recorder.Violated, Connected: w.recorder.Connected, Failed: w.noteUnreached,
-	})
-	go func() {
-		defer close(supply.ready)
-		if w.anchor, w.serveErr = supply.receive(); w.serveErr == nil {
-			w.serveErr = serveSockets(w.gateway, n.Hosts(), spec, supply)
-		}
-		if w.serveErr != nil {
-			supply.close() // fail closed: PID 1 cannot finish, or nothing answers
-		}
-	}()
-	for _, port := range n.Publish() {
-		if err := w.gateway.Publish(port, supply.request); err != nil {
-			return fmt.Errorf("cannot publish port %d: %w", port, err)
-		}
-	}
 	return nil
+}
+
+// spec returns the sockets that PID 1 must make.
+func (listed listing) spec() *nsinit.Network {
+	spec := &nsinit.Network{
+		Gateway: gateway.Address().As4(), Address: gateway.SandboxAddress().As4(), HostPorts: listed.hostPorts, Listeners: listed.listeners,
+	}
+	for _, address := range listed.hostAddresses {
+		encoded, _ := address.MarshalBinary() // it cannot fail
+		spec.HostAddresses = append(spec.HostAddresses, encoded)
+	}
+	return spec
+}
+
+// Published returns the ports at which the host reaches the sandbox.
+func (w *Network) Published() []report.PublishedPort {
+	if w.plan == nil {
+		return nil
+	}
+	return w.allowed.Published()
 }
 
 func (w *Network) noteUnreached(text string) {
@@ -108,6 +168,9 @@ func (w *Network) Close() error {
 	if w.gateway == nil {
 		return nil
 	}
+	if w.stopAsking != nil {
+		w.stopAsking()
+	}
 	w.supply.close()
 	<-w.supply.ready
 	w.gateway.Close()
@@ -122,8 +185,10 @@ func (w *Network) Close() error {
 	return nil
 }
 
-func isNetworkGrant(c policy.Capability) bool {
-	return c.Kind == policy.NetConnect || c.Kind == policy.NetListen
+// asksForNetwork reports whether a policy would have a network in ring 2.
+func asksForNetwork(p *policy.Policy) bool {
+	trusted, err := p.With(policy.Setting{Key: "trust", Value: "0.6"})
+	return err == nil && !trusted.Network().Empty()
 }
 
 // pointAtGateway tells programs where the name server and the proxy are. They work
@@ -155,8 +220,15 @@ func pointAtGateway(l *plan.Plan) {
 
 // serveSockets hands PID 1's sockets to the gateway, in the order of
 // [nsinit.Network].
-func serveSockets(g *gateway.Gateway, hosts []string, spec *nsinit.Network, supply *socketSupply) error {
-	for _, port := range spec.HostPorts {
+func (w *Network) serveSockets(listed listing) (err error) {
+	g, supply := w.gateway, w.supply
+	if w.anchor, err = supply.receive(); err != nil {
+		return err
+	}
+	if listed.listeners == 0 {
+		g.AnswerLookups(w.anchor)
+	}
+	for _, port := range listed.hostPorts {
 		for range 2 {
 			socket, err := supply.receive()
 			if socket != nil {
@@ -167,12 +239,20 @@ func serveSockets(g *gateway.Gateway, hosts []string, spec *nsinit.Network, supp
 			}
 		}
 	}
-	if spec.Listeners == 0 {
+	for _, address := range listed.hostAddresses {
+		socket, err := supply.receive()
+		if socket != nil {
+			err = g.HostAddress(socket, address)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if listed.listeners == 0 {
 		return nil
 	}
-	sockets := make([]*os.File, 2+spec.Listeners)
+	sockets := make([]*os.File, 2+listed.listeners)
 	for i := range sockets {
-		var err error
 		if sockets[i], err = supply.receive(); err != nil {
 			for _, socket := range sockets[:i] {
 				socket.Close()
@@ -180,6 +260,6 @@ func serveSockets(g *gateway.Gateway, hosts []string, spec *nsinit.Network, supp
 			return err
 		}
 	}
-	g.Route(hosts, sockets[0], sockets[1], sockets[2:])
+	g.Route(listed.hosts, sockets[0], sockets[1], sockets[2:])
 	return nil
 }

@@ -7,19 +7,49 @@ import (
 	"strings"
 
 	"github.com/isolate/isolate/launcher/internal/plan"
+	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/report"
 )
 
-// OfflineHint explains the failure of a command that tried the network where no host is
-// allowed. Such a sandbox has no gateway to say so, but the kernel keeps count, which is
-// read through the process pid in it. Each attempt is explained once.
+// pointAtLoopback gives a sandbox with no route a name server on its loopback, which
+// answers "no such host". A lookup can then be named, and programs do not take the
+// failure for one that may pass, as they do when no server answers.
+func pointAtLoopback(l *plan.Plan) {
+	const file = "/etc/resolv.conf"
+	// As under systemd-resolved, which leaves 127.0.0.1 to a command's own name server.
+	l.Network.NameServer = [4]byte{127, 0, 0, 53}
+	if !l.Visible(file) {
+		l.Add(nsinit.Mount{Kind: nsinit.File, Target: file, Source: "nameserver 127.0.0.53\n", Optional: true})
+	}
+}
+
+// switchOffUpdateChecks keeps package managers from asking their registries for news
+// of themselves. That denial would pass for the cause whenever a script fails.
+func switchOffUpdateChecks(l *plan.Plan) {
+	offerVariable(l, "NPM_CONFIG_UPDATE_NOTIFIER", "false")
+	offerVariable(l, "PIP_DISABLE_PIP_VERSION_CHECK", "1")
+}
+
+// switchOffRetries is for a sandbox that can reach nothing. npm would try each package
+// again for over a minute, whatever the error.
+func switchOffRetries(l *plan.Plan) { offerVariable(l, "NPM_CONFIG_FETCH_RETRIES", "0") }
+
+// offerVariable sets a variable, unless the user has passed it in either case.
+func offerVariable(l *plan.Plan, name, value string) {
+	if !l.Policy.NamesVariable(name) && !l.Env.Has(name) && !l.Env.Has(strings.ToLower(name)) {
+		l.Env.Set(name, value)
+	}
+}
+
+// OfflineHint explains the failure of a command that tried to reach an address where no
+// host is allowed. Such a sandbox has no route, so nothing sees the address. The kernel
+// keeps count, which is read through the process pid in it. Each attempt is explained once.
 func (w *Network) OfflineHint(l *plan.Plan, pid int) []report.Violation {
 	if l.Network != nil && l.Network.Listeners > 0 {
 		return nil
 	}
 	table, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/net/snmp") // without it, no hint
-	// With no resolv.conf, a lookup goes to a port of the loopback where no one is.
-	tries := counter(string(table), "Ip:", "OutNoRoutes") + counter(string(table), "Udp:", "NoPorts")
+	tries := counter(string(table), "Ip:", "OutNoRoutes")
 	explained := w.offlineTries.Swap(tries)
 	if tries <= explained {
 		return nil

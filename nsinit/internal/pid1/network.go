@@ -1,6 +1,7 @@
 package pid1
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"unsafe"
@@ -54,9 +55,36 @@ func bindTo(address unix.Sockaddr) func(int) error {
 
 func listen(fd int) error { return unix.Listen(fd, unix.SOMAXCONN) }
 
+// asNameServer binds a socket to port 53, unless the address is zero. A command may still
+// bind that port of any other address. If this fails, lookups fail without being named.
+func asNameServer(address [4]byte) func(int) error {
+	return func(fd int) error {
+		if address != [4]byte{} {
+			_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
+			_ = unix.Bind(fd, &unix.SockaddrInet4{Port: 53, Addr: address})
+		}
+		return nil
+	}
+}
+
+// sendListener sends a listener on one of [wire.Network.HostAddresses], or no socket.
+func (c channel) sendListener(address []byte) error {
+	ip, port := address[:len(address)-2], int(binary.LittleEndian.Uint16(address[len(address)-2:]))
+	var err error
+	if len(ip) == 4 {
+		err = c.sendNew(unix.AF_INET, unix.SOCK_STREAM, 0, bindTo(&unix.SockaddrInet4{Port: port, Addr: [4]byte(ip)}), listen)
+	} else {
+		err = c.sendNew(unix.AF_INET6, unix.SOCK_STREAM, 0, bindTo(&unix.SockaddrInet6{Port: port, Addr: [16]byte(ip)}), listen)
+	}
+	if err != nil {
+		return c.send(-1)
+	}
+	return nil
+}
+
 func setUpNetwork(n *wire.Network) error {
 	c := channel(n.Channel.Fd())
-	if err := c.sendNew(unix.AF_INET, unix.SOCK_DGRAM, 0); err != nil {
+	if err := c.sendNew(unix.AF_INET, unix.SOCK_DGRAM, 0, asNameServer(n.NameServer)); err != nil {
 		return err
 	}
 	for _, port := range n.HostPorts {
@@ -66,6 +94,11 @@ func setUpNetwork(n *wire.Network) error {
 		}
 		if err != nil {
 			return fmt.Errorf("listen on port %d: %w", port, err)
+		}
+	}
+	for _, address := range n.HostAddresses {
+		if err := c.sendListener(address); err != nil {
+			return err
 		}
 	}
 	if n.Listeners > 0 {
@@ -83,7 +116,7 @@ func setUpNetwork(n *wire.Network) error {
 	return err
 }
 
-// supply gives the launcher sockets with which to connect to published ports.
+// supply gives the launcher sockets with which to connect to servers in the sandbox.
 func (c channel) supply() {
 	for family := make([]byte, 1); ; {
 		n, errno := blockingCall(unix.SYS_READ, uintptr(c), uintptr(unsafe.Pointer(&family[0])), 1, 0)

@@ -22,6 +22,7 @@ import (
 var choices = map[string][]string{
 	"trust":                 {"0.5", "0.7", "0.9"},
 	"sandbox.root":          {"'/up/ws'", "'none'"},
+	"network.registries":    {"true", "false"},
 	"network.allow_private": {"true", "false"},
 	"network.resolve":       {"{}", "{'a.test' = '192.0.2.1'}", "{'a.test' = '192.0.2.2'}"},
 	"env.set":               {"{}", "{A = 'set'}", "{HOME = 'set'}"},
@@ -37,7 +38,7 @@ var lists = map[string][]string{
 	"env.pass":           quoted("A AB A* * HOME"),
 	"env.secrets":        quoted("A AB HOME"),
 	"network.allow":      quoted("a.test a.test:22 *.test b.a.test *"),
-	"network.publish":    {"80", "81"},
+	"network.publish":    {"80", "81", "'82:80'"},
 	"network.host_ports": {"80", "81"},
 	"files":              {"{pattern = '/key', permission = 'none'}", "{pattern = '/a/**', permission = 'read'}", "{pattern = 'key', permission = 'view'}"},
 }
@@ -99,6 +100,7 @@ func rights(p *policy.Policy) map[string]bool {
 		}
 	}
 	network := p.Network()
+	has["reach the registries"] = network.Registries()
 	for _, host := range []string{"a.test", "b.a.test", "example.com"} {
 		address, _ := network.Pinned(host)
 		has["look up "+host] = network.AllowsName(host)

@@ -86,7 +86,12 @@ func (s *session) reach() string {
 }
 
 func (s *session) hosts() string {
-	if hosts := s.Policy.Network().Hosts(); len(hosts) > 0 {
+	network := s.Policy.Network()
+	hosts := network.Hosts()
+	if network.Registries() {
+		hosts = append(hosts, "the package registries that the installed tools are set to")
+	}
+	if len(hosts) > 0 {
 		return "You may connect only to: " + s.Mask(strings.Join(hosts, ", ")) + "."
 	}
 	return "There is no network: work with what is installed."

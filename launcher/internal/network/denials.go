@@ -1,0 +1,59 @@
+package network
+
+import (
+	"net"
+	"strconv"
+
+	"github.com/isolate/isolate/report"
+)
+
+// maxTold bounds the denials that are told as they happen. The report has the rest.
+const maxTold = 200
+
+// denied records a violation from the gateway, and tells of it at once if it is new.
+func (w *Network) denied(v report.Violation) {
+	v = w.withBestHint(v)
+	w.recorder.Violated(v)
+	if w.onDenial == nil {
+		return
+	}
+	v = w.recorder.Secrets.MaskViolation(v)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.told[v] && len(w.told) < maxTold {
+		if w.told == nil {
+			w.told = map[report.Violation]bool{}
+		}
+		w.told[v] = true
+		w.onDenial(v)
+	}
+}
+
+// withBestHint adds to a denial what the gateway does not know: the ring, and whether the
+// host is a package registry.
+func (w *Network) withBestHint(v report.Violation) report.Violation {
+	if v.Hint == "" {
+		return v
+	}
+	host, digits, err := net.SplitHostPort(v.Target)
+	if err != nil {
+		host = v.Target // a lookup
+	}
+	port, _ := strconv.Atoi(digits) // 0 stands for any
+	if w.plan.Network.Listeners == 0 && v.Kind == report.KindNetwork {
+		v.Category, v.Detail = "offline", "denied: look up "+host+": no host is allowed"
+	}
+	switch {
+	case w.plan.Policy.Ring() == 3:
+		v.Kind, v.Detail, v.Hint = report.KindRing, "denied: look up "+host+": ring 3 may not use the network", "allow it with: --trust 0.6"
+	case w.allowed.Registries():
+		w.saidGaps.Do(w.sayGaps)
+	default:
+		// A registry that the user's settings do not name must be public, so for one that
+		// the guard has refused, the flag would not help.
+		if r, found := w.registries().Find(host, port); found && (r.Chosen || v.Kind == report.KindNetwork) {
+			v.Detail, v.Hint = v.Detail+" ("+r.Origin()+")", "allow it with: --allow-registries"
+		}
+	}
+	return v
+}
