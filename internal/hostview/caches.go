@@ -1,7 +1,9 @@
 package hostview
 
 import (
+	"bytes"
 	"cmp"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -32,7 +34,67 @@ func cacheRows() []cacheRow {
 		{"maven-wrapper", words("~/.m2/wrapper"), words("mvnw")},
 		{"gradle", words("$GRADLE_USER_HOME/caches ~/.gradle/caches"), gradle},
 		{"gradle-wrapper", words("$GRADLE_USER_HOME/wrapper ~/.gradle/wrapper"), words("gradlew")},
+		{"pre-commit", words("$PRE_COMMIT_HOME $XDG_CACHE_HOME/pre-commit ~/.cache/pre-commit"), words(".pre-commit-config.yaml")},
+		// Conda and mamba take the first of these that they can write.
+		{"conda-named", words("$CONDA_PKGS_DIRS"), nil},
+		{"conda-mamba", words("$MAMBA_ROOT_PREFIX/pkgs ~/micromamba/pkgs"), nil},
+		{"conda-mamba-data", words("$XDG_DATA_HOME/mamba/pkgs ~/.local/share/mamba/pkgs"), nil},
+		{"conda-miniconda", words("~/miniconda3/pkgs"), nil},
+		{"conda-miniforge", words("~/miniforge3/pkgs"), nil},
+		{"conda-anaconda", words("~/anaconda3/pkgs"), nil},
+		{"conda-user", words("~/.conda/pkgs"), words("environment.yml")},
+		{"conda-mamba-user", words("~/.mamba/pkgs"), words("environment.yml")},
 	}
+}
+
+// userSiteRows returns a row for what `pip install --user` has filled, for each Python.
+// They are shown as caches are, so that the same command works inside.
+func (h Host) userSiteRows() (rows []cacheRow) {
+	lib := h.locate("$PYTHONUSERBASE/lib", "~/.local/lib")
+	for _, python := range matching(lib, words("python[23].*")) {
+		rows = append(rows, cacheRow{name: "site-" + python, places: []string{lib + "/" + python + "/site-packages"}})
+	}
+	return rows
+}
+
+// family returns "conda" or "site" for the rows of those, and any other name as it is.
+func family(name string) string {
+	if first, _, _ := strings.Cut(name, "-"); first == "conda" || first == "site" {
+		return first
+	}
+	return name
+}
+
+// privateFiles are records that are shown empty, by their names at the top of a cache.
+// pre-commit saves there the unstaged changes of every project, and its last error.
+var privateFiles = [...]string{"patch[0-9]*", "pre-commit.log"}
+
+// condaIndexes is the folder of a conda cache that holds each channel's list of packages.
+const condaIndexes = "cache"
+
+// privateFolder returns the cache's subfolder that must start empty, since its files
+// remember URLs with logins, and are too large to copy. It returns "" if there is none.
+func (c Cache) privateFolder() string {
+	switch vcs, indexes := c.Path+"/cache/vcs", c.Path+"/"+condaIndexes; {
+	case c.Name == "go-mod" && isFolder(vcs):
+		return vcs
+	case family(c.Name) == "conda" && !arePublicIndexes(indexes):
+		return indexes
+	}
+	return ""
+}
+
+// arePublicIndexes reports whether each list of packages in dir has a note of its URL
+// beside it, and that has no login. Old versions of conda keep the URL in the list itself.
+func arePublicIndexes(dir string) bool {
+	return !slices.ContainsFunc(hostpath.List(dir), func(e fs.DirEntry) bool {
+		id, kind, _ := strings.Cut(e.Name(), ".")
+		if kind != "json" && kind != "solv" && kind != "q" {
+			return false
+		}
+		note := slices.Concat(readRecord(dir+"/"+id+".state.json"), readRecord(dir+"/"+id+".info.json"))
+		return len(note) == 0 || !bytes.Equal(withoutLogins(note), note)
+	})
 }
 
 // cacheRecords returns the patterns of the files in which a cache's tool notes URLs, with
@@ -41,7 +103,14 @@ func cacheRecords(name string) []string {
 	clone := func(dir string) string {
 		return dir + "/config " + dir + "/FETCH_HEAD " + dir + "/logs/**/* " + dir + "/modules/**/config,FETCH_HEAD,HEAD,main,master "
 	}
-	switch name {
+	switch family(name) {
+	case "site":
+		return words("*.dist-info/direct_url.json")
+	case "conda":
+		return words("urls urls.txt http*/{channel}/urls.txt {channel}/*/info/repodata_record.json")
+	case "pre-commit":
+		return append(words("db.db "+clone("repo*/.git")+"repo*/*/lib/python*/site-packages/*.dist-info/direct_url.json "+
+			"repo*/*/lib/node_modules/.package-lock.json repo*/*/conda-meta/*.json repo*/*/conda-meta/history"), privateFiles[:]...)
 	case "cargo-registry":
 		return words("index/*/config.json " + clone("index/*/.git"))
 	case "cargo-git":
@@ -69,6 +138,9 @@ type Cache struct {
 	Links []hostpath.Link
 	// OnHost is false for a cache that the project will fill from nothing.
 	OnHost bool
+	// Installs is set where tools install and do not only download. What a kept home
+	// has installed there must not be covered.
+	Installs bool
 	// Scratch are folders above or within it that must be private and writable.
 	Scratch []string
 	records []string
@@ -77,16 +149,23 @@ type Cache struct {
 // HasRecords reports whether the host's cache may be shown only beneath its [PublicLayer].
 func (c Cache) HasRecords() bool { return len(c.records) > 0 }
 
+// Screens reports whether the cache itself keeps the logins at path from commands, as it
+// does for conda's lists of packages, and for a record with a fixed name.
+func (c Cache) Screens(path string) bool {
+	rel, ok := strings.CutPrefix(path, c.Path+"/")
+	return ok && (slices.Contains(c.records, rel) || family(c.Name) == "conda" && rel == condaIndexes)
+}
+
 // Caches returns those that the host has, and those that the projects in the
 // given folders would make. A project has no say in which host folder is shown.
 func (h Host) Caches(projects ...string) []Cache {
 	h = h.withBounds()
 	h.Environ = h.withConfiguredCaches()
 	var caches []Cache
-	for _, row := range cacheRows() {
+	for _, row := range append(cacheRows(), h.userSiteRows()...) {
 		place := h.locate(row.places...)
-		c := Cache{Name: row.name, OnHost: isFolder(place)}
-		if !c.OnHost && !hasMark(projects, row.marks) {
+		c := Cache{Name: row.name, OnHost: isFolder(place), Installs: slices.Contains(words("site conda pre-commit"), family(row.name))}
+		if place == "" || !c.OnHost && !hasMark(projects, row.marks) {
 			continue
 		}
 		r, err := hostpath.Resolve(place)
@@ -98,9 +177,8 @@ func (h Host) Caches(projects ...string) []Cache {
 		if parent := filepath.Dir(r.Path); row.name != "go-build" && !hostpath.Within(parent, h.Home) && !hostpath.Within(h.Home, parent) && !h.Visible(parent) && fitForScratch(parent) {
 			c.Scratch = append(c.Scratch, parent)
 		}
-		// Its clones remember URLs, with any login in them.
-		if vcs := r.Path + "/cache/vcs"; row.name == "go-mod" && c.OnHost && isFolder(vcs) {
-			c.Scratch = append(c.Scratch, vcs)
+		if private := c.privateFolder(); private != "" {
+			c.Scratch = append(c.Scratch, private)
 		}
 		if !slices.ContainsFunc(caches, func(old Cache) bool { return old.Path == c.Path }) {
 			caches = append(caches, c)

@@ -15,8 +15,8 @@ import (
 var disposable = [...]string{
 	".cache", ".npm", ".node-gyp", ".yarn", ".bun/install", ".pnpm-store", ".local/share/pnpm", ".config/configstore",
 	"go/pkg", ".config/go/telemetry", ".cargo/registry", ".cargo/git", ".cargo/.package-cache", ".cargo/.package-cache-mutate",
-	".cargo/.global-cache", ".rustup", ".m2/repository", ".m2/wrapper", ".gradle", ".java", ".conda", ".ccache", ".nuget", ".dotnet",
-	".local/state/mise", ".local/share/uv", ".volta", ".pki", ".wget-hsts", ".lesshst", ".viminfo", ".sudo_as_admin_successful",
+	".cargo/.global-cache", ".rustup", ".m2/repository", ".m2/wrapper", ".gradle", ".java", ".conda", ".mamba", ".ccache", ".nuget", ".dotnet",
+	".local/state/mise", ".local/share/uv", ".volta", ".pki", ".config/chromium/Crash Reports", ".wget-hsts", ".lesshst", ".viminfo", ".sudo_as_admin_successful",
 }
 
 // maxHomeEntries bounds the search, since commands decide what there is to search.

@@ -62,6 +62,13 @@ func (p *PublicLayer) Close() { p.dir.Close() }
 
 func (p *PublicLayer) isNpm() bool { return p.cache.Name == "npm" }
 
+func (p *PublicLayer) isPrivate(record string) bool {
+	return slices.ContainsFunc(privateFiles[:], func(pattern string) bool {
+		matched, _ := path.Match(pattern, strings.TrimPrefix(record, p.cache.Path+"/"))
+		return matched
+	})
+}
+
 // update takes no lock: runs that update at the same time write the same files.
 func (p *PublicLayer) update() error {
 	dir, root, began := p.dir.Name(), p.cache.Path, time.Now()
@@ -98,9 +105,11 @@ func (p *PublicLayer) updateCopy(record, name string) error {
 	}
 	data := readRecord(record)
 	var public []byte
-	if p.isNpm() {
+	switch {
+	case p.isPrivate(record):
+	case p.isNpm():
 		public = publicNpmIndex(data)
-	} else {
+	default:
 		public = withoutLogins(data)
 	}
 	if len(data) > 0 && (p.isNpm() || !bytes.Equal(public, data)) {

@@ -37,11 +37,24 @@ type search struct {
 	entered []string
 }
 
+// channelFolders is a part of a pattern. It stands for any folders of a conda cache but the
+// unpacked packages, as mamba sorts those by the URL of their channel.
+const channelFolders = "{channel}"
+
 // glob adds the files in dir that match a pattern. Its parts are as for [path.Match], and
 // "**" stands for any folders. Changes are watched for down to the last wildcard, but not
 // within "**".
 func (s *search) glob(dir, pattern string) {
 	first, rest, _ := strings.Cut(pattern, "/")
+	if first == channelFolders {
+		s.glob(dir, rest)
+		for _, e := range hostpath.List(dir) {
+			if sub := dir + "/" + e.Name(); e.IsDir() && !exists(sub+"/info/index.json") {
+				s.glob(sub, pattern)
+			}
+		}
+		return
+	}
 	if !strings.Contains(first, "*") {
 		switch info, err := os.Lstat(dir + "/" + first); {
 		case err == nil:
@@ -164,9 +177,12 @@ func readRecord(name string) []byte {
 // toolchainRecords are looked for in each of toolchainPrefixes.
 const (
 	toolchainPrefixes = ". envs/* versions/* installs/*/* cpython-* versions/node/* node-versions/*/installation"
-	toolchainRecords  = "conda-meta/*.json pkgs/*/info/repodata_record.json pkgs/cache/*.state.json pkgs/cache/*.info.json " +
+	toolchainRecords  = "conda-meta/*.json pkgs/{channel}/*/info/repodata_record.json pkgs/http*/{channel}/urls.txt " +
+		"pkgs/cache/*.state.json pkgs/cache/*.info.json " +
 		"lib/python*/site-packages/*.dist-info/direct_url.json lib/python*/dist-packages/*.dist-info/direct_url.json " +
 		"lib/node_modules/.package-lock.json"
+	// nodeRecords are those of npm, pnpm and yarn. Up to version 6, npm wrote into each package.
+	nodeRecords = ".package-lock.json .modules.yaml .pnpm/lock.yaml .yarn-integrity .yarn-state.yml */package.json @*/*/package.json"
 )
 
 // ToolchainLogins returns the records in the given installations that hold a login, each
@@ -201,15 +217,20 @@ func ToolchainLogins(store string, installations []string) (masked []File) {
 }
 
 func (s *search) globToolchain(dir string) {
-	prefixes := words(toolchainPrefixes)
-	if base := path.Base(dir); base == "envs" || base == "opt" {
+	prefixes, records := words(toolchainPrefixes), words(toolchainRecords)
+	switch path.Base(dir) {
+	case "envs", "opt":
 		prefixes = words("* */envs/*")
+	case "lib":
+		prefixes, records = words("."), words(strings.ReplaceAll(toolchainRecords, "lib/", ""))
+	case "node_modules":
+		prefixes, records = words("."), words(nodeRecords)
 	}
 	if !isFolder(dir) {
 		return
 	}
 	for _, prefix := range prefixes {
-		for _, record := range words(toolchainRecords) {
+		for _, record := range records {
 			s.glob(dir, path.Join(prefix, record))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -21,16 +22,25 @@ type builder struct {
 	secrets []string
 	// examined are the folders that have been looked at as installations.
 	examined []string
+	// applications returns applicationFolders as paths; unpacked are those in them that are shown.
+	applications func() []string
+	unpacked     []string
 }
 
 // Toolchains returns the user's toolchains and their settings.
 func (h Host) Toolchains() View {
 	b := &builder{Host: h.withBounds()}
+	b.applications = sync.OnceValue(func() []string { return h.locateAll(applicationFolders[:]) })
 	b.addToolchains(true)
 	for _, dir := range filepath.SplitList(h.getenv("PATH")) {
 		b.addPathFolder(dir)
 	}
 	b.addVariables()
+	for _, name := range placeVariables {
+		if value := h.getenv(name); value != "" {
+			b.Env = append(b.Env, name+"="+value)
+		}
+	}
 	b.addSettings()
 	b.coverSecrets()
 	return b.View
@@ -80,13 +90,30 @@ func (b *builder) addToolchains(show bool) {
 			if t.writes && !b.visible(root.Path) && !hostpath.Within(root.Path, b.Home) && !hostpath.Within(b.Home, root.Path) {
 				b.Scratch = append(b.Scratch, root.Path)
 			}
-			for _, part := range t.parts {
+			for _, part := range matching(root.Path, t.parts) {
 				if r, ok := b.trusted(b.locate(t.places...) + "/" + part); ok {
 					b.show(r)
 				}
 			}
 		}
 	}
+}
+
+// matching returns names, with each that has a "*" replaced by what it matches in dir.
+func matching(dir string, names []string) (found []string) {
+	entries := sync.OnceValue(func() []fs.DirEntry { return hostpath.List(dir) })
+	for _, name := range names {
+		if !strings.Contains(name, "*") {
+			found = append(found, name)
+			continue
+		}
+		for _, e := range entries() {
+			if matched, _ := filepath.Match(name, e.Name()); matched {
+				found = append(found, e.Name())
+			}
+		}
+	}
+	return found
 }
 
 func (b *builder) addSecrets(root string, patterns []string) {
@@ -139,7 +166,7 @@ func (b *builder) addPathFolder(dir string) {
 		return
 	}
 	known := hostpath.WithinAny(r.Path, b.Shown)
-	if known || b.addInstallation(r.Path) || b.Visible(r.Path) {
+	if known || b.addInstallation(r.Path) || b.Visible(r.Path) || b.addNodeModules(r.Path) {
 		b.show(r)
 		return
 	}
@@ -148,15 +175,21 @@ func (b *builder) addPathFolder(dir string) {
 	}
 	linked := 0
 	for _, e := range hostpath.List(r.Path) {
-		switch path := r.Path + "/" + e.Name(); {
-		case e.Type() == fs.ModeSymlink:
-			if linked < maxLinkedPrograms && b.addLinkedProgram(path) {
-				linked++
-			}
-		case e.Type()&(fs.ModeSocket|fs.ModeNamedPipe) != 0, looksSecret(e.Name()) && !isProgram(path):
-			// A read-only mount does not keep anyone from connecting to a socket.
-			b.Masked = append(b.Masked, File{Path: path})
+		if e.Type() != fs.ModeSymlink {
+			b.coverStray(r.Path, e)
+		} else if linked < maxLinkedPrograms && b.addLinkedProgram(r.Path+"/"+e.Name()) {
+			linked++
 		}
+	}
+	b.addApplication(r.Path + "/")
+}
+
+// coverStray masks an entry of a shown folder if it looks like a secret, or is a socket or
+// a FIFO, which a read-only mount keeps nobody from using.
+func (b *builder) coverStray(dir string, e fs.DirEntry) {
+	path := dir + "/" + e.Name()
+	if e.Type()&(fs.ModeSocket|fs.ModeNamedPipe) != 0 || e.Type() != fs.ModeSymlink && looksSecret(e.Name()) && !isProgram(path) {
+		b.Masked = append(b.Masked, File{Path: path})
 	}
 }
 
@@ -191,12 +224,16 @@ func (b *builder) addLinkedProgram(link string) bool {
 		return false
 	}
 	mounted := !b.visible(r.Path)
-	if mounted && !b.addInstallation(filepath.Dir(r.Path)) {
-		if prefix, _, isPackage := strings.Cut(r.Path, "/lib/node_modules/"); isPackage {
-			b.show(hostpath.Resolved{Path: prefix + "/lib/node_modules"})
-		}
+	if mounted && !b.addInstallation(filepath.Dir(r.Path)) && !b.addNodeModules(r.Path) {
+		b.addApplication(r.Path)
 	}
 	return b.show(r) && mounted
+}
+
+// IsPublicBundle reports whether a file holds certificates, and no private key.
+func IsPublicBundle(path string) bool {
+	text := readText(path)
+	return strings.Contains(text, "CERTIFICATE-----") && !strings.Contains(text, "PRIVATE KEY") && len(text) < maxTextFile
 }
 
 // Shows reports whether the view includes a resolved path.

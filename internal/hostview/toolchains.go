@@ -6,7 +6,7 @@ import "strings"
 type toolchain struct {
 	// places are where it may be; the first that has a name counts. See [Host.locate].
 	places []string
-	// parts are what is shown of it. With none it is shown whole.
+	// parts are what is shown of it. With none it is shown whole. They may hold a "*".
 	parts []string
 	// secrets are covered wherever they would be visible. One "*" stands for any folder.
 	secrets []string
@@ -16,8 +16,8 @@ type toolchain struct {
 
 func words(text string) []string { return strings.Fields(text) }
 
-const condaSecrets = ".condarc condarc condarc.d pip.conf pkgs/urls pkgs/urls.txt conda-meta/state conda-meta/history " +
-	"envs/*/.condarc envs/*/pip.conf envs/*/conda-meta/state envs/*/conda-meta/history"
+const condaSecrets = ".condarc .mambarc condarc condarc.d pip.conf pkgs/urls pkgs/urls.txt pkgs/cache conda-meta/state conda-meta/history " +
+	"envs/*/.condarc envs/*/.mambarc envs/*/condarc envs/*/condarc.d envs/*/pip.conf envs/*/conda-meta/state envs/*/conda-meta/history"
 
 // clones are the git folders of a version manager and its plugins. They note the URL that
 // they came from, with any login, and running a tool needs none of them.
@@ -31,6 +31,7 @@ func toolchains() []toolchain {
 		{places: words("$UV_PYTHON_INSTALL_DIR $XDG_DATA_HOME/uv/python ~/.local/share/uv/python")},
 		{places: words("$CONDA_PREFIX"), secrets: words(condaSecrets)},
 		{places: words("$MAMBA_ROOT_PREFIX ~/micromamba"), secrets: words(condaSecrets)},
+		{places: words("$XDG_DATA_HOME/mamba ~/.local/share/mamba"), secrets: words(condaSecrets)},
 		{places: words("~/miniconda3"), secrets: words(condaSecrets)},
 		{places: words("~/miniforge3"), secrets: words(condaSecrets)},
 		{places: words("~/anaconda3"), secrets: words(condaSecrets)},
@@ -42,6 +43,12 @@ func toolchains() []toolchain {
 		{places: words("$NVM_DIR ~/.nvm"), secrets: words(".git versions/node/*/etc/npmrc")},
 		{places: words("$FNM_DIR $XDG_DATA_HOME/fnm ~/.local/share/fnm"), secrets: words("node-versions/*/installation/etc/npmrc")},
 		{places: words("$VOLTA_HOME ~/.volta"), parts: words("bin tools"), writes: true},
+
+		// Beside its browsers, Playwright keeps profiles with their cookies.
+		{
+			places: words("$PLAYWRIGHT_BROWSERS_PATH $XDG_CACHE_HOME/ms-playwright ~/.cache/ms-playwright"),
+			parts:  words("chromium-[0-9]* chromium_headless_shell-[0-9]* firefox-[0-9]* webkit-[0-9]* ffmpeg-[0-9]*"), writes: true,
+		},
 
 		{places: words("$ASDF_DATA_DIR ~/.asdf"), secrets: words(clones + "repository/.git plugin-index/.git installs/nodejs/*/etc/npmrc installs/python/*/pip.conf installs/rust/*/credentials.toml installs/maven/*/conf/settings.xml")},
 		{places: words("$ASDF_DIR"), secrets: words(".git")},
@@ -56,6 +63,9 @@ func toolchains() []toolchain {
 		{places: words("$HOMEBREW_PREFIX /home/linuxbrew/.linuxbrew"), parts: words("bin sbin lib libexec include share opt Cellar")},
 	}
 }
+
+// placeVariables move toolchains and caches, and are passed on so that tools look there.
+var placeVariables = [...]string{"PYTHONUSERBASE", "PRE_COMMIT_HOME", "PLAYWRIGHT_BROWSERS_PATH", "MAMBA_EXE", "CONDA_PKGS_DIRS"}
 
 // installation tells the folder above a "bin" for one whose programs need it all.
 type installation struct{ mark, secrets string }
@@ -76,6 +86,7 @@ var installations = [...]installation{
 // systemSecrets lie in what every sandbox shows.
 var systemSecrets = [...]string{
 	"/usr/etc/npmrc", "/usr/local/etc/npmrc", "/usr/local/etc/gitconfig", "/usr/local/pip.conf", "/opt/conda/.condarc",
+	"/etc/chromium.d/apikeys",
 	"/opt/hca", // the agent of GitHub's hosted runners keeps its token here
 }
 
