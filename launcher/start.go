@@ -96,7 +96,7 @@ func (s *Sandbox) build(at site.Site) error {
 	}
 	// The rest is done while the back end is busy mounting.
 	s.judge = judge.New(view.View{Plan: s.plan, Backend: s.backend, Fresh: s.single}, s.recorder)
-	s.home = watchHome(s.plan, s.backend)
+	s.home = newLeftovers(view.View{Plan: s.plan, Backend: s.backend}, s.singleCommandArgv)
 	s.keeper = remount.Start(s.plan, s.backend, s.recorder, gitguard.LiveCovers)
 	s.git.Watch(s.writes.Deferred())
 	var err error
@@ -114,6 +114,9 @@ func (s *Sandbox) build(at site.Site) error {
 func (s *Sandbox) layOut(at site.Site) (err error) {
 	o := s.options
 	if s.plan, err = plan.New(at); err != nil {
+		return err
+	}
+	if err := s.plan.CreateFolders(); err != nil {
 		return err
 	}
 	if err := s.plan.AddHome(o.homeDir); err != nil {

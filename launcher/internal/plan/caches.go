@@ -41,7 +41,7 @@ func (l *Plan) AddCaches() error {
 	}
 	caches := slices.DeleteFunc(l.HostView().Caches(projects...), func(c hostview.Cache) bool {
 		granted, _ := l.Granted(c.Path)
-		return granted
+		return granted || c.Installs && l.keptHomeHas(c.Path)
 	})
 	if len(caches) == 0 {
 		return nil
@@ -53,6 +53,8 @@ func (l *Plan) AddCaches() error {
 			return fmt.Errorf("the %s cache: %w\n  run without caches: --no-caches", c.Name, err)
 		}
 		l.Add(m)
+		// A toolchain's masks would keep its tool from writing to the cache.
+		l.covers = slices.DeleteFunc(l.covers, func(mask nsinit.Mount) bool { return mask.Kind == nsinit.Mask && c.Screens(mask.Target) })
 		l.AddLinks(c.Links)
 		for _, dir := range c.Scratch {
 			l.addToolScratch(dir)

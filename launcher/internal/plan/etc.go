@@ -15,11 +15,13 @@ var etcPaths = [...]string{
 	"ld.so.cache", "ld.so.conf", "ld.so.conf.d", "alternatives",
 	// Certificate authorities, as each distribution keeps them.
 	"ssl/certs", "ssl/cert.pem", "ssl/ca-bundle.pem", "ssl/openssl.cnf", "ca-certificates/extracted",
-	"pki/tls/cert.pem", "pki/tls/certs/ca-bundle.crt", "pki/tls/openssl.cnf", "pki/ca-trust", "pki/java", "crypto-policies",
+	"pki/tls/cert.pem", "pki/tls/openssl.cnf", "pki/ca-trust", "pki/java", "crypto-policies",
 	// Time, and which system this is.
 	"localtime", "timezone", "os-release", "lsb-release", "debian_version", "redhat-release", "alpine-release", "arch-release",
 	// Tables of the C library and of terminal programs.
 	"services", "protocols", "mime.types", "terminfo", "inputrc", "fonts", "groff", "manpath.config", "vim",
+	// The flags that Debian's Chromium cannot start without.
+	"chromium.d",
 	// Parts of language runtimes. Maven's settings.xml may hold passwords.
 	"perl", "php", "R", "texmf", "clang", "java", "maven/m2.conf", "maven/logging",
 }

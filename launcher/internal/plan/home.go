@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/hostview"
 	"github.com/isolate/isolate/internal/xdg"
 	"github.com/isolate/isolate/nsinit"
@@ -61,6 +62,21 @@ func (l *Plan) keptHome(given string) (string, error) {
 		return "", err
 	}
 	return r.Path, os.Chmod(r.Path, 0o700) // a command may have locked itself out
+}
+
+// keptHomeHas reports whether a kept home has a folder at path, with something in it.
+func (l *Plan) keptHomeHas(path string) bool {
+	kept := l.MountAt(path)
+	if !kept.Private || kept.Target != l.Home {
+		return false
+	}
+	dir, err := hostpath.Open(kept.Source+path[len(l.Home):], unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return false
+	}
+	defer dir.Close()
+	_, err = dir.Readdirnames(1)
+	return err == nil
 }
 
 // inHome returns the mounts that go in the home folder itself, with relative targets.

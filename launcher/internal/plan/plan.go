@@ -49,6 +49,7 @@ type Plan struct {
 	narrowed []string
 	// held keeps each granted inode's number from being used again.
 	held    []*os.File
+	folders newFolders
 	layers  cacheLayers
 	filters seccomp.Filters
 }
@@ -59,7 +60,7 @@ func New(at site.Site) (*Plan, error) {
 	if at.Notice != "" {
 		l.Notices = append(l.Notices, at.Notice)
 	}
-	for _, step := range []func(*policy.Policy) error{l.addGrants, l.addDefaults, l.addDevices, l.findWorkdir, l.setEnv} {
+	for _, step := range []func(*policy.Policy) error{l.addGrants, l.addDefaults, l.addDevices, l.addSpellings, l.findWorkdir, l.setEnv} {
 		if err := step(p); err != nil {
 			l.Close()
 			return nil, err
@@ -73,13 +74,14 @@ func (l *Plan) Spec() *nsinit.Spec {
 	return &nsinit.Spec{Hostname: Hostname, Mounts: l.Mounts(), ScratchSize: l.Policy.Limits().TmpSize, Filters: l.filters, Network: l.Network}
 }
 
-// Close releases the descriptors and the cache layers that the plan holds. It can still
-// be asked about paths afterwards.
+// Close releases the descriptors and the cache layers that the plan holds, and removes the
+// folders that it created for nothing. It can still be asked about paths afterwards.
 func (l *Plan) Close() {
 	for _, f := range l.held {
 		f.Close()
 	}
 	l.layers.close()
+	l.folders.close()
 	l.held = nil
 }
 
@@ -89,8 +91,11 @@ func (l *Plan) Noticef(format string, args ...any) {
 }
 
 // Add puts m in the tree, in the place of any earlier mount at its target. A Pin
-// or a Mask goes on top instead.
+// or a Mask goes on top instead. A File goes where the plan's symlinks lead its folder.
 func (l *Plan) Add(m nsinit.Mount) {
+	if m.Kind == nsinit.File {
+		m.Target = filepath.Join(l.Follow(filepath.Dir(m.Target)), filepath.Base(m.Target))
+	}
 	list := &l.tree
 	if m.Kind == nsinit.Pin || m.Kind == nsinit.Mask {
 		list = &l.covers

@@ -45,6 +45,7 @@ func (l *Plan) addDefaults(p *policy.Policy) error {
 	for _, path := range systemPaths {
 		l.addSystemPath(path)
 	}
+	l.addCertificates()
 	l.addEtc()
 
 	if err := l.addProc(p); err != nil {
@@ -130,10 +131,15 @@ func (l *Plan) addSystemLink(path string) {
 	if err != nil || r.Missing != "" {
 		return
 	}
-	if !l.Visible(r.Path) {
-		// Such as /opt on image-based systems, which leads to /var/opt.
+	switch {
+	case l.Visible(r.Path):
+	case hostpath.Within(path, "/etc"):
 		l.addDefault(nsinit.Mount{Kind: nsinit.Bind, Source: r.Path, Target: path, Optional: true})
 		return
+	default:
+		// Such as /opt on image-based systems, which leads to /var/opt. Mounted under the
+		// symlink's name, it would show a workspace in there again, without its file rules.
+		l.addDefault(nsinit.Mount{Kind: nsinit.Bind, Source: r.Path, Target: r.Path, Optional: true})
 	}
 	target := r.Path
 	if len(r.Links) == 1 && r.Links[0].Path == path {

@@ -54,7 +54,7 @@ func (l *Plan) GuardUnasked() {
 	}
 	mountPoints := sync.OnceValues(func() ([]*mountinfo.Info, error) { return mountinfo.GetMounts(nil) })
 	for _, dir := range folders {
-		l.overlayUnasked(dir, mountPoints)
+		l.overlayUnasked(l.Follow(dir), mountPoints)
 	}
 	for _, socket := range hostview.BoundSockets() {
 		l.coverUnasked(socket, "")

@@ -21,9 +21,9 @@ func pipe(ours int) (r, w *os.File, err error) {
 	return os.NewFile(uintptr(fds[0]), "pipe"), os.NewFile(uintptr(fds[1]), "pipe"), err
 }
 
-func (s *Streams) connectInput(in io.Reader, f *os.File) error {
+func (s *Streams) connectInput(fd int, in io.Reader, f *os.File) error {
 	if f != nil {
-		if direct, err := s.direct(0, f); direct || err != nil {
+		if direct, err := s.direct(fd, f, unix.O_RDONLY); direct || err != nil {
 			return err
 		}
 	}
@@ -31,7 +31,7 @@ func (s *Streams) connectInput(in io.Reader, f *os.File) error {
 	if err != nil {
 		return err
 	}
-	s.Files[0] = r
+	s.Files[fd] = r
 	copied := make(chan [2]int64, 1)
 	go func() {
 		counted := &countingReader{Reader: in}
@@ -41,18 +41,18 @@ func (s *Streams) connectInput(in io.Reader, f *os.File) error {
 	}()
 	if info, _ := f.Stat(); info == nil || !info.Mode().IsRegular() {
 		// A Read cannot be interrupted, so the copy is not waited for.
-		s.owned, s.input = append(s.owned, r), func() { w.Close() }
+		s.owned, s.inputs = append(s.owned, r), append(s.inputs, func() { w.Close() })
 		return nil
 	}
 	// Give back what the command did not read, as to a loop over a here-document.
-	s.input = func() {
+	s.inputs = append(s.inputs, func() {
 		defer r.Close()
 		w.Close()
 		n := <-copied
 		if unread, err := unix.IoctlGetInt(int(r.Fd()), unix.TIOCINQ); err == nil {
 			_, _ = f.Seek(n[1]-n[0]-int64(unread), io.SeekCurrent) // some files cannot seek
 		}
-	}
+	})
 	return nil
 }
 
@@ -77,10 +77,10 @@ func (s *Streams) shareOffset(caller, twin *os.File) error {
 		}
 		return err
 	}
-	s.input = func() {
+	s.inputs = append(s.inputs, func() {
 		_ = follow(caller, twin) // it worked the other way round
 		twin.Close()
-	}
+	})
 	if err := follow(twin, caller); !errors.Is(err, unix.ESPIPE) {
 		return err
 	}

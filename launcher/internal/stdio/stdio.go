@@ -1,4 +1,4 @@
-// Package stdio connects a command's standard streams to the caller's.
+// Package stdio connects a command's streams to the caller's.
 //
 // A descriptor is more than a stream: through /proc/self/fd its holder can open
 // the file anew in any mode, walk up from a folder, or change the file's mode. So
@@ -26,32 +26,34 @@ import (
 type Config struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// Extra become the descriptors from 3 on. A nil one is left out.
+	Extra []*os.File
 	// Watch, if set, wraps each output, which then always passes through us.
 	Watch func(io.Writer) io.Writer
 	// OpenPtmx, if set, lets the command have a terminal when the caller has one.
 	OpenPtmx func() (*os.File, error)
-	// HandOver has Started point the caller's Stdin and Stdout at /dev/null, where
-	// the command has those very pipes or sockets.
+	// HandOver has Started point the caller's Stdin, Stdout and Extra at /dev/null,
+	// where the command has those very pipes or sockets.
 	HandOver bool
 }
 
 // Streams are a command's connected streams.
 type Streams struct {
-	// Files are the command's descriptors 0, 1 and 2.
-	Files [3]*os.File
+	// Files are the command's descriptors 0, 1, 2 and so on.
+	Files []*os.File
 	// Terminal is nil unless the command has one.
 	Terminal *Terminal
 
 	owned  []*os.File // the command's ends, which we close once it has them
 	handed []*os.File // the caller's own, of which we let go then
 	relays []*relay
-	// input closes stdin's relay, or moves the caller's offset on.
-	input func()
+	// inputs each close an input's relay, or move the caller's offset on.
+	inputs []func()
 }
 
 // Connect prepares the streams. Call [Streams.Finish] when the command has ended.
 func Connect(c Config) (*Streams, error) {
-	s := new(Streams)
+	s := &Streams{Files: make([]*os.File, 3+len(c.Extra))}
 	if err := s.connect(c); err != nil {
 		_ = s.Finish(nil) // nothing was relayed yet
 		return nil, err
@@ -74,7 +76,7 @@ func (s *Streams) connect(c Config) error {
 		}
 	}
 	if s.Files[0] == nil && c.Stdin != nil {
-		if err := s.connectInput(c.Stdin, callers[0]); err != nil {
+		if err := s.connectInput(0, c.Stdin, callers[0]); err != nil {
 			return fmt.Errorf("stdin: %w", err)
 		}
 	}
@@ -86,35 +88,45 @@ func (s *Streams) connect(c Config) error {
 			s.Files[2] = s.Files[1] // one pipe keeps the two in order
 			continue
 		}
-		if callers[fd] != nil && c.Watch == nil {
-			if direct, err := s.direct(fd, callers[fd]); err != nil {
-				return fmt.Errorf("output: %w", err)
-			} else if direct {
-				continue
-			}
-		}
-		if err := s.relayOutput(fd, watch(w)); err != nil {
+		if err := s.connectOutput(fd, w, c.Watch); err != nil {
 			return fmt.Errorf("output: %w", err)
 		}
 	}
-	for fd, f := range callers[:2] {
-		if c.HandOver && f != nil && s.Files[fd] == f {
+	for i, f := range c.Extra {
+		if f == nil {
+			continue
+		}
+		if err := s.connectExtra(3+i, f, c); err != nil {
+			return fmt.Errorf("descriptor %d: %w", 3+i, err)
+		}
+	}
+	for fd, f := range append(callers[:], c.Extra...) {
+		if c.HandOver && fd != 2 && f != nil && s.Files[fd] == f {
 			s.handed = append(s.handed, f)
 		}
 	}
 	return nil
 }
 
-// direct gives the command f, or a harmless twin, if that can be done.
-func (s *Streams) direct(target int, f *os.File) (bool, error) {
+// connectOutput has what the command writes to fd go to w, through watch unless that is nil.
+func (s *Streams) connectOutput(fd int, w io.Writer, watch func(io.Writer) io.Writer) error {
+	if watch != nil {
+		return s.relayOutput(fd, watch(w))
+	}
+	if f, ok := w.(*os.File); ok && f != nil {
+		if direct, err := s.direct(fd, f, unix.O_WRONLY); direct || err != nil {
+			return err
+		}
+	}
+	return s.relayOutput(fd, w)
+}
+
+// direct gives the command f, or a harmless twin opened with flags, if that can be done.
+func (s *Streams) direct(target int, f *os.File, flags int) (bool, error) {
 	fd := int(f.Fd())
 	var st unix.Stat_t
 	if err := unix.Fstat(fd, &st); err != nil {
 		return false, err
-	}
-	flags := unix.O_WRONLY
-	if target == 0 {
-		flags = unix.O_RDONLY
 	}
 	switch kind := st.Mode & unix.S_IFMT; {
 	case kind == unix.S_IFDIR:
@@ -122,9 +134,9 @@ func (s *Streams) direct(target int, f *os.File) (bool, error) {
 	case kind == unix.S_IFIFO && isAnonymous(fd), kind == unix.S_IFSOCK && isConnectedLocally(fd):
 		s.Files[target] = f
 		return true, nil
-	case kind == unix.S_IFCHR && st.Rdev == unix.Mkdev(1, 3):
+	case kind == unix.S_IFCHR && st.Rdev == unix.Mkdev(1, 3) && target < 3:
 		return true, nil // the sandbox has its own /dev/null
-	case kind == unix.S_IFCHR && isHarmless(st.Rdev), kind == unix.S_IFREG && target == 0:
+	case kind == unix.S_IFCHR && isHarmless(st.Rdev), kind == unix.S_IFREG && flags == unix.O_RDONLY:
 		reopened, err := nsinit.ReadOnlyTwin(fd, flags)
 		if err != nil {
 			return false, nil //nolint:nilerr // it has no name, or not one we may open: relay it
@@ -156,10 +168,10 @@ func isConnectedLocally(fd int) bool {
 	return local
 }
 
-// isHarmless tells /dev/zero, /dev/full, /dev/random and /dev/urandom.
+// isHarmless tells /dev/null, /dev/zero, /dev/full, /dev/random and /dev/urandom.
 func isHarmless(device uint64) bool {
 	minor := unix.Minor(device)
-	return unix.Major(device) == 1 && (minor == 5 || minor >= 7 && minor <= 9)
+	return unix.Major(device) == 1 && (minor == 3 || minor == 5 || minor >= 7 && minor <= 9)
 }
 
 func sameOutput(a, b io.Writer) (same bool) {
@@ -199,8 +211,8 @@ var ErrStalled = errors.New("the rest of the command's output was dropped, as no
 // closed. A write may then still be under way. await may be nil.
 func (s *Streams) Finish(await func(done <-chan struct{})) error {
 	s.Started()
-	if s.input != nil {
-		s.input()
+	for _, finish := range s.inputs {
+		finish()
 	}
 	var err error
 	if len(s.relays) > 0 {

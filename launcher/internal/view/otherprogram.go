@@ -37,7 +37,7 @@ func (v View) OtherProgram(c *nsinit.Command, script string) string {
 		here = inside.Find(name, v.reaches)
 	}
 	switch {
-	case here == "" && v.opens(there): // a kept home or an earlier command has it
+	case here == "" && v.Has(there): // a kept home or an earlier command has it
 		return ""
 	case here == "":
 		return fmt.Sprintf("%s is on the host, but out of the sandbox's sight\n  %s", there, v.howToShow(there))
@@ -98,11 +98,6 @@ func (v View) reaches(path string) bool {
 	})
 }
 
-func (v View) opens(path string) bool {
-	f, err := v.OpenFile(path, os.O_RDONLY)
-	return err == nil && f.Close() == nil
-}
-
 // howToShow returns advice on getting a program of the host into the sandbox.
 func (v View) howToShow(program string) string {
 	r, _ := hostpath.Resolve(program)
@@ -120,6 +115,22 @@ func (v View) howToShow(program string) string {
 		return "show it with: --ro " + danger.Quote(program)
 	}
 	return "show it with: --ro " + danger.Quote(v.Plan.HostView().Around(r.Path))
+}
+
+// partlyShown returns the folder above a program's "bin", if commands see the program but
+// not the libraries or data beside it. Otherwise it returns "".
+func (v View) partlyShown(name string) string {
+	r, err := hostpath.Resolve(hostview.Lookup{Dir: v.Dir, Environ: v.Plan.Env}.Find(name, v.reaches))
+	if err != nil || hostpath.WithinAny(r.Path, v.Plan.Untrusted()) || v.Plan.MountAt(r.Path).System {
+		return ""
+	}
+	prefix := v.Plan.HostView().Around(r.Path)
+	for _, part := range [...]string{"/lib", "/libexec", "/share"} {
+		if info, err := os.Lstat(prefix + part); err == nil && info.IsDir() && !v.Plan.Visible(prefix+part) {
+			return prefix
+		}
+	}
+	return ""
 }
 
 // installationOf returns the folder of a program, or the virtual environment that holds that.

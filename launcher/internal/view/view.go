@@ -44,6 +44,7 @@ var madeByTools = [...]string{".cache", ".cargo/bin", ".gitconfig", ".local/bin"
 // Visible reports whether commands have something at path. It never looks at a host file
 // that they cannot see.
 func (v View) Visible(path string) bool {
+	path = v.Plan.Follow(path)
 	switch m := v.Plan.MountAt(path); {
 	case v.Plan.LeadsToMount(path):
 		return path != "/etc/passwd" || m.Kind != nsinit.File
@@ -130,6 +131,7 @@ func (v View) List(dir string) ([]string, error) {
 // Open opens a script. It leaves out the programs of the system and of toolchains: the
 // caller installed them, and a look at each would delay every start.
 func (v View) Open(path string) (io.ReadCloser, error) {
+	path = v.Plan.Follow(path)
 	m := v.Plan.MountAt(path)
 	if granted, _ := v.Plan.Granted(m.Target); !granted && !m.Writable && m.Kind != nsinit.Scratch && !hostpath.Within(path, v.Plan.Root) {
 		return nil, fs.ErrPermission
