@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"time"
 
@@ -30,13 +31,16 @@ type Command struct {
 	// writer, which is then not called concurrently.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// ExtraFiles become the descriptors 3, 4 and so on; a nil one is not passed. Each is
+	// treated as Stdin is if it was opened for reading, and as Stdout if for writing.
+	ExtraFiles []*os.File
 	// Timeout, unless it is 0, shortens the policy's.
 	Timeout time.Duration
 	// Foreground has the command stand in for this process, as under `isolate run`:
 	// it gets this process's signals and, if a stream is one, its terminal. Only
 	// one command at a time should have it.
 	Foreground bool
-	// HandOver allows Stdin and Stdout to be pointed at /dev/null once the command
+	// HandOver allows Stdin, Stdout and ExtraFiles to be pointed at /dev/null once the command
 	// has them, so that the other end of a pipe sees it when the command closes its own.
 	HandOver bool
 	// Screen treats the output as captured: secrets are masked in it, and unless

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/launcher/internal/backend"
 	"github.com/isolate/isolate/launcher/internal/stdio"
+	"github.com/isolate/isolate/launcher/internal/view"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -134,6 +136,7 @@ func (e *execution) start(ctx context.Context) (err error) {
 		return errors.Join(err, e.streams.Finish(nil))
 	}
 	e.streams.Started()
+	s.plan.KeepFolders()
 	if s.single {
 		go func() {
 			s.recorder.PrepareClose()
@@ -178,6 +181,8 @@ func (e *execution) finish() {
 	if e.report.ExitCode != 0 {
 		e.report.Violations = append(e.report.Violations, e.hints...)
 		if e.report.Status == report.Exited && e.command.Worker == nil {
+			v := view.View{Plan: s.plan, Backend: s.backend, Dir: s.plan.Inside(e.command.Dir)}
+			e.report.Violations = append(e.report.Violations, v.FailureHints(e.command.argv(), e.command.Script, e.hints)...)
 			e.report.Violations = append(e.report.Violations, s.network.OfflineHint(s.plan, s.backend.PID())...)
 		}
 	}
@@ -232,6 +237,10 @@ func (e *execution) awaitOutput(ctx context.Context, exit nsinit.Exit, done <-ch
 // describe returns the command as the back end takes it, still without descriptors.
 func (e *execution) describe() *nsinit.Command {
 	env := slices.Clone(e.sandbox.plan.Env)
+	dir := e.sandbox.plan.Inside(e.command.Dir)
+	if !e.sandbox.plan.Policy.NamesVariable("PWD") {
+		env.Set("PWD", e.sandbox.plan.TypedPath(filepath.Clean(dir)))
+	}
 	e.sandbox.recorder.Secrets.Reveal(env.Set)
 	for _, variable := range e.command.Env {
 		name, value, _ := strings.Cut(variable, "=")
@@ -239,14 +248,14 @@ func (e *execution) describe() *nsinit.Command {
 	}
 	argv := e.report.Command
 	return &nsinit.Command{
-		Program: argv[0], Argv: argv, Env: env, Dir: e.sandbox.plan.Inside(e.command.Dir),
+		Program: argv[0], Argv: argv, Env: env, Dir: dir,
 		CgroupRootTasks: e.sandbox.limits.RootTasks, Rlimits: e.sandbox.limits.Rlimits, Timeout: e.limits.Timeout, KillAfter: e.limits.KillAfter,
 	}
 }
 
 // connect gives spec its descriptors.
 func (e *execution) connect(spec *nsinit.Command) (*stdio.Streams, error) {
-	config := stdio.Config{Stdin: e.command.Stdin, Stdout: e.command.Stdout, Stderr: e.command.Stderr, Watch: e.watchOutput(), HandOver: e.command.HandOver}
+	config := stdio.Config{Stdin: e.command.Stdin, Stdout: e.command.Stdout, Stderr: e.command.Stderr, Extra: e.command.ExtraFiles, Watch: e.watchOutput(), HandOver: e.command.HandOver}
 	if e.command.Foreground {
 		config.OpenPtmx = func() (*os.File, error) { return e.sandbox.backend.Open("/dev/pts/ptmx", os.O_RDWR, 0) }
 	}
@@ -254,7 +263,7 @@ func (e *execution) connect(spec *nsinit.Command) (*stdio.Streams, error) {
 	if err != nil {
 		return nil, err
 	}
-	spec.Files = streams.Files[:]
+	spec.Files = streams.Files
 	if w := e.command.Worker; w != nil {
 		spec.Program, spec.Argv, spec.Files = "/proc/self/exe", []string{w.Name}, append(spec.Files, w.Files...)
 	}

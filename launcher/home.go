@@ -28,8 +28,6 @@ type leftovers struct {
 	folders map[string]func() (*os.File, error)
 }
 
-type privateHome = leftovers
-
 func newLeftovers(v view.View, argv []string) *leftovers {
 	l := v.Plan
 	v.Dir = l.Workdir

@@ -40,7 +40,7 @@ type Sandbox struct {
 	backend backend.Backend
 	plan    *plan.Plan
 	judge   *judge.Judge
-	home    *privateHome
+	home    *leftovers
 	keeper  *remount.Keeper
 
 	recorder *record.Recorder

@@ -49,6 +49,14 @@ N, and so 137 when out of memory.`,
 			script = ":"
 		}
 		c := launcher.Command{Args: args, Script: script, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Foreground: true, HandOver: true}
+		files, notices := namedFiles(args, script)
+		for _, notice := range notices {
+			say(notice)
+		}
+		if len(files) > 0 && cmd.Flags().Changed("sandbox") {
+			return errors.New("a descriptor cannot be passed to a running sandbox\n  give it as stdin, or put its content in a file in the workspace")
+		}
+		c.ExtraFiles = files
 		flags.skipFile = cmd.Flags().Changed("sandbox")
 		return reported(flags, reportPath, func(p *policy.Policy, denials *liveDenials) *report.Report {
 			if r := runRemotely(c); r != nil {

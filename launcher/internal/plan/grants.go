@@ -69,19 +69,33 @@ func (l *Plan) grant(m policy.Mount, mustBeFolder bool) error {
 	case r.Path == "/dev":
 		return errors.New("the sandbox has a /dev of its own\n  add a device with: --device PATH")
 	}
-	mount, kind, err := l.hold(r.Path, m.Writable)
-	switch {
-	case err != nil:
+	var mount nsinit.Mount
+	// Only the caller's own word creates a folder, and not a child policy's.
+	if r.Missing != "" && m.Writable && m.Beneath == "" && !mustBeFolder {
+		mount, err = l.planFolder(m, r)
+	} else {
+		mount, err = l.holdGrant(r.Path, m.Writable, mustBeFolder)
+	}
+	if err != nil {
 		return err
-	case mustBeFolder && kind != unix.S_IFDIR:
-		return fmt.Errorf("%s: %w", report.Printable(r.Path), unix.ENOTDIR)
-	case kind == unix.S_IFCHR || kind == unix.S_IFBLK:
-		return fmt.Errorf("it is a device\n  add it with: --device %s", danger.Quote(r.Path))
 	}
 	l.granted = append(slices.DeleteFunc(l.granted, func(old nsinit.Mount) bool { return old.Target == r.Path }), mount)
 	l.Add(mount)
 	l.AddLinks(r.Links)
 	return nil
+}
+
+// holdGrant is [Plan.hold] for what may be granted as a file or a folder.
+func (l *Plan) holdGrant(path string, writable, mustBeFolder bool) (nsinit.Mount, error) {
+	mount, kind, err := l.hold(path, writable)
+	switch {
+	case err != nil:
+	case mustBeFolder && kind != unix.S_IFDIR:
+		err = fmt.Errorf("%s: %w", report.Printable(path), unix.ENOTDIR)
+	case kind == unix.S_IFCHR || kind == unix.S_IFBLK:
+		err = fmt.Errorf("it is a device\n  add it with: --device %s", danger.Quote(path))
+	}
+	return mount, err
 }
 
 // Share mounts a resolved folder as if the policy had granted it.

@@ -120,8 +120,9 @@ func (v View) howToShow(program string) string {
 // partlyShown returns the folder above a program's "bin", if commands see the program but
 // not the libraries or data beside it. Otherwise it returns "".
 func (v View) partlyShown(name string) string {
-	r, err := hostpath.Resolve(hostview.Lookup{Dir: v.Dir, Environ: v.Plan.Env}.Find(name, v.reaches))
-	if err != nil || hostpath.WithinAny(r.Path, v.Plan.Untrusted()) || v.Plan.MountAt(r.Path).System {
+	program := hostview.Lookup{Dir: v.Dir, Environ: v.Plan.Env}.Find(name, v.reaches)
+	r, err := hostpath.Resolve(program)
+	if program == "" || err != nil || hostpath.WithinAny(r.Path, v.Plan.Untrusted()) || v.Plan.MountAt(r.Path).System {
 		return ""
 	}
 	prefix := v.Plan.HostView().Around(r.Path)
