@@ -100,11 +100,11 @@ func (s *Set) Lists(host string, port int) (listed, mayBePrivate bool) {
 }
 
 // add takes in the host of a URL, unless it is none that may be reached.
-func (s *Set) add(tool, address string, chosen bool) (Registry, bool) {
+func (s *Set) add(tool, address string, chosen bool) {
 	r, ok := parse(address)
 	r.Tool, r.Chosen = tool, chosen
 	if !ok || r.Loopback() && !chosen {
-		return Registry{}, false
+		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -113,7 +113,6 @@ func (s *Set) add(tool, address string, chosen bool) (Registry, bool) {
 	} else if chosen && !s.list[i].Chosen {
 		s.list[i] = r
 	}
-	return r, true
 }
 
 // parse returns the host and port of an http or https URL.

@@ -58,15 +58,21 @@ func want(t *testing.T, s *Set, list string) {
 	}
 }
 
-func installed(t *testing.T) map[string]string {
+func zipped(t *testing.T, name, text string) string {
 	t.Helper()
-	var jar bytes.Buffer
-	archive := zip.NewWriter(&jar)
-	pom, _ := archive.Create("org/apache/maven/model/pom-4.0.0.xml")
-	_, _ = io.WriteString(pom, "<id>central</id>\n<name>C</name>\n<url>https://maven.test/m2</url>")
+	var data bytes.Buffer
+	archive := zip.NewWriter(&data)
+	member, _ := archive.Create(name)
+	_, _ = io.WriteString(member, text)
 	if err := archive.Close(); err != nil {
 		t.Fatal(err)
 	}
+	return data.String()
+}
+
+func installed(t *testing.T) map[string]string {
+	t.Helper()
+	jar := zipped(t, "org/apache/maven/model/pom-4.0.0.xml", "<id>central</id>\n<name>C</name>\n<url>https://maven.test/m2</url>")
 	const npm = "tools/lib/node_modules/npm/"
 	return map[string]string{
 		"tools/bin/go": "", "tools/go.env": "GOPROXY=https://go.test,direct\nGOSUMDB=sum.test\n",
@@ -75,7 +81,7 @@ func installed(t *testing.T) map[string]string {
 		"tools/bin/pip3": "", "tools/lib/python3.9/site-packages/pip/_internal/models/index.py": "\nPyPI = Index(\"https://py.test/\", file_storage_domain=\"files.test\")",
 		"tools/bin/uv":    "\x00The default package index (by default: <https://py.test/simple>)",
 		"tools/bin/cargo": "sparse+https://ixyz\x00sparse+https://index.rust.test/more-text",
-		"tools/bin/mvn":   "", "tools/lib/maven-model-builder-3.jar": jar.String(),
+		"tools/bin/mvn":   "", "tools/lib/maven-model-builder-3.jar": jar,
 		"tools/bin/micromamba": "https://docs.test\x00https://repo.test/pkgs/main\x00https://conda.snake.test\x00",
 	}
 }
@@ -87,6 +93,12 @@ func TestDefaultsAreReadFromTheInstalledTools(t *testing.T) {
 	if len(s.Gaps) > 0 {
 		t.Error(s.Gaps)
 	}
+}
+
+func TestAPythonWithoutPipKnowsTheDefaultsToo(t *testing.T) {
+	wheel := zipped(t, "pip/_internal/models/index.py", "\nPyPI = Index('https://py.test/', file_storage_domain='files.test')")
+	h, _ := machine(t, map[string]string{"ws/bin/pip": "", "tools/bin/python3": "", "tools/share/python-wheels/pip-1.whl": wheel})
+	want(t, Learn(h), "py.test files.test")
 }
 
 func TestTheRealToolsGiveUpTheirDefaults(t *testing.T) {

@@ -21,7 +21,7 @@ func tools() []tool {
 	return []tool{
 		{"go", "go", learnGo},
 		{"npm", "npm", learnNpm},
-		{"pip", "pip pip3", learnPip},
+		{"pip", "pip pip3 python3", learnPip},
 		{"uv", "uv", learnUv},
 		{"cargo", "cargo", learnCargo},
 		{"maven", "mvn", learnMaven},
@@ -85,7 +85,12 @@ func learnNpm(l *learner) {
 func (l *learner) pipDefault(program string) []string {
 	const source = "pip/_internal/models/index.py"
 	c := clue{start: "\nPyPI = ", rest: `\w+\(\s*["']` + webURL + `["'],\s*file_storage_domain=["']([a-z0-9.-]+)`}
-	return l.search(c, prefixOf(program), "lib*/python3*/*-packages/"+source)
+	if found := l.search(c, prefixOf(program), "lib*/python3*/*-packages/"+source); found != nil {
+		return found
+	}
+	// A Python without pip has it as a wheel, which it installs in each virtual environment.
+	c.member = source
+	return l.search(c, prefixOf(program), "lib*/python3*/ensurepip/_bundled/pip-*.whl", "share/python-wheels/pip-*.whl")
 }
 
 func learnPip(l *learner) {

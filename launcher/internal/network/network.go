@@ -47,7 +47,9 @@ type Network struct {
 	serveErr error
 	// offlineTries counts attempts to reach an address where there is no route.
 	offlineTries atomic.Int64
-	saidGaps     sync.Once
+	// refusals counts connections to a closed port of the loopback.
+	refusals atomic.Int64
+	saidGaps sync.Once
 
 	mu        sync.Mutex
 	unreached []string

@@ -52,7 +52,7 @@ func (w *Network) OfflineHint(l *plan.Plan, pid int) []report.Violation {
 	tries := counter(string(table), "Ip:", "OutNoRoutes")
 	explained := w.offlineTries.Swap(tries)
 	if tries <= explained {
-		return nil
+		return w.localRegistryHint(counter(string(table), "Tcp:", "AttemptFails"))
 	}
 	v := report.Violation{
 		Kind: report.KindNetwork, Category: "offline",
@@ -62,6 +62,23 @@ func (w *Network) OfflineHint(l *plan.Plan, pid int) []report.Violation {
 		v.Kind, v.Detail, v.Hint = report.KindRing, "the command seems to have tried the network, which ring 3 may not", "allow it with: --trust 0.6"
 	}
 	return []report.Violation{v}
+}
+
+// localRegistryHint names a registry on the host's loopback, if the count of refused
+// connections has grown. Inside, that port is closed, and nothing sees who tries it.
+func (w *Network) localRegistryHint(refused int64) []report.Violation {
+	if explained := w.refusals.Swap(refused); refused <= explained || w.plan.Policy.Ring() == 3 {
+		return nil
+	}
+	for _, r := range w.registries().All() {
+		if r.Loopback() && !slices.Contains(w.allowed.HostPorts(), r.Port) {
+			return []report.Violation{{
+				Kind: report.KindNetwork, Category: "offline", Target: r.String(), Hint: "allow it with: --allow-registries",
+				Detail: "a connection was refused, which may have been to " + r.String() + " (" + r.Origin() + ")",
+			}}
+		}
+	}
+	return nil
 }
 
 // counter reads /proc/net/snmp, where each protocol has a line of names and a line of
