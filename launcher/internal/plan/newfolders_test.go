@@ -39,9 +39,9 @@ func TestOnlyTheCallersOwnGrantCreatesAFolder(t *testing.T) {
 }
 
 func TestAFolderIsNotCreatedThroughASymlinkThatCameLate(t *testing.T) {
-	top := newHost(t, "ws/sub", "victim")
-	l, err := layOut(t, top, "ws", "sandbox.read_write="+top+"/ws/sub/new")
-	if err := errors.Join(err, os.Remove(top+"/ws/sub"), os.Symlink("../victim", top+"/ws/sub")); err != nil {
+	top := newHost(t, "project/sub", "victim")
+	l, err := layOut(t, top, "project", "sandbox.read_write="+top+"/project/sub/new")
+	if err := errors.Join(err, os.Remove(top+"/project/sub"), os.Symlink("../victim", top+"/project/sub")); err != nil {
 		t.Fatal(err)
 	}
 	err = l.CreateFolders()

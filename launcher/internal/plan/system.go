@@ -138,7 +138,7 @@ func (l *Plan) addSystemLink(path string) {
 		return
 	default:
 		// Such as /opt on image-based systems, which leads to /var/opt. Mounted under the
-		// symlink's name, it would show a workspace in there again, without its file rules.
+		// symlink's name, it would not lead to a workspace in there.
 		l.addDefault(nsinit.Mount{Kind: nsinit.Bind, Source: r.Path, Target: r.Path, Optional: true})
 	}
 	target := r.Path
