@@ -137,16 +137,20 @@ func (b fileBench) backEnds(how func(*exec.Cmd) (float64, error), deferred, scri
 	return []contender{with(bindMount, nil), with(overlay, ruleFlags(deferred)), with(fuse, ruleFlags("direct"))}
 }
 
-// workload times the last of several runs of a command in one sandbox.
-func (b fileBench) workload(name, command string, runs int, judged string, maxRatio float64) comparison {
+// timed returns a script that runs a command several times, and prints the milliseconds of the last.
+func timed(command string, runs int) string {
 	script := "set -e\n"
 	for i := range runs {
 		script += "start=${EPOCHREALTIME/./}; { " + strings.ReplaceAll(command, "%d", strconv.Itoa(i)) + "; } >/dev/null\n"
 	}
-	script += `printf %se-3 $((${EPOCHREALTIME/./} - start))`
+	return script + `printf %se-3 $((${EPOCHREALTIME/./} - start))`
+}
+
+// workload times the last of several runs of a command in one sandbox.
+func (b fileBench) workload(name, command string, runs int, judged string, maxRatio float64) comparison {
 	return comparison{
 		name: name, unit: "ms", rounds: 9, warmups: 1, baseline: bindMount,
-		contenders: b.backEnds(printedNumber, "discard", script), target: &target{Contender: judged, MaxRatio: maxRatio},
+		contenders: b.backEnds(printedNumber, "discard", timed(command, runs)), target: &target{Contender: judged, MaxRatio: maxRatio},
 	}
 }
 

@@ -32,6 +32,7 @@ var suites = []suite{
 	{"syscall", "cost of a system call under the seccomp filters", syscallSuite},
 	{"files", "git status, rg, tar and large files under file rules, beside the bind mount", filesSuite},
 	{"rules", "time to set up 20 file rules, beside find", setupSuite},
+	{"masks", "work under the preset everyday, beside the same with no masks", masksSuite},
 	{"network", "speed, delay and memory of the relay, beside direct loopback", networkSuite},
 	{"wasm", "metered guests beside plain wazero; a cached start beside a cold one", wasmSuite},
 }

@@ -196,6 +196,7 @@ func (e *execution) finish() {
 			})
 		}
 		s.git.Check()
+		s.masks.CheckGit()
 		e.report.Enforced.Search = s.git.Coverage()
 		if lostHidden := s.history.Check(); lostHidden && e.report.ExitCode == 0 {
 			e.report.ExitCode = report.ExitUnmerged

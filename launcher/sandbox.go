@@ -16,6 +16,7 @@ import (
 	"github.com/isolate/isolate/launcher/internal/history"
 	"github.com/isolate/isolate/launcher/internal/judge"
 	"github.com/isolate/isolate/launcher/internal/limits"
+	"github.com/isolate/isolate/launcher/internal/masking"
 	"github.com/isolate/isolate/launcher/internal/network"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/launcher/internal/remount"
@@ -46,6 +47,7 @@ type Sandbox struct {
 	recorder *record.Recorder
 	git      *gitguard.Guard
 	history  *history.Guard
+	masks    *masking.Masks
 	writes   *writes.Writes
 	network  *network.Network
 	limits   limits.Limits
@@ -169,6 +171,7 @@ func (s *Sandbox) tearDown(empty bool) error {
 	writesErr := s.writes.Close()
 	s.git.Close()
 	s.history.Close()
+	s.masks.Close()
 	if s.plan != nil {
 		if writesErr == nil {
 			s.settleCaches()

@@ -13,6 +13,7 @@ import (
 	"github.com/isolate/isolate/launcher/internal/history"
 	"github.com/isolate/isolate/launcher/internal/judge"
 	"github.com/isolate/isolate/launcher/internal/limits"
+	"github.com/isolate/isolate/launcher/internal/masking"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/launcher/internal/remount"
 	"github.com/isolate/isolate/launcher/internal/view"
@@ -97,7 +98,7 @@ func (s *Sandbox) build(at site.Site) error {
 	// The rest is done while the back end is busy mounting.
 	s.judge = judge.New(view.View{Plan: s.plan, Backend: s.backend, Fresh: s.single}, s.recorder)
 	s.home = newLeftovers(view.View{Plan: s.plan, Backend: s.backend}, s.singleCommandArgv)
-	s.keeper = remount.Start(s.plan, s.backend, s.recorder, gitguard.LiveCovers)
+	s.keeper = remount.Start(s.plan, s.backend, s.recorder, gitguard.LiveCovers, s.masks.Moved)
 	s.git.Watch(s.writes.Deferred())
 	var err error
 	if s.history, err = history.Start(s.plan, s.git.Repositories(), s.options.openGit, s.recorder); err != nil {
@@ -135,6 +136,9 @@ func (s *Sandbox) layOut(at site.Site) (err error) {
 		return err
 	}
 	if err := s.plan.GuardOwnFiles(o.hidden); err != nil {
+		return err
+	}
+	if s.masks, err = masking.Plan(s.plan, s.recorder, s.single); err != nil {
 		return err
 	}
 	if err := s.writes.Plan(s.plan, writes.Options{OpenGit: o.openGit, Announce: s.single}); err != nil {

@@ -267,10 +267,7 @@ func (p *Policy) CheckFile(c Capability, isDir bool) Verdict {
 	path := filepath.Clean(c.Value)
 	v := p.checkGrants(c, path)
 	if !v.Allowed {
-		v.Flag = "--ro " + shellQuote(path)
-		if c.Kind == FileWrite {
-			v.Flag = "--rw " + shellQuote(path)
-		}
+		v.Flag = mountFlag(c.Kind, path)
 	}
 	if !p.guest {
 		v = p.checkMounts(v, path)
@@ -280,15 +277,24 @@ func (p *Policy) CheckFile(c Capability, isDir bool) Verdict {
 		return v
 	case hasDotDot(c.Value):
 		return deny(c, report.KindPath, `the path holds ".."`, "")
-	case len(p.rules) > 0 && p.sandbox.Root == "":
+	case p.restrictsFiles() && p.sandbox.Root == "":
 		return deny(c, report.KindPath, "file rules cannot be judged until the workspace is known", "")
 	}
 	for _, root := range p.rootNames() {
 		if hostpath.Within(path, root) && len(p.rules) > 0 {
-			return p.checkRules(v, strings.TrimPrefix(path[len(root):], "/"), isDir)
+			v = p.checkRules(v, strings.TrimPrefix(path[len(root):], "/"), isDir)
+			break
 		}
 	}
-	return v
+	return p.checkMasks(v, path, isDir)
+}
+
+// mountFlag returns the flag that mounts a path for a FileRead or a FileWrite request.
+func mountFlag(kind Kind, path string) string {
+	if kind == FileWrite {
+		return "--rw " + shellQuote(path)
+	}
+	return "--ro " + shellQuote(path)
 }
 
 // checkMounts corrects a verdict on grants for the way mounts lie over one

@@ -72,8 +72,9 @@ func TestPresetRules(t *testing.T) {
 		"development": at("write") + "write:.git/config",
 		"agent":       at("write"),
 		"review":      at("read") + "read:.git/config",
-		"read-only":   "read:.env", "view-only": "view:a/b", "full-access": "write:.env", "strict": "write:a", "ci": "write:.env",
+		"read-only":   "read:.env", "view-only": "view:a/b", "full-access": "write:.env", "strict": "write:a", "ci": "write:.env", "everyday": "write:.env",
 	}
+	wantLevels(t, "everyday's masks", must(must(Preset("everyday")).MasksAsRules().FileRules("/ws")), at("write"))
 	equal(t, len(Presets()), len(cases))
 	for name, want := range cases {
 		wantLevels(t, name, must(must(Preset(name)).FileRules("/ws")), want)

@@ -26,6 +26,7 @@ const (
 	shapePorts // a list of numbers
 	shapeTable // items are NAME=VALUE
 	shapeRules // [[files]]
+	shapeMasks // a list of patterns and tables
 	shapeFlag  // no form in a file
 )
 

@@ -20,6 +20,7 @@ func fileKeys() []key {
 			name: "files", shape: shapeRules, set: setFileRule, bind: bindFileRule, subset: filesWithin, validate: recheckSpares,
 			reset: func(p *Policy) { p.rules = nil },
 		},
+		maskKey(),
 		{
 			name: KeyHide, shape: shapeFlag, subset: rulesWithin,
 			set: func(p *Policy, glob string, from origin) error {
@@ -66,22 +67,30 @@ func parseRulePattern(written string, from origin) (string, error) {
 	return s, nil
 }
 
-func (p *Policy) addRule(rule FileRule, pattern string, from origin) (err error) {
-	if rule.Pattern, err = parseRulePattern(pattern, from); err != nil {
-		return err
+// finishRule gives a rule its pattern, and finds what is wrong with the whole.
+func finishRule(rule FileRule, pattern string, from origin) (_ FileRule, err error) {
+	switch rule.Pattern, err = parseRulePattern(pattern, from); {
+	case err != nil:
+	case rule.ExceptSource && rule.Level > LevelView:
+		err = errors.New("except_source is for none and view rules")
+	case (len(rule.Except) > 0 || rule.ExceptSource) && isWholeWorkspace(rule.Pattern):
+		err = errors.New("a rule for the whole workspace has no exceptions: give those rules of their own")
 	}
-	if rule.ExceptSource && rule.Level > LevelView {
-		return errors.New("except_source is for none and view rules")
-	}
-	if parsed, _ := pathrules.Parse(rule.Pattern); len(rule.Except) > 0 || rule.ExceptSource {
-		if rel, fixed := parsed.Path(); fixed && rel == "" {
-			return errors.New("a rule for the whole workspace has no exceptions: give those rules of their own")
-		}
-	}
-	if !slices.ContainsFunc(p.rules, rule.equal) {
+	return rule, err
+}
+
+func isWholeWorkspace(validPattern string) bool {
+	parsed, _ := pathrules.Parse(validPattern)
+	rel, fixed := parsed.Path()
+	return fixed && rel == ""
+}
+
+func (p *Policy) addRule(rule FileRule, pattern string, from origin) error {
+	rule, err := finishRule(rule, pattern, from)
+	if err == nil && !slices.ContainsFunc(p.rules, rule.equal) {
 		p.rules = append(slices.Clip(p.rules), rule)
 	}
-	return nil
+	return err
 }
 
 func setFileRule(p *Policy, s string, from origin) error {
@@ -102,7 +111,7 @@ func bindFileRule(b binder, table *document.Node) error {
 	}
 	var rule FileRule
 	for _, n := range table.Children {
-		if err := bindRuleField(b, &rule, n); err != nil {
+		if err := bindRuleField(b, "files", []string{"pattern", "permission", "priority", "except", "except_source"}, &rule, n); err != nil {
 			return err
 		}
 	}
@@ -116,8 +125,15 @@ func bindFileRule(b binder, table *document.Node) error {
 	return nil
 }
 
-func bindRuleField(b binder, rule *FileRule, n *document.Node) (err error) {
-	name := "files." + n.Key
+// bindRuleField reads one of the fields that a table of the given key may have.
+func bindRuleField(b binder, key string, fields []string, rule *FileRule, n *document.Node) (err error) {
+	name := key + "." + n.Key
+	if !slices.Contains(fields, n.Key) {
+		if n.Key == "extends" || findKey(n.Key) != nil {
+			return b.unknown(name, n)
+		}
+		return b.doc.Errorf(n.KeyAt, "unknown key %q %s", name, spelling.Hint(n.Key, fields))
+	}
 	switch n.Key {
 	case "pattern":
 		if n.Kind != document.String {
@@ -147,11 +163,6 @@ func bindRuleField(b binder, rule *FileRule, n *document.Node) (err error) {
 			}
 			rule.Except = append(rule.Except, pattern)
 		}
-	default:
-		if n.Key == "extends" || findKey(n.Key) != nil {
-			return b.unknown(name, n)
-		}
-		return b.doc.Errorf(n.KeyAt, "unknown key %q %s", name, spelling.Hint(n.Key, []string{"pattern", "permission", "priority", "except", "except_source"}))
 	}
 	if err != nil {
 		return b.doc.Errorf(n.At, "%s: %w", name, err)

@@ -86,11 +86,32 @@ func (s syntax) value(k key, items []string) string {
 }
 
 func (s syntax) rule(r FileRule) []string {
-	pairs := []string{
+	return append([]string{
 		s.pair("pattern", s.quote(r.Pattern)),
 		s.pair("permission", s.quote(r.Level.String())),
 		s.pair("priority", strconv.Itoa(r.Priority)),
+	}, s.exceptions(r)...)
+}
+
+// masks returns "" if there are none.
+func (s syntax) masks(masks []FileRule) string {
+	if len(masks) == 0 {
+		return ""
 	}
+	items := make([]string, len(masks))
+	for i, m := range masks {
+		items[i] = s.quote(m.Pattern)
+		if exceptions := s.exceptions(m); len(exceptions) > 0 {
+			items[i] = "{" + s.pair("pattern", items[i]) + s.comma + strings.Join(exceptions, s.comma) + "}"
+		}
+	}
+	if s.json {
+		return "[" + strings.Join(items, s.comma) + "]"
+	}
+	return "[\n  " + strings.Join(items, ",\n  ") + ",\n]"
+}
+
+func (s syntax) exceptions(r FileRule) (pairs []string) {
 	if len(r.Except) > 0 {
 		pairs = append(pairs, s.pair("except", s.list(r.Except)))
 	}
@@ -109,10 +130,12 @@ type section struct {
 func (p *Policy) sections(s syntax) []section {
 	sections := []section{{pairs: []string{s.pair("version", "1")}}}
 	for _, k := range keys() {
-		if k.get == nil {
-			continue
+		var value string
+		if k.shape == shapeMasks {
+			value = s.masks(p.masks)
+		} else if k.get != nil {
+			value = s.value(k, k.get(p))
 		}
-		value := s.value(k, k.get(p))
 		if value == "" {
 			continue
 		}

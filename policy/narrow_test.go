@@ -59,6 +59,7 @@ func TestEveryKeyHasASubsetRule(t *testing.T) {
 		"shell.scan_output":        {narrow: "true", wide: "false"},
 		"audit.path":               {narrow: "/log", wide: "off"},
 		"files":                    {narrow: "view:/a/**", wide: "view:/a/b/*"},
+		"sandbox.mask":             {narrow: "*.key", wide: "a.key"},
 		"hide":                     {narrow: "*.key", wide: "a.key"},
 		"network.allow":            {narrow: "a.example.com:443", wide: "*.example.com"},
 		"network.registries":       {narrow: "false", wide: "true"},
@@ -72,7 +73,7 @@ func TestEveryKeyHasASubsetRule(t *testing.T) {
 		"wasm.memory":              {narrow: "1m", wide: "2m"},
 	}
 	// These differ from their "narrow" without including it.
-	unordered := []string{"label", "limits.cgroup_parent", "audit.path", "network.resolve"}
+	unordered := []string{"label", "limits.cgroup_parent", "audit.path", "network.resolve", "sandbox.mask"}
 	for _, k := range keys() {
 		row, ok := rows[k.name]
 		if !ok || k.subset == nil {

@@ -26,6 +26,7 @@ type Policy struct {
 	shell   Shell
 	audit   Audit
 	rules   []FileRule
+	masks   []FileRule // of the level none
 	network networkTable
 	wasm    Wasm
 
@@ -39,6 +40,7 @@ type Policy struct {
 	// spared are the project's own files in the workspace sparedIn.
 	spared   []string
 	sparedIn string
+	masked   *maskedIn         // nil until the workspace has been searched
 	compiled func() *FileRules // nil without rules
 }
 

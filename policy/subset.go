@@ -224,7 +224,7 @@ func mountsWithin(child, parent *Policy) error {
 			}
 		}
 	}
-	guarded := len(parent.rules) > 0
+	guarded := parent.restrictsFiles()
 	for _, m := range mine {
 		if child.sandbox.Root == RootNone && parent.sandbox.Root != RootNone && (guarded || m.Writable) &&
 			(roots == nil || slices.ContainsFunc(roots, func(root string) bool { return hostpath.Within(root, m.Path) })) {
@@ -250,7 +250,7 @@ func keepsProtections(child, parent *Policy) error {
 	}
 	roots := parent.rootNames()
 	grants := child.grantsOf(FileWrite)
-	if len(parent.rules) > 0 {
+	if parent.restrictsFiles() {
 		grants = append(grants, child.grantsOf(FileRead)...)
 	}
 	for _, c := range grants {

@@ -114,6 +114,9 @@ func (r *run) locate() error {
 		Root: at.Root, RootAliases: at.Policy.RootAliases(), Spared: spared, Workdir: r.dir,
 		Aliases: files.FindAliases(r.base, at.Untrusted()...), Bare: r.inProcess,
 	}
+	for _, mask := range at.Masks {
+		r.view.Masked = append(r.view.Masked, mask.Path)
+	}
 	if workdir := r.base.Sandbox().Workdir; workdir != "" {
 		r.view.Workdir = workdir
 	} else if at.Root != "" && !hostpath.Within(r.dir, at.Root) {

@@ -60,6 +60,7 @@ var networkFlags = []keyFlag{
 }
 
 var fileFlags = []keyFlag{
+	{"mask", "GLOB", policy.KeyMask, "make workspace files empty and read-only, at native speed; GLOB is as in .gitignore"},
 	{"hide", "GLOB", policy.KeyHide, "make workspace files invisible; GLOB is as in .gitignore"},
 	{"file", "LEVEL:GLOB", "files", "give workspace files a level: none, view, read or write"},
 	{"writes", "MODE", "sandbox.writes", "direct, apply (merge at the end), keep (for review) or discard"},

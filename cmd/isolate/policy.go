@@ -209,8 +209,8 @@ func checkPolicy(load func(string) (*policy.Policy, error), file string) (warnin
 			warnings = append(warnings, report.Printable(m.Path)+" does not exist, so a native run cannot mount it")
 		}
 	}
-	if at.Root == "" && len(p.Rules()) > 0 {
-		warnings = append(warnings, "the file rules have no effect: they apply to the workspace, and a run here has none")
+	if at.Root == "" && (len(p.Rules()) > 0 || p.MasksAsRules() != nil) {
+		warnings = append(warnings, "the file rules and masks have no effect: they apply to the workspace, and a run here has none")
 	}
 	return append(warnings, at.RuleWarnings(true)...), nil
 }

@@ -5,6 +5,7 @@
 package message
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"slices"
@@ -76,4 +77,13 @@ func escapeBreaks(text string, names []string) string {
 		}
 	}
 	return text
+}
+
+// Some lists the first few names, and counts the rest.
+func Some(names []string) string {
+	list := strings.Join(names[:min(len(names), 3)], ", ")
+	if len(names) > 3 {
+		list += fmt.Sprintf(" and %d more", len(names)-3)
+	}
+	return list
 }

@@ -1,7 +1,9 @@
 package ownfiles
 
 import (
+	"errors"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 
@@ -15,14 +17,17 @@ import (
 type Found struct {
 	// Files are for [Decide], and IgnoreFolders for [Decision.Remember].
 	Files, IgnoreFolders []string
+	// Folders are those that are themselves kept from being read, and Unlisted those that
+	// could hold such a file but cannot be listed.
+	Folders, Unlisted []string
 }
 
 // Find walks the workspace for the files that each of the sets of rules keeps from being
-// read. It enters no folder that cannot hold one, and passes over what it cannot list.
+// read. It enters no folder that cannot hold one.
 func Find(root string, rules ...*policy.FileRules) Found {
 	dir, err := beneath.Open(root)
 	if err != nil {
-		return Found{}
+		return Found{Unlisted: []string{"."}}
 	}
 	defer dir.Close()
 	at := make([]policy.Dir, len(rules))
@@ -53,13 +58,19 @@ func (f *finder) folder(parent beneath.Dir, name, rel string, at []policy.Dir) {
 			return
 		}
 	}
+	if !slices.ContainsFunc(at, func(d policy.Dir) bool { return d.Level() >= policy.LevelRead }) {
+		f.add(&f.Folders, rel)
+	}
 	fd, err := parent.Open(name, unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
+		if !errors.Is(err, unix.ENOENT) {
+			f.add(&f.Unlisted, rel)
+		}
 		return
 	}
 	defer unix.Close(fd)
 	var folders []string
-	_ = beneath.Scan(fd, func(e beneath.Entry) { // what is not listed is not spared
+	err = beneath.Scan(fd, func(e beneath.Entry) {
 		if e.Name == ".git" || e.Name == ".gitignore" {
 			f.add(&f.IgnoreFolders, rel)
 		}
@@ -71,6 +82,9 @@ func (f *finder) folder(parent beneath.Dir, name, rel string, at []policy.Dir) {
 			f.add(&f.Files, beneath.Join(rel, e.Name))
 		}
 	})
+	if err != nil {
+		f.add(&f.Unlisted, rel)
+	}
 	var running sync.WaitGroup
 	for _, name := range folders {
 		below := make([]policy.Dir, len(at))

@@ -114,7 +114,7 @@ func (d *Decision) markFiles() error {
 			return err
 		}
 		if _, err := os.Lstat(record); err != nil {
-			if err := writeRecord(record, nil); err != nil {
+			if err := xdg.WriteRecord(record, nil); err != nil {
 				return err
 			}
 		}
@@ -144,24 +144,5 @@ func (d *Decision) saveIgnores(folders []string) error {
 	if err != nil {
 		return err
 	}
-	return writeRecord(name, text)
-}
-
-// writeRecord replaces a record whole, since other runs may be reading it.
-func writeRecord(name string, text []byte) error {
-	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
-		return err
-	}
-	f, err := os.CreateTemp(filepath.Dir(name), "new")
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(text)
-	if err = errors.Join(err, f.Close()); err == nil {
-		err = os.Rename(f.Name(), name)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(f.Name()))
-	}
-	return nil
+	return xdg.WriteRecord(name, text)
 }

@@ -66,7 +66,7 @@ func Decide(w Workspace, files []string) *Decision {
 	}
 	defer root.Close()
 	j := judge{Workspace: w, Decision: d, dir: root, hashable: maxHashed}
-	for tree, files := range byWorkTree(w, files) {
+	for tree, files := range ByWorkTree(w, files) {
 		j.repository(tree, files)
 	}
 	d.Doubt = d.ignores.lastErr
@@ -80,8 +80,8 @@ func Decide(w Workspace, files []string) *Decision {
 	return d
 }
 
-// byWorkTree groups files by the nearest folder above them that has a .git, or "".
-func byWorkTree(w Workspace, files []string) map[string][]string {
+// ByWorkTree groups files by the nearest folder above them that has a .git, or "".
+func ByWorkTree(w Workspace, files []string) map[string][]string {
 	trees, groups := map[string]string{".": w.Top}, map[string][]string{}
 	var treeOf func(dir string) string
 	treeOf = func(dir string) string {

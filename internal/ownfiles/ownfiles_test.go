@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/isolate/isolate/internal/xdg"
 	"github.com/isolate/isolate/policy"
 )
 
@@ -80,7 +81,7 @@ func TestARecordOfVersion1Opens(t *testing.T) {
 		t.Fatal(err)
 	}
 	name, _ := recordOf("/ws", ignoresFile)
-	if err := writeRecord(name, sample); err != nil {
+	if err := xdg.WriteRecord(name, sample); err != nil {
 		t.Fatal(err)
 	}
 	g := newIgnores(Workspace{Root: "/ws"})

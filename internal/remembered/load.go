@@ -182,6 +182,9 @@ func patterns(p *policy.Policy) (all []string) {
 	for _, rule := range p.Rules() {
 		all = append(all, rule.Pattern)
 	}
+	if masks := p.MasksAsRules(); masks != nil {
+		all = append(all, patterns(masks)...)
+	}
 	return all
 }
 

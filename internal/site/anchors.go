@@ -16,9 +16,13 @@ func (s *Site) checkAnchors() error {
 	if s.Policy.Sandbox().Root != "" {
 		return nil
 	}
+	rules := s.Policy.Rules()
+	if asRules := s.Policy.MasksAsRules(); asRules != nil {
+		rules = append(rules, asRules.Rules()...)
+	}
 	for _, outer := range s.Enclosing {
 		between := strings.Split(s.Root[len(outer)+1:], "/")
-		for _, rule := range s.Policy.Rules() {
+		for _, rule := range rules {
 			if rule.Level == policy.LevelWrite || hostpath.Within(rule.Pattern, s.Root) {
 				continue
 			}

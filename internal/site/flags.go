@@ -59,7 +59,7 @@ func WithFlags(base *policy.Policy, caller Caller, flags []policy.Setting) (p *p
 	return p, warnings, nil
 }
 
-// ruleFlag is a --hide, or a --file with a level below write.
+// ruleFlag is a --hide, a --mask, or a --file with a level below write.
 type ruleFlag struct {
 	policy.Setting
 	pattern string
@@ -68,7 +68,7 @@ type ruleFlag struct {
 func parseRuleFlag(s policy.Setting) (rule ruleFlag, ok bool) {
 	level, pattern, _ := strings.Cut(s.Value, ":")
 	switch s.Key {
-	case policy.KeyHide:
+	case policy.KeyHide, policy.KeyMask:
 		return ruleFlag{s, s.Value}, true
 	case "files":
 		return ruleFlag{s, pattern}, !strings.EqualFold(strings.TrimSpace(level), policy.LevelWrite.String())
@@ -119,8 +119,8 @@ func fromWorkspace(host, root string) string {
 // winning over a stricter one.
 func loosens(p *policy.Policy, rule policy.Setting) bool {
 	q, err := p.With(rule)
-	if err != nil {
-		return false // the caller reports it
+	if err != nil || rule.Key == policy.KeyMask {
+		return false // the caller reports an error, and masks only add up
 	}
 	rules := q.Rules()
 	added := rules[len(rules)-1]

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/masks"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 )
@@ -59,6 +60,8 @@ type Site struct {
 	Enclosing []string
 	// Notice tells the user why there is no workspace, unless that was asked for.
 	Notice string
+	// Masks are what the policy's masks cover. [Locate] leaves them out.
+	Masks []masks.Mask
 
 	// warnings are for [Site.RuleWarnings].
 	warnings []string
@@ -67,8 +70,8 @@ type Site struct {
 }
 
 // Here is [Locate] for a run that this process is about to start, as if dir were its
-// current folder. The policy also knows which files a preset spares, which costs a walk of
-// the workspace. What commands must not change for a later run is recorded.
+// current folder. The policy also knows which files a preset spares and which are masked,
+// which costs a walk of the workspace. What commands must not change for a later run is recorded.
 func Here(p *policy.Policy, dir string) (Site, error) { return here(p, dir, true) }
 
 // Inspect finds what [Here] would, and records nothing.
@@ -82,6 +85,9 @@ func here(p *policy.Policy, dir string, remember bool) (Site, error) {
 	s, err := Locate(p, caller)
 	if err == nil {
 		err = s.spare(remember)
+	}
+	if err == nil {
+		err = s.findMasks(remember)
 	}
 	return s, err
 }

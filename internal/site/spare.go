@@ -1,12 +1,12 @@
 package site
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/message"
 	"github.com/isolate/isolate/internal/ownfiles"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -16,7 +16,7 @@ import (
 // remember, it also records what commands must not be able to change for a later run.
 func (s *Site) spare(remember bool) error {
 	written := s.Policy.Rules()
-	excepts := slices.ContainsFunc(written, func(r policy.FileRule) bool { return r.ExceptSource })
+	excepts := exceptsSource(written)
 	hides := slices.ContainsFunc(written, func(r policy.FileRule) bool { return r.Level < policy.LevelRead })
 	if _, s.nested = s.Policy.Spared(); s.nested || len(written) == 0 {
 		return nil
@@ -33,22 +33,32 @@ func (s *Site) spare(remember bool) error {
 	if err != nil {
 		return err
 	}
-	decision := ownfiles.Decide(ownfiles.Workspace{Root: s.Root, Top: topLevel(s.Root), Readable: s.readable(rules), Environ: s.Caller.Environ}, found.Files)
-	s.Policy = s.Policy.Sparing(decision.Own)
+	s.Policy = s.Policy.Sparing(s.decide(s.workspace(rules), found, excepts, remember))
+	return nil
+}
+
+// workspace describes the workspace as commands have it under the file rules.
+func (s *Site) workspace(rules *policy.FileRules) ownfiles.Workspace {
+	return ownfiles.Workspace{Root: s.Root, Top: topLevel(s.Root), Readable: s.readable(rules), Environ: s.Caller.Environ}
+}
+
+// decide returns the project's own files among the candidates. excepts says that they will be spared.
+func (s *Site) decide(w ownfiles.Workspace, found ownfiles.Found, excepts, remember bool) (own []string) {
+	decision := ownfiles.Decide(w, found.Files)
 	if excepts && len(decision.Held) > 0 {
 		why := "an earlier run hid it as a possible secret"
 		if decision.Doubt != nil {
 			why = "isolate has no record of what git ignored (" + decision.Doubt.Error() + ")"
 		}
-		s.warnings = append(s.warnings, report.Printable("source code stays hidden, since "+why+": "+some(decision.Held))+"\n  if it holds no secret, show it with: git add")
+		s.warnings = append(s.warnings, report.Printable("source code stays hidden, since "+why+": "+message.Some(decision.Held))+"\n  if it holds no secret, show it with: git add")
 	}
 	if !remember {
-		return nil
+		return decision.Own
 	}
 	if err := decision.Remember(found.IgnoreFolders); err != nil {
 		s.warnings = append(s.warnings, "cannot record what git ignores, so a command that edits .gitignore could have a later run show hidden source code: "+report.Printable(err.Error()))
 	}
-	return nil
+	return decision.Own
 }
 
 // findCandidates returns the files that this run's rules could spare, and those that they
@@ -57,23 +67,36 @@ func (s *Site) findCandidates(rules *policy.FileRules, excepts bool) (ownfiles.F
 	if _, most := rules.Root().Bounds(); !excepts && most < policy.LevelWrite {
 		return ownfiles.Found{}, nil // no command can change what git ignores
 	}
-	preset, err := policy.Preset("development")
-	if err != nil {
-		return ownfiles.Found{}, err
-	}
-	usual, err := preset.FileRules(s.Root)
+	usual, err := s.usualRules()
 	if err != nil {
 		return ownfiles.Found{}, err
 	}
 	if !excepts {
-		files := ownfiles.Find(s.Root, rules, usual).Files
-		return ownfiles.Found{Files: slices.DeleteFunc(files, func(file string) bool { return !ownfiles.IsSource(file) })}, nil
+		return candidates(ownfiles.Find(s.Root, rules, usual), rules, usual, excepts), nil
 	}
-	found := ownfiles.Find(s.Root, rules)
-	found.Files = slices.DeleteFunc(found.Files, func(file string) bool {
-		return !rules.Winner(file, false).ExceptSource && usual.Level(file, false) >= policy.LevelRead
-	})
-	return found, nil
+	return candidates(ownfiles.Find(s.Root, rules), rules, usual, excepts), nil
+}
+
+// usualRules returns the presets' patterns for secrets.
+func (s *Site) usualRules() (*policy.FileRules, error) {
+	preset, err := policy.Preset("development")
+	if err != nil {
+		return nil, err
+	}
+	return preset.FileRules(s.Root)
+}
+
+// candidates picks them from what a walk found for the rules.
+func candidates(found ownfiles.Found, rules, usual *policy.FileRules, excepts bool) (picked ownfiles.Found) {
+	for _, file := range found.Files {
+		if rules.Winner(file, false).ExceptSource || usual.Level(file, false) < policy.LevelRead && (excepts || ownfiles.IsSource(file)) {
+			picked.Files = append(picked.Files, file)
+		}
+	}
+	if excepts {
+		picked.IgnoreFolders = found.IgnoreFolders
+	}
+	return picked
 }
 
 // readable returns a test for the paths of a repository that commands can read: those
@@ -89,11 +112,6 @@ func (s *Site) readable(rules *policy.FileRules) func(path string, isDir bool) b
 	}
 }
 
-// some lists the first few names.
-func some(names []string) string {
-	list := strings.Join(names[:min(len(names), 3)], ", ")
-	if len(names) > 3 {
-		list += fmt.Sprintf(" and %d more", len(names)-3)
-	}
-	return list
+func exceptsSource(rules []policy.FileRule) bool {
+	return slices.ContainsFunc(rules, func(r policy.FileRule) bool { return r.ExceptSource })
 }

@@ -23,6 +23,8 @@ type Search struct {
 	Thorough bool
 	// IsSource tells the files that a rule with except_source does not mean.
 	IsSource func(file string) bool
+	// Masks says that the rules stand for masks, which cover the target of a symlink too.
+	Masks bool
 }
 
 // Misses returns a warning for each restricting rule of a rooted policy that misses what
@@ -82,7 +84,12 @@ func (c *checker) warn(problem, remedy string) {
 	}
 }
 
-func describe(r policy.FileRule) string { return fmt.Sprintf(`the %s rule "%s"`, r.Level, r.Pattern) }
+func (c *checker) describe(r policy.FileRule) string {
+	if c.Masks {
+		return fmt.Sprintf(`the mask "%s"`, r.Pattern)
+	}
+	return fmt.Sprintf(`the %s rule "%s"`, r.Level, r.Pattern)
+}
 
 // stays says what remains true of a file that the rule misses.
 func stays(r policy.FileRule) string {
@@ -150,7 +157,7 @@ func (c *checker) checkWorkspace(rules []policy.FileRule) {
 		matched := false
 		s.first(query{dir: c.root, at: at}, func(file string, kind uint32) bool {
 			matched = true
-			return kind == unix.S_IFLNK && c.checkSymlink(r, file)
+			return c.Masks || kind == unix.S_IFLNK && c.checkSymlink(r, file)
 		})
 		// Rules with exceptions are written for any project, as in the presets.
 		if !matched && len(r.Except) == 0 && c.checkSlips(s, r) {
@@ -177,7 +184,7 @@ func (c *checker) checkSymlink(r policy.FileRule, link string) (warned bool) {
 	}
 	rel := c.short(target)
 	if rel == target {
-		c.warn(fmt.Sprintf("%s matches the symlink %s, whose target %s %s", describe(r), c.short(link), target, stays(r)), grantLess)
+		c.warn(fmt.Sprintf("%s matches the symlink %s, whose target %s %s", c.describe(r), c.short(link), target, stays(r)), grantLess)
 		return true
 	}
 	// A link to what the rule excepts, as from .env to .env.example, gives nothing away.
@@ -188,7 +195,7 @@ func (c *checker) checkSymlink(r policy.FileRule, link string) (warned bool) {
 	if c.levelOf(path.Dir(link), true) <= r.Level && r.Level == policy.LevelRead {
 		return false
 	}
-	c.warn(fmt.Sprintf("%s matches the symlink %s, whose target %s %s", describe(r), c.short(link), rel, stays(r)),
+	c.warn(fmt.Sprintf("%s matches the symlink %s, whose target %s %s", c.describe(r), c.short(link), rel, stays(r)),
 		"file rules follow no symlink: add a rule for /"+pathrules.Quote(rel))
 	return true
 }
@@ -234,11 +241,11 @@ func (c *checker) checkMount(s *searcher, r policy.FileRule, m mount) (warned bo
 			return kind != unix.S_IFLNK && c.levelOf(file, kind == unix.S_IFDIR) > r.Level
 		})
 		if file != "" {
-			c.warn(fmt.Sprintf("%s %s, though %s matches it", file, stays(r), describe(r)), grantLess)
+			c.warn(fmt.Sprintf("%s %s, though %s matches it", file, stays(r), c.describe(r)), grantLess)
 			return true
 		}
 		if named && (c.root == "" || !hostpath.Within(c.root, m.path)) {
-			c.warn(fmt.Sprintf("%s has no effect in %s", describe(r), name), grantLess)
+			c.warn(fmt.Sprintf("%s has no effect in %s", c.describe(r), name), grantLess)
 			return true
 		}
 	}

@@ -49,12 +49,12 @@ func (c *checker) checkSlips(s *searcher, r policy.FileRule) (warned bool) {
 		if slip.remedy == "" {
 			slip.remedy = fmt.Sprintf(`did you mean "%s"?`, slip.pattern)
 		}
-		c.warn(fmt.Sprintf("%s matches nothing, and %s %s", describe(r), c.short(file), stays(r)), slip.remedy)
+		c.warn(fmt.Sprintf("%s matches nothing, and %s %s", c.describe(r), c.short(file), stays(r)), slip.remedy)
 		return true
 	}
 	// Containers have their workspace there, so this is a mistake whatever files exist.
 	if rest, ok := strings.CutPrefix(pattern+"/", "/workspace/"); ok && pattern == r.Pattern && !exists(c.root+"/workspace") && !hostpath.Within(c.root, "/workspace") {
-		c.warn(fmt.Sprintf("%s matches nothing: the workspace is %s", describe(r), c.root), fmt.Sprintf(`did you mean "%s"?`, path.Clean("/"+rest)))
+		c.warn(fmt.Sprintf("%s matches nothing: the workspace is %s", c.describe(r), c.root), fmt.Sprintf(`did you mean "%s"?`, path.Clean("/"+rest)))
 		return true
 	}
 	return false

@@ -35,6 +35,18 @@ func (l *Plan) AddToolchains() {
 // and leave `git config --global` to the commands.
 const gitConfig, gitIgnore = "/etc/gitconfig", "/etc/gitignore"
 
+// AddGitConfig adds text to the system's git config inside.
+func (l *Plan) AddGitConfig(text string) {
+	m := nsinit.Mount{Kind: nsinit.File, Target: gitConfig, Source: text}
+	if earlier := l.MountAt(gitConfig); earlier.Kind == nsinit.File {
+		m.Source = earlier.Source + "\n" + text
+	} else if l.Visible(gitConfig) {
+		m.Kind, m.Optional, m.Source = nsinit.Mask, true, l.HostView().Read(gitConfig)+"\n"+text
+	}
+	l.Add(m)
+	l.offerVariable("GIT_CONFIG_SYSTEM=" + gitConfig)
+}
+
 func (l *Plan) gitSettings() gitmeta.Personal {
 	return gitmeta.ReadPersonal(l.Root, l.Caller.Environ, gitIgnore, l.Visible)
 }

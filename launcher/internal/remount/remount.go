@@ -45,7 +45,7 @@ type Keeper struct {
 	plan     *plan.Plan
 	backend  backend.Backend
 	recorder *record.Recorder
-	source   Source
+	sources  []Source
 
 	start   *time.Timer
 	wake    chan struct{}
@@ -64,10 +64,10 @@ type Keeper struct {
 	pending  map[string]bool
 }
 
-// Start keeps the covers of the plan and those of source, until Close.
-func Start(l *plan.Plan, b backend.Backend, recorder *record.Recorder, source Source) *Keeper {
+// Start keeps the covers of the plan and those of the sources, until Close.
+func Start(l *plan.Plan, b backend.Backend, recorder *record.Recorder, sources ...Source) *Keeper {
 	k := &Keeper{
-		plan: l, backend: b, recorder: recorder, source: source,
+		plan: l, backend: b, recorder: recorder, sources: sources,
 		wake: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
 		covers: map[string]nsinit.Mount{}, relevant: map[string]bool{everything: true}, pending: map[string]bool{},
 	}
@@ -146,16 +146,17 @@ func (k *Keeper) restore(changed []string) {
 		}
 	}
 	k.watch(due)
-	fresh, paths := k.source(k.plan)
+	fresh, paths := k.askSources()
 	for k.sourceWatches < maxPaths && k.watch(paths[:min(len(paths), maxPaths)]) {
 		k.sourceWatches += len(paths)
-		fresh, paths = k.source(k.plan)
+		fresh, paths = k.askSources()
 	}
 	outdated := map[string]bool{}
 	for _, m := range fresh {
 		if old, known := k.covers[m.Target]; !known || old.Kind != m.Kind || old.Source != m.Source {
-			// What the plan mounted on an overlay or on FUSE is not known here, but is still there.
-			k.covers[m.Target], outdated[m.Target] = m, known || m.Kind == nsinit.Mask
+			// What is mounted may be unknown here, as on an overlay or after a rename. It is
+			// enough, unless the cover has a text of its own.
+			k.covers[m.Target], outdated[m.Target] = m, known || m.Source != ""
 			due = append(due, m.Target)
 		}
 	}
@@ -165,6 +166,14 @@ func (k *Keeper) restore(changed []string) {
 			k.mount(k.covers[target])
 		}
 	}
+}
+
+func (k *Keeper) askSources() (covers []nsinit.Mount, paths []string) {
+	for _, source := range k.sources {
+		itsCovers, itsPaths := source(k.plan)
+		covers, paths = append(covers, itsCovers...), append(paths, itsPaths...)
+	}
+	return covers, paths
 }
 
 // watch asks to hear of each path, and of the folders between it and the mount around it.

@@ -39,12 +39,12 @@ func sharedHub() (*hub, error) {
 	return shared.hub, nil
 }
 
-// watch has k told of each file that appears in dir or is written there. It reports
+// watch has k told of each file that appears in dir, is written there or is moved away. It reports
 // whether k was not listening to that very folder before.
 func (h *hub) watch(k *Keeper, dir string) (isNew bool, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	watch, err := unix.InotifyAddWatch(h.fd, dir, unix.IN_CREATE|unix.IN_MOVED_TO|unix.IN_CLOSE_WRITE|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW)
+	watch, err := unix.InotifyAddWatch(h.fd, dir, unix.IN_CREATE|unix.IN_MOVE|unix.IN_CLOSE_WRITE|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW)
 	if err != nil {
 		return false, err
 	}

@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/message"
 	"github.com/isolate/isolate/internal/workspace"
 	"github.com/isolate/isolate/internal/workspace/beneath"
 	"github.com/isolate/isolate/launcher/internal/plan"
@@ -40,7 +40,7 @@ func (w *planner) run() error {
 		defer w.warnOfMisses()()
 	}
 	if w.plan.Root == "" {
-		return workspace.CheckReach(p, w.shownByChoice)
+		return workspace.CheckReach(p, w.plan.ShownByChoice)
 	}
 	if !deferred && len(p.Rules()) == 0 {
 		return nil
@@ -50,7 +50,7 @@ func (w *planner) run() error {
 		return err
 	}
 	defer w.root.Close()
-	if err := w.guard.CheckReach(w.root, w.shownByChoice); err != nil {
+	if err := w.guard.CheckReach(w.root, w.plan.ShownByChoice); err != nil {
 		return err
 	}
 	w.takeOverMounts()
@@ -69,6 +69,9 @@ func (w *planner) run() error {
 	}
 	if mode != policy.WritesDiscard {
 		w.capGitFiles()
+	}
+	if len(p.Network().Publish()) > 0 {
+		w.plan.Noticef("a server inside that watches files will miss your edits on the host, because of this run's file rules or --writes\n  hot reload works with: --preset everyday, or --mask in the place of --hide")
 	}
 	if mode == policy.WritesDirect {
 		return w.mountFuse()
@@ -92,13 +95,6 @@ func (w *planner) open() (err error) {
 		return fmt.Errorf("%s was replaced while the sandbox was starting", report.Printable(w.plan.Root))
 	}
 	return nil
-}
-
-// shownByChoice reports whether commands see a host path that is not just part of
-// the system, which a rule such as /bin/** does not mean.
-func (w *planner) shownByChoice(hostPath string) bool {
-	granted, _ := w.plan.Granted(w.plan.MountAt(hostPath).Target)
-	return (granted || hostpath.Within(hostPath, w.plan.Home)) && w.plan.Visible(hostPath)
 }
 
 // takeOverMounts copies what the plan protects into the guard, and removes the
@@ -203,11 +199,7 @@ func (w *planner) warnOfTracked() (finish func()) {
 		if len(names) == 0 {
 			return
 		}
-		list := report.Printable(strings.Join(names[:min(len(names), 3)], ", "))
-		if len(names) > 3 {
-			list += fmt.Sprintf(" and %d more", len(names)-3)
-		}
-		w.plan.Noticef("git tracks what the file rules hide: %s\n  the history gives the content away, and git inside sees a deletion\n  hide the history too with: --hide .git", list)
+		w.plan.Noticef("git tracks what the file rules hide: %s\n  the history gives the content away, and git inside sees a deletion\n  hide the history too with: --hide .git", report.Printable(message.Some(names)))
 	}
 }
 

@@ -113,9 +113,21 @@ func (g *Guard) GrantsTree(kind policy.Kind, folder string) bool {
 	})
 }
 
-// Level returns what the file rules allow at a resolved path. A hidden folder that
-// holds something visible has the level view.
+// Level returns what the file rules and the masks allow at a resolved path. A hidden
+// folder that holds something visible has the level view.
 func (g *Guard) Level(path string, isDir bool) policy.Level {
+	level := g.ruleLevel(path, isDir)
+	for _, masked := range g.Masked {
+		if path == masked {
+			return min(level, policy.LevelView)
+		} else if hostpath.Within(path, masked) {
+			return policy.LevelNone
+		}
+	}
+	return level
+}
+
+func (g *Guard) ruleLevel(path string, isDir bool) policy.Level {
 	rel, ok := g.Relative(path)
 	if !ok || g.rules == nil {
 		return policy.LevelWrite
@@ -129,6 +141,9 @@ func (g *Guard) Level(path string, isDir bool) policy.Level {
 
 // Least returns a level that a resolved folder and all beneath it have at least.
 func (g *Guard) Least(folder string) policy.Level {
+	if slices.ContainsFunc(g.Masked, func(masked string) bool { return hostpath.Within(masked, folder) || hostpath.Within(folder, masked) }) {
+		return policy.LevelNone
+	}
 	if g.rules == nil {
 		return policy.LevelWrite
 	}
@@ -187,7 +202,7 @@ func (g *Guard) offLimits(a access, path string) bool {
 	// A folder above what is protected could be moved away, or replaced by a link.
 	above := func(kept string) bool { return hostpath.Within(kept, path) }
 	return hostpath.WithinAny(path, g.Protected) || g.Bare && InGit(path) ||
-		a.onLink && slices.ContainsFunc(slices.Concat(g.Hidden, g.Protected, g.Links), above)
+		a.onLink && slices.ContainsFunc(slices.Concat(g.Hidden, g.Masked, g.Protected, g.Links), above)
 }
 
 // Absolute makes a guest's path absolute, and keeps any "..".

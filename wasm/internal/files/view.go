@@ -22,6 +22,8 @@ type View struct {
 	RootAliases []string
 	// Spared are the files that a preset's rules leave alone, relative to Root.
 	Spared []string
+	// Masked are the resolved paths that masks cover. A guest may see them, but not read them.
+	Masked []string
 	// Aliases are the granted folders that the caller named through a symlink.
 	Aliases []Alias
 	// Bare is set where no mounts stand behind the guard. A grant of everything then
