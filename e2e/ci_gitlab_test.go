@@ -142,7 +142,7 @@ func TestGitLabJob(t *testing.T) {
 	// The script has the sources, its variables and the home, but none of the stages' rights.
 	out := j.want(j.stage("build_script", `cat file ~/note; env; echo from script >~/note; echo built >out; ! ls `+j.config.Cache+`/cache.zip
 		if cat `+j.temp+`/response.json; then exit 1; fi
-		if git config core.fsmonitor ./evil; then exit 1; fi`), 0, "from the server", "from sources", "GREETING=hello", "cache.zip': No such file")
+		git config core.fsmonitor ./evil`), 0, "not known to be harmless: core.fsmonitor", "from the server", "from sources", "GREETING=hello", "cache.zip': No such file")
 	if strings.Contains(out, "made-up") {
 		t.Errorf("the script saw a secret of the runner's:\n%s", out)
 	}

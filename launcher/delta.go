@@ -64,16 +64,25 @@ func (s *Sandbox) choose(mode policy.WriteMode, force bool) {
 	s.writes.Choose(mode, force)
 }
 
-// settleCaches keeps what commands did to the caches, if their writes to the workspace have
-// all reached the host. An edit to a dependency must not outlive the work that made it.
-func (s *Sandbox) settleCaches() {
+// fateOfWrites returns what has become of the writes to the workspace, given the error of
+// closing them. Those that were to be merged, and were not or not all, count as kept.
+func (s *Sandbox) fateOfWrites(closeErr error) policy.WriteMode {
 	mode := s.policy.Sandbox().Writes
 	s.mu.Lock()
 	if s.chosen != nil {
 		mode = *s.chosen
 	}
 	s.mu.Unlock()
-	if mode == policy.WritesKeep || mode == policy.WritesDiscard || s.writes.Outcome().Unmerged {
+	if mode != policy.WritesDiscard && (closeErr != nil || s.writes.Outcome().Unmerged) {
+		return policy.WritesKeep
+	}
+	return mode
+}
+
+// settleCaches keeps what commands did to the caches, if their writes to the workspace have
+// all reached the host. An edit to a dependency must not outlive the work that made it.
+func (s *Sandbox) settleCaches() {
+	if fate := s.fateOfWrites(nil); fate == policy.WritesKeep || fate == policy.WritesDiscard {
 		return
 	}
 	if err := s.plan.KeepCaches(); err != nil {

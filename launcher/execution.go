@@ -179,12 +179,16 @@ func (e *execution) wait(ctx context.Context) error {
 func (e *execution) finish() {
 	s := e.sandbox
 	if e.report.ExitCode != 0 {
+		s.git.CommandFailed(s.plan, e.report.Command)
 		e.report.Violations = append(e.report.Violations, e.hints...)
 		if e.report.Status == report.Exited && e.command.Worker == nil {
 			v := view.View{Plan: s.plan, Backend: s.backend, Dir: s.plan.Inside(e.command.Dir)}
 			e.report.Violations = append(e.report.Violations, v.FailureHints(e.command.argv(), e.command.Script, e.hints)...)
 			e.report.Violations = append(e.report.Violations, s.network.OfflineHint(s.plan, s.backend.PID())...)
 		}
+	}
+	if e.process != nil {
+		s.git.CommandEnded(!s.single && !s.writes.Deferred())
 	}
 	if !s.single {
 		if e.group != nil {

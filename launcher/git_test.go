@@ -50,3 +50,14 @@ func TestWithoutGitProtection(t *testing.T) {
 		t.Errorf("got %+v, %v", r, err)
 	}
 }
+
+func TestSettingsAreCarriedAfterEachCommand(t *testing.T) {
+	s := startInRepository(t)
+	for _, name := range []string{"Kim", "Lee"} {
+		r, err := s.Run(t.Context(), launcher.Command{Args: []string{"git", "config", "user.name", name}})
+		got, _ := exec.Command("git", "-C", s.Root(), "config", "user.name").Output()
+		if err != nil || r.ExitCode != 0 || len(r.Violations) != 0 || string(got) != name+"\n" {
+			t.Fatalf("got %+v, %v, and the host has %q", r, err, got)
+		}
+	}
+}

@@ -153,6 +153,9 @@ func (s *Sandbox) tearDown(empty bool) error {
 		return nil
 	}
 	s.home.nameLeftovers(s.recorder.Notify)
+	if !empty && (s.single || s.recorder.Idle()) {
+		s.git.StopGit()
+	}
 	s.backend.Kill()
 	s.keeper.Close()
 	s.running.Wait()
@@ -172,6 +175,7 @@ func (s *Sandbox) tearDown(empty bool) error {
 	s.git.Close()
 	s.history.Close()
 	s.masks.Close()
+	s.git.Settle(s.fateOfWrites(writesErr))
 	if s.plan != nil {
 		if writesErr == nil {
 			s.settleCaches()

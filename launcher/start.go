@@ -98,7 +98,8 @@ func (s *Sandbox) build(at site.Site) error {
 	// The rest is done while the back end is busy mounting.
 	s.judge = judge.New(view.View{Plan: s.plan, Backend: s.backend, Fresh: s.single}, s.recorder)
 	s.home = newLeftovers(view.View{Plan: s.plan, Backend: s.backend}, s.singleCommandArgv)
-	s.keeper = remount.Start(s.plan, s.backend, s.recorder, gitguard.LiveCovers, s.masks.Moved)
+	s.git.Attach(s.backend)
+	s.keeper = remount.Start(s.plan, s.backend, s.recorder, s.git.LiveCovers, s.masks.Moved)
 	s.git.Watch(s.writes.Deferred())
 	var err error
 	if s.history, err = history.Start(s.plan, s.git.Repositories(), s.options.openGit, s.recorder); err != nil {
@@ -148,5 +149,6 @@ func (s *Sandbox) layOut(at site.Site) (err error) {
 		return err
 	}
 	s.plan.GuardUnasked()
+	s.git.AddCopies(s.plan)
 	return s.plan.ClearKeptHome(o.homeDir != "")
 }

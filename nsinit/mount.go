@@ -16,14 +16,14 @@ const (
 	restricted = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
 )
 
-// Mount adds a [Pin] or a [Mask] to the running sandbox, on top of what is at its target.
-// No symlink is followed, and a missing target is an error even if m is optional. What a
-// command has opened already stays open.
+// Mount adds a [Pin], a [Mask] or a [Divert] to the running sandbox, on top of what is at
+// its target. No symlink is followed, and a missing target is an error even if m is
+// optional. What a command has opened already stays open.
 //
 // PID 1's filter forbids it to mount, so a helper process enters its user and mount
 // namespaces. The helper is in no other namespace of the sandbox, so commands cannot see it.
 func (i *Init) Mount(m Mount) error {
-	if m.Kind != Pin && m.Kind != Mask {
+	if m.Kind != Pin && m.Kind != Mask && m.Kind != Divert {
 		return fmt.Errorf("a mount of kind %d cannot be added to a running sandbox", m.Kind)
 	}
 	if err := i.Ready(); err != nil {
@@ -76,7 +76,7 @@ func runHelper(pidfd int, m Mount, folder bool) error {
 		mount = newTmpfs(s, "755")
 		restrict(s, mount, false)
 	default:
-		mount = newFile(s, m.Source)
+		mount = newCover(s, m)
 	}
 	attach := s.Add(stepAttach, unix.SYS_MOVE_MOUNT, 0, s.String(""), 0, s.String(""), unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 	mount.Feed(attach, 0)
@@ -115,17 +115,22 @@ func newTmpfs(s *vfork.Script, mode string) *vfork.Call {
 	return mount
 }
 
-// newFile returns the call that yields a detached read-only mount of a file that holds text.
-func newFile(s *vfork.Script, text string) *vfork.Call {
+// newCover returns the call that yields a detached read-only mount of a mask's file, or of
+// the symlink of a [Divert].
+func newCover(s *vfork.Script, m Mount) *vfork.Call {
 	const step, name = "make the cover", "file"
 	tmpfs := newTmpfs(s, "0")
-	s.Add(step, unix.SYS_UMASK, 0)
-	file := s.Add(step, unix.SYS_OPENAT, 0, s.String(name), unix.O_WRONLY|unix.O_CREAT, 0o644)
-	tmpfs.Feed(file, 0)
-	file.Feed(s.Add(step, unix.SYS_WRITE, 0, s.String(text), uintptr(len(text))), 0)
-	file.Feed(s.Add(step, unix.SYS_CLOSE), 0)
+	if m.Kind == Divert {
+		tmpfs.Feed(s.Add(step, unix.SYS_SYMLINKAT, s.String(m.Source), 0, s.String(name)), 1)
+	} else {
+		s.Add(step, unix.SYS_UMASK, 0)
+		file := s.Add(step, unix.SYS_OPENAT, 0, s.String(name), unix.O_WRONLY|unix.O_CREAT, 0o644)
+		tmpfs.Feed(file, 0)
+		file.Feed(s.Add(step, unix.SYS_WRITE, 0, s.String(m.Source), uintptr(len(m.Source))), 0)
+		file.Feed(s.Add(step, unix.SYS_CLOSE), 0)
+	}
 	restrict(s, tmpfs, false)
 	// Before Linux 6.15, a part of a mount can be copied only while that is attached.
 	tmpfs.Feed(s.Add(step, unix.SYS_MOVE_MOUNT, 0, s.String(""), vfork.CWD, s.String(wire.OwnFolder), unix.MOVE_MOUNT_F_EMPTY_PATH), 0)
-	return s.Add(step, unix.SYS_OPEN_TREE, vfork.CWD, s.String(wire.OwnFolder+"/"+name), unix.OPEN_TREE_CLONE)
+	return s.Add(step, unix.SYS_OPEN_TREE, vfork.CWD, s.String(wire.OwnFolder+"/"+name), unix.OPEN_TREE_CLONE|unix.AT_SYMLINK_NOFOLLOW)
 }

@@ -51,6 +51,7 @@ const (
 	Overlay = wire.Overlay
 	Fuse    = wire.Fuse
 	Reopen  = wire.Reopen
+	Divert  = wire.Divert
 )
 
 // ErrGone is the error of calls on a sandbox whose PID 1 has ended.

@@ -52,7 +52,7 @@ func (g *Guard) CheckFound(found treesearch.Result) []Finding {
 	for _, path := range f.paths(factInode) {
 		c.stillInPlace(path)
 	}
-	for _, tree := range f.paths(factTree) {
+	for _, tree := range append(f.paths(factTree), f.paths(factRemovable)...) {
 		c.tree(tree, true)
 	}
 	for _, dir := range f.paths(factGitFolder) {
@@ -216,6 +216,7 @@ func (c *check) gitFolder(dir string, strict bool) {
 		c.hooks(dir+"/hooks", suspect)
 	}
 	c.sequence(dir)
+	c.alternates(dir)
 	for _, twin := range append(moduleFolders(dir+"/modules", c.subfolders, 0), c.subfolders(dir+"/worktrees")...) {
 		c.gitFolder(twin, strict)
 	}

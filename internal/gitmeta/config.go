@@ -27,29 +27,45 @@ const blanks = " \t\r"
 // parseConfig follows git-config(1). With an error it returns the entries that
 // came before it.
 func parseConfig(text string) (entries []entry, err error) {
-	if strings.Contains(text, "\x00") {
-		return nil, errSyntax
-	}
-	text = strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")
-	var header entry
-	for {
-		text = strings.TrimLeft(text, blanks+"\n")
-		switch {
-		case text == "":
-			return entries, nil
-		case text[0] == '#' || text[0] == ';':
-			_, text, _ = strings.Cut(text, "\n")
-		case text[0] == '[':
-			if header, text, err = parseHeader(text[1:]); err != nil {
-				return entries, err
-			}
-		default:
-			e := header
-			if text, err = parseSetting(&e, text); err != nil {
-				return entries, err
-			}
+	err = scanConfig(normalize(text), func(e entry, _, _ int) {
+		if e.key != "" {
 			entries = append(entries, e)
 		}
+	})
+	return entries, err
+}
+
+// normalize drops a byte order mark and the carriage return of each line, as git does.
+func normalize(text string) string {
+	return strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")
+}
+
+// scanConfig calls visit with each setting of a normalized text, and with each section's
+// header, whose key is empty. text[start:end] is its source, without a comment after it.
+func scanConfig(text string, visit func(e entry, start, end int)) (err error) {
+	if strings.Contains(text, "\x00") {
+		return errSyntax
+	}
+	var header entry
+	for rest := text; ; {
+		rest = strings.TrimLeft(rest, blanks+"\n")
+		start, e := len(text)-len(rest), header
+		switch {
+		case rest == "":
+			return nil
+		case rest[0] == '#' || rest[0] == ';':
+			_, rest, _ = strings.Cut(rest, "\n")
+			continue
+		case rest[0] == '[':
+			header, rest, err = parseHeader(rest[1:])
+			e = header
+		default:
+			rest, err = parseSetting(&e, rest)
+		}
+		if err != nil {
+			return err
+		}
+		visit(e, start, len(text)-len(rest))
 	}
 }
 
@@ -125,8 +141,7 @@ func parseValue(text string) (value, rest string, err error) {
 			}
 			continue
 		case !quoted && (c == '#' || c == ';'):
-			_, rest, _ = strings.Cut(text[i:], "\n")
-			return string(out[:kept]), rest, nil
+			return string(out[:kept]), text[i:], nil
 		case c == '"':
 			quoted = !quoted
 		case c != '\\':
@@ -152,24 +167,43 @@ func parseValue(text string) (value, rest string, err error) {
 
 // formatConfig never returns "".
 func formatConfig(comment string, entries []entry) string {
-	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+	return "# " + comment + "\n" + formatEntries(entries)
+}
+
+func formatEntries(entries []entry) string {
 	var b strings.Builder
-	b.WriteString("# " + comment + "\n")
 	for i, e := range entries {
 		switch {
-		case i > 0 && e.section == entries[i-1].section && e.subsection == entries[i-1].subsection:
+		case i > 0 && e.header() == entries[i-1].header():
 		case e.subsection == "":
 			b.WriteString("[" + e.section + "]\n")
 		default:
-			b.WriteString("[" + e.section + ` "` + escape.Replace(e.subsection) + "\"]\n")
+			b.WriteString("[" + e.section + " " + quote(e.subsection) + "]\n")
 		}
-		b.WriteString("\t" + e.key)
-		if !e.bare {
-			b.WriteString(` = "` + escape.Replace(e.value) + `"`)
-		}
-		b.WriteByte('\n')
+		b.WriteString("\t" + e.line() + "\n")
 	}
 	return b.String()
+}
+
+// header returns the entry of e's section.
+func (e entry) header() entry { return entry{section: e.section, subsection: e.subsection} }
+
+// line returns the setting as git would write it.
+func (e entry) line() string {
+	switch {
+	case e.bare:
+		return e.key
+	case e.value == "" || e.value != strings.TrimSpace(e.value) || strings.ContainsAny(e.value, "#;\"\\\n\r\t\v\f"):
+		return e.key + " = " + quote(e.value)
+	}
+	return e.key + " = " + e.value
+}
+
+func quote(text string) string {
+	for _, pair := range [...][2]string{{`\`, `\\`}, {`"`, `\"`}, {"\n", `\n`}} {
+		text = strings.ReplaceAll(text, pair[0], pair[1])
+	}
+	return `"` + text + `"`
 }
 
 func readConfig(path string) ([]entry, error) {

@@ -29,6 +29,8 @@ const (
 	factContent    factKind = "content"     // a file that is or lies in one of those; its digest
 	factPath       factKind = "path"        // none; the folders on the caller's PATH, with NULs between
 	factNested     factKind = "nested"      // the identity of a git or hooks folder of the user's that is not protected
+	factRemovable  factKind = "removable"   // a linked work tree of the user's that is not protected
+	factAlternates factKind = "alternates"  // a git folder; the digest of its list of alternates
 	factSteps      factKind = "steps"       // a git folder; digests of the exec lines of its rebase
 )
 

@@ -32,12 +32,14 @@ var personalKeys = [...]string{
 // addressKeys are inert unless they name a transport helper.
 var addressKeys = [...]string{"remote.*.url", "remote.*.pushurl", "submodule.*.url", "branch.*.remote", "branch.*.pushremote", "remote.pushdefault"}
 
+func (e entry) isPersonal() bool { return slices.Contains(personalKeys[:], e.name()) }
+
 func (e entry) inert() bool {
 	name := e.name()
 	if slices.Contains(addressKeys[:], name) {
 		return !strings.Contains(e.value, "::") && !strings.HasPrefix(e.value, "-")
 	}
-	return slices.Contains(inertKeys[:], name) || slices.Contains(personalKeys[:], name) || e.section == "advice" || e.section == "color"
+	return slices.Contains(inertKeys[:], name) || e.isPersonal() || e.section == "advice" || e.section == "color"
 }
 
 // secretWords mark the keys that hold a credential, or fetch one.

@@ -94,6 +94,7 @@ func (g *Guard) noteGitFolder(dir string) (config []entry) {
 	if !g.wasNested(dir) {
 		g.surveySteps(dir)
 	}
+	g.noteAlternates(dir)
 	g.set(factNested, identity(dir), "")
 	g.set(factNested, identity(dir+"/hooks"), "")
 	return config

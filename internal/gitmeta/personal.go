@@ -8,8 +8,10 @@ import (
 
 // Personal is what a sandbox gets of the user's git settings.
 type Personal struct {
-	// Config has the name, the e-mail address, harmless preferences and filters, or is empty.
+	// Config has the name, the e-mail address, harmless preferences, aliases and filters.
 	Config string
+	// Included has the text of each file that Config includes, by its name in the same folder.
+	Included map[string]string
 	// IgnoreFile is the host's file of global ignore rules. It need not exist.
 	IgnoreFile string
 	// OnCommit is what the user's settings have git do with each commit.
@@ -33,23 +35,20 @@ func ReadPersonal(dir string, environ []string, ignoreInside string, visible fun
 	r, _ := enclosingRepo(dir)
 	all := u.settings(r)
 	p := Personal{IgnoreFile: u.ignoreFile(all), OnCommit: u.commitSteps(all, r)}
-	var settings []entry
-	for _, e := range all {
-		if e.section == "filter" {
-			settings = append(settings, u.filterInside(e)...)
-		} else if slices.Contains(personalKeys[:], e.name()) {
-			settings = append(settings, e)
-		}
+	c := copier{user: u, visible: visible, repo: r, dir: dir, included: map[string]string{}, budget: 100}
+	// A gc in the background would die with the sandbox, and start again at each commit.
+	settings := []entry{{section: "gc", key: "autodetach", value: "false"}, {section: "maintenance", key: "autodetach", value: "false"}}
+	for _, file := range u.configFiles() {
+		settings = append(settings, c.copy(file, 0)...)
 	}
+	settings = append(settings, c.copyOfRepository()...)
 	if hooks := u.hooksFolder(all); filepath.IsLocal(hooks) || filepath.IsAbs(hooks) && visible(hooks) {
 		settings = append(settings, entry{section: "core", key: "hookspath", value: hooks})
 	}
 	if exists(p.IgnoreFile) {
 		settings = append(settings, entry{section: "core", key: "excludesfile", value: ignoreInside})
 	}
-	if settings, _ = withoutSecrets(settings); len(settings) > 0 {
-		p.Config = formatConfig("The harmless part of the user's git config, from isolate.", settings)
-	}
+	p.Config, p.Included = formatConfig("The harmless part of the user's git config, from isolate.", settings), c.included
 	return p
 }
 
@@ -116,18 +115,22 @@ func (u user) filterInside(e entry) []entry {
 	case e.key != "clean" && e.key != "smudge" && e.key != "process":
 		return nil
 	case !onlyNamesProgram(e.value):
-		file := u.home() + "/.gitconfig"
-		for _, other := range u.configFiles() {
-			if exists(other) {
-				file = other
-			}
-		}
-		message := "isolate: the filter " + e.subsection + " of your git config does not run inside, since its command may hold a secret\n" +
-			"  show the config with: --ro " + file
-		// The shell takes the quotes off, and git turns %% into %.
-		e.value = "printf '%%s\\n' '" + strings.NewReplacer("'", `'\''`, "%", "%%").Replace(message) + "' >&2; exit 1"
+		e.value = strings.ReplaceAll(u.refusal("the filter "+e.subsection), "%", "%%") // git turns %% into %
 	}
 	return []entry{e}
+}
+
+// refusal returns a shell command that fails, and says that what of the user's config is left out.
+func (u user) refusal(what string) string {
+	file := u.home() + "/.gitconfig"
+	for _, other := range u.configFiles() {
+		if exists(other) {
+			file = other
+		}
+	}
+	message := "isolate: " + what + " of your git config does not run inside, since its command may hold a secret\n" +
+		"  show the config with: --ro " + file
+	return "printf '%s\\n' '" + strings.ReplaceAll(message, "'", `'\''`) + "' >&2; exit 1"
 }
 
 // filterWords are the arguments that filters commonly take.

@@ -25,7 +25,7 @@ type Repository struct {
 // Repositories returns the surveyed repositories that have a work tree, and whose git folder
 // commands can write.
 func (g *Guard) Repositories() (found []Repository) {
-	for _, tree := range g.paths(factTree) {
+	for _, tree := range append(g.paths(factTree), g.paths(factRemovable)...) {
 		r, ok := openRepo(tree)
 		if !ok || !g.writable(r.common) {
 			continue
@@ -46,8 +46,8 @@ func (g *Guard) Repositories() (found []Repository) {
 func (g *Guard) addWorkTree(to *Repository, r repo) {
 	to.Trees[r.tree] = r.dir
 	paths := slices.Concat(g.resolved, g.passed)
-	if !g.writable(r.tree) {
-		// The survey protects nothing in a work tree that commands cannot write.
+	if !g.writable(r.tree) || g.has(factRemovable, r.tree) {
+		// The survey protects nothing in a work tree that commands cannot write, or may remove.
 		outside := &Guard{facts: make(facts), user: g.user, configs: make(map[string][]entry)}
 		outside.set(factWritable, r.tree, "")
 		outside.surveySettings(r)

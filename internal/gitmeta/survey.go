@@ -136,6 +136,7 @@ func (g *Guard) surveyRepo(r repo) {
 	}
 	g.set(factGitFolder, r.dir, "")
 	g.surveySteps(r.dir)
+	g.noteAlternates(r.dir)
 	g.protect(r.dir + "/commondir")
 	if r.isLinked() {
 		g.protect(r.dir + "/gitdir")
@@ -261,6 +262,9 @@ func (g *Guard) surveyTwins(dir string) {
 		g.surveyTwin(module, configuredTree(module))
 	}
 	for _, linked := range subfolders(dir + "/worktrees") {
+		if noted := g.noteRemovable(linked); noted {
+			continue
+		}
 		tree := realPath(filepath.Dir(readPath(linked+"/gitdir", "")))
 		if g.has(factGitFolder, linked) || g.writable(tree) {
 			g.surveyTwin(linked, tree)

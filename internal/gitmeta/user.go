@@ -78,13 +78,7 @@ func (u user) holds(condition, file string, r repo) bool {
 	switch {
 	case r.dir == "":
 	case kind == "gitdir" || kind == "gitdir/i":
-		if rest, ok := strings.CutPrefix(pattern, "~/"); ok {
-			pattern = realPath(u.home()) + "/" + rest
-		} else if rest, ok := strings.CutPrefix(pattern, "./"); ok {
-			pattern = filepath.Dir(realPath(file)) + "/" + rest
-		} else if !filepath.IsAbs(pattern) {
-			pattern = "**/" + pattern
-		}
+		pattern = u.gitdirPattern(pattern, file)
 		if kind == "gitdir/i" {
 			return wildmatch(strings.ToLower(pattern), strings.ToLower(r.dir))
 		}
@@ -99,6 +93,21 @@ func (u user) holds(condition, file string, r repo) bool {
 		return ok && slices.ContainsFunc(config, func(e entry) bool { return e.name() == "remote.*.url" && wildmatch(pattern, e.value) })
 	}
 	return false
+}
+
+// gitdirPattern returns the pattern of a gitdir condition in file, in a form that means the same
+// in any file and with any home.
+func (u user) gitdirPattern(pattern, file string) string {
+	if rest, ok := strings.CutPrefix(pattern, "~/"); ok {
+		return realPath(u.home()) + "/" + rest
+	}
+	if rest, ok := strings.CutPrefix(pattern, "./"); ok {
+		return filepath.Dir(realPath(file)) + "/" + rest
+	}
+	if !filepath.IsAbs(pattern) {
+		return "**/" + pattern
+	}
+	return pattern
 }
 
 // wildmatch matches a path against one of git's globs, which have no braces, and

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/hostpath"
@@ -15,6 +16,8 @@ import (
 	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/internal/workspace/delta"
 	"github.com/isolate/isolate/internal/xdg"
+	"github.com/isolate/isolate/launcher/internal/backend"
+	"github.com/isolate/isolate/launcher/internal/gitguard/private"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/report"
 )
@@ -27,6 +30,12 @@ type Guard struct {
 	// records is the folder in which a killed run leaves its check for the next to finish.
 	records    string
 	recordsErr error
+	copyable   copyable
+	// copies is nil before [Guard.AddCopies], and backend before [Guard.Attach].
+	copies  *private.Copies
+	backend backend.Backend
+	// sawFailure is set once a command has failed, and so may have had its git killed.
+	sawFailure atomic.Bool
 
 	mu     sync.Mutex
 	survey *gitmeta.Guard // nil once the last check is done
@@ -50,7 +59,11 @@ func Plan(l *plan.Plan, recorder *record.Recorder) (*Guard, error) {
 	if err != nil {
 		return nil, err
 	}
-	scope, unasked, err := scopeOf(l, level)
+	scope, unasked, err := scopeOf(l)
+	if err != nil {
+		return nil, err
+	}
+	heldBack, err := shareGitFolder(l, &scope, level)
 	if err != nil {
 		return nil, err
 	}
@@ -58,6 +71,10 @@ func Plan(l *plan.Plan, recorder *record.Recorder) (*Guard, error) {
 		scope.Memos = cache + "/git-indexes"
 	}
 	g.survey = gitmeta.Survey(scope)
+	if err := shareAlternates(l, g.survey, level); err != nil {
+		return nil, err
+	}
+	g.copyable = findCopyable(l, g.survey, heldBack, level)
 	if err := addMounts(l, g.survey, unasked, level); err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/isolate/isolate/internal/danger"
 	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/workspace"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
@@ -32,7 +33,7 @@ func fileLevels(l *plan.Plan) (func(path string) policy.Level, error) {
 
 // scopeOf returns where git is to be guarded. It also returns the writable mounts that a
 // child policy chose, which lift no protection.
-func scopeOf(l *plan.Plan, level func(string) policy.Level) (scope gitmeta.Scope, unasked []string, err error) {
+func scopeOf(l *plan.Plan) (scope gitmeta.Scope, unasked []string, err error) {
 	scope = gitmeta.Scope{Root: l.Root, Environ: l.Caller.Environ}
 	mounts, err := l.Policy.Mounts()
 	if err != nil {
@@ -50,39 +51,44 @@ func scopeOf(l *plan.Plan, level func(string) policy.Level) (scope gitmeta.Scope
 			scope.Writable, scope.Lifted = append(scope.Writable, r.Path), append(scope.Lifted, r.Path)
 		}
 	}
-	if l.Root != "" {
-		err = shareGitFolder(l, &scope, level(l.Root+"/.git"))
-	}
-	return scope, unasked, err
+	return scope, unasked, nil
 }
 
-// shareGitFolder mounts the git folder of a linked worktree or a submodule.
-func shareGitFolder(l *plan.Plan, scope *gitmeta.Scope, level policy.Level) error {
-	if level < policy.LevelRead {
-		return nil
+// shareGitFolder mounts the git folder of a linked worktree or a submodule. It returns that
+// folder if commands may not change it only because the workspace's writes are held back.
+func shareGitFolder(l *plan.Plan, scope *gitmeta.Scope, levelOf func(string) policy.Level) (heldBack string, err error) {
+	level := levelOf(l.Root + "/.git")
+	if l.Root == "" || level < policy.LevelRead {
+		return "", nil
 	}
 	outside, err := gitmeta.FindOutside(l.Root, l.Exposed)
 	if outside.Path == "" {
-		return nil
+		return "", nil
 	}
 	if granted, _ := l.Granted(l.MountAt(outside.Path).Target); granted && l.Visible(outside.Path) {
-		return nil // as the policy has it
+		return "", nil // as the policy has it
 	}
 	if err != nil {
 		l.Noticef("git will not work inside: %s\n  if that is your repository, show it with: --rw %s", report.Printable(err.Error()), danger.Quote(outside.Path))
-		return nil
+		return "", nil
 	}
-	// Writes there cannot be held back with the workspace's.
 	writes := l.Policy.Sandbox().Writes
-	writable := level == policy.LevelWrite && l.Policy.Ring() < 3 && writes != policy.WritesKeep && writes != policy.WritesDiscard
-	if writable {
+	switch {
+	case level < policy.LevelWrite || l.Policy.Ring() == 3:
+		err = l.Share(outside.Path, false)
+	case writes == policy.WritesKeep || writes == policy.WritesDiscard:
+		// Writes there cannot be kept with the workspace's, but they can be dropped with them.
+		heldBack, err = outside.Path, l.Share(outside.Path, false)
+		if m := l.MountAt(outside.Path); err == nil && writes == policy.WritesDiscard && workspace.MountInside(outside.Path) == "" {
+			m.Kind, m.Lower, m.Writable = nsinit.Overlay, []string{outside.Path}, true
+			l.Add(m)
+		}
+	default:
 		scope.Writable = append(scope.Writable, outside.Path)
-	}
-	if err := l.Share(outside.Path, writable); err != nil {
-		return err
+		err = l.Share(outside.Path, true)
 	}
 	l.AddLinks(outside.Links)
-	return nil
+	return heldBack, err
 }
 
 // addMounts makes what the survey protects read-only, and covers the files that hold a login.

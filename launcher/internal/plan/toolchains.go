@@ -23,7 +23,10 @@ func (l *Plan) AddToolchains() {
 	}
 	l.addView(host.Toolchains())
 
-	if git := l.gitSettings(); git.Config != "" && !l.Visible(gitConfig) {
+	if git := l.gitSettings(); !l.Visible(gitConfig) {
+		for name, text := range git.Included {
+			l.Add(nsinit.Mount{Kind: nsinit.File, Target: "/etc/" + name, Source: text, Optional: true})
+		}
 		l.addView(hostview.View{
 			Files: []hostview.File{{Path: gitConfig, Text: git.Config}, {Path: gitIgnore, Text: host.Read(git.IgnoreFile)}},
 			Env:   []string{"GIT_CONFIG_SYSTEM=" + gitConfig}, // for a git that was built to look elsewhere

@@ -156,7 +156,7 @@ func (k *Keeper) restore(changed []string) {
 		if old, known := k.covers[m.Target]; !known || old.Kind != m.Kind || old.Source != m.Source {
 			// What is mounted may be unknown here, as on an overlay or after a rename. It is
 			// enough, unless the cover has a text of its own.
-			k.covers[m.Target], outdated[m.Target] = m, known || m.Source != ""
+			k.covers[m.Target], outdated[m.Target] = m, known || m.Kind == nsinit.Mask && m.Source != ""
 			due = append(due, m.Target)
 		}
 	}

@@ -146,6 +146,24 @@ func (t *tree) mask(m *wire.Mount) error {
 	return t.bindFrom(cover, m, attributesOf(m))
 }
 
+// divert covers a file with a symlink, which can then be neither removed nor replaced.
+func (t *tree) divert(m *wire.Mount) error {
+	if err := closed(t.open(m.Target)); err != nil {
+		return err
+	}
+	t.layers++
+	name := wire.OwnFolder + "/" + strconv.Itoa(t.layers)
+	if err := unix.Symlinkat(m.Source, t.root, name[1:]); err != nil {
+		return err
+	}
+	link, err := t.open(name)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(link)
+	return t.bindFrom(link, m, attributesOf(m))
+}
+
 // cover opens an empty folder, or a file that holds text.
 func (t *tree) cover(text string, folder bool) (int, error) {
 	layer, err := t.newLayer()
@@ -153,7 +171,7 @@ func (t *tree) cover(text string, folder bool) (int, error) {
 		return layer, err
 	}
 	defer unix.Close(layer)
-	if err := writeNew(layer, "file", []byte(text)); err != nil {
+	if err := writeNew(layer, "file", []byte(text), 0o644); err != nil {
 		return -1, err
 	}
 	return openPath(layer, "file")

@@ -116,6 +116,8 @@ func (t *tree) add(m *wire.Mount) error {
 		return t.pin(m)
 	case wire.Mask:
 		return t.mask(m)
+	case wire.Divert:
+		return t.divert(m)
 	case wire.Overlay:
 		return t.overlay(m)
 	case wire.Fuse:

@@ -1,6 +1,7 @@
 package rootfs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -101,7 +102,7 @@ func (t *tree) create(m *wire.Mount) error {
 	if m.Kind == wire.Symlink {
 		err = unix.Symlinkat(m.Source, parent, name)
 	} else {
-		err = writeNew(parent, name, []byte(m.Source))
+		err = writeNew(parent, name, []byte(m.Source), cmp.Or(m.Mode, 0o644))
 	}
 	if errors.Is(err, unix.EEXIST) {
 		return nil
@@ -109,8 +110,8 @@ func (t *tree) create(m *wire.Mount) error {
 	return err
 }
 
-func writeNew(dir int, name string, data []byte) error {
-	fd, err := unix.Openat(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o644)
+func writeNew(dir int, name string, data []byte, mode uint32) error {
+	fd, err := unix.Openat(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, mode)
 	if err != nil {
 		return err
 	}

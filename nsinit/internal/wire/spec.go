@@ -42,7 +42,7 @@ const (
 	Device                   // the same, where device nodes work
 	Scratch                  // a private writable folder with permissions Mode
 	Folder                   // an empty folder
-	File                     // a file that holds Source
+	File                     // a file that holds Source, with permissions Mode unless that is 0
 	Symlink                  // a link to Source
 	Proc                     // the sandbox's own /proc
 	Ptys                     // the sandbox's own /dev/pts
@@ -51,6 +51,7 @@ const (
 	Overlay                  // the host folders Lower, with writes going to Upper
 	Fuse                     // a FUSE filesystem, whose device is sent over Channel to be served
 	Reopen                   // what is there, writable although the mount around it is not
+	Divert                   // a link to Source, over the file that is there
 )
 
 // Mount is one step in building the sandbox's file tree. Its paths are absolute,
