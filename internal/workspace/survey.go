@@ -263,6 +263,8 @@ func (w *walker) unlisted(parent beneath.Dir, n *Node, at place, err error) {
 		// What stops the walk is the parent's mode, which a read-only mount here would not fix.
 		enterable = true
 		st, _ = parent.Lstat(".")
+	} else if w.baseline {
+		w.add(&findings{keys: []uint64{uint64(at.key.WithInode(st.Ino)), uint64(at.key.WithMode(st.Mode))}}, at, nil)
 	}
 	if own := int(st.Uid) == unix.Geteuid(); w.hides && (own || enterable) {
 		w.mu.Lock()

@@ -71,7 +71,7 @@ func (d *Delta) changes(r record) ([]Change, error) {
 		if c.baseline, err = d.loadBaseline(); err != nil {
 			return err
 		}
-		if err := c.compare(r.Top, site{rel: ".", key: workspace.RootKey, reachable: true}); err != nil {
+		if err := c.compare(r.Top, site{rel: ".", key: workspace.RootKey, reachable: true, parentModified: true}); err != nil {
 			return err
 		}
 		c.holdBackMoves()
@@ -109,6 +109,8 @@ type site struct {
 	reachable bool
 	// opaque is set if the command replaced one, and moved if the host did.
 	opaque, moved bool
+	// parentModified is set if the host has added or removed names in the nearest one.
+	parentModified bool
 }
 
 func (s site) enter(name string) site {
@@ -159,7 +161,11 @@ func (c *comparison) conflict(change *Change, at site) string {
 // insideHostFolder returns the site as the entries of the host's folder st have it. Files
 // keep their ctime when their folder is moved into place.
 func (c *comparison) insideHostFolder(at site, st *unix.Stat_t) site {
-	at.moved = at.moved || c.newer(st) && !c.baseline[at.key.WithInode(st.Ino)]
+	// Reading a folder that shuts out its owner takes a chmod, so its ctime may be from an
+	// earlier comparison. Had it been moved here, its parent would have been modified.
+	ownStamp := st.Mode&0o700 != 0o700 && !at.parentModified
+	at.moved = at.moved || c.newer(st) && !ownStamp && !c.baseline[at.key.WithInode(st.Ino)]
+	at.parentModified = stampedAfter(&unix.Stat_t{Ctim: st.Mtim}, c.Started)
 	return at
 }
 
