@@ -35,9 +35,20 @@ func children(t *testing.T) map[int]bool {
 	return pids
 }
 
+// awaitExec waits until the child pid runs as PID 1, and no longer shares this process's memory.
+func awaitExec(t *testing.T, pid int) {
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if argv, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline"); strings.HasPrefix(string(argv), "isolate-init") {
+			return
+		}
+	}
+	t.Error("PID 1 was never executed")
+}
+
 // hanging returns a policy and an option under which PID 1 is stopped before it can mount
-// anything, as a dead network filesystem would hold it, and then is called.
-func hanging(t *testing.T, then func()) (*policy.Policy, launcher.Option) {
+// anything, as a dead network filesystem would hold it, and then is called. Without
+// afterExec, it may be stopped before its execve.
+func hanging(t *testing.T, afterExec bool, then func()) (*policy.Policy, launcher.Option) {
 	// The notice about this secret comes after PID 1 is started and before it has its plan.
 	p, err := policy.Parse([]byte(`sandbox.root = "none"` + "\n" + `env.secrets = ["NOT_SET"]`))
 	if err != nil {
@@ -46,7 +57,13 @@ func hanging(t *testing.T, then func()) (*policy.Policy, launcher.Option) {
 	before := children(t)
 	return p, launcher.WithNotices(func(string) {
 		for pid := range children(t) {
-			if !before[pid] && unix.Kill(pid, unix.SIGSTOP) == nil {
+			if before[pid] {
+				continue
+			}
+			if afterExec {
+				awaitExec(t, pid)
+			}
+			if unix.Kill(pid, unix.SIGSTOP) == nil {
 				then()
 				return
 			}
@@ -57,7 +74,7 @@ func hanging(t *testing.T, then func()) (*policy.Policy, launcher.Option) {
 
 func TestAStartThatHangsCanBeCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	p, stopPID1 := hanging(t, cancel)
+	p, stopPID1 := hanging(t, false, cancel)
 	if _, err := launcher.Start(ctx, p, stopPID1); !errors.Is(err, context.Canceled) {
 		t.Errorf("Start: %v", err)
 	}
@@ -65,7 +82,7 @@ func TestAStartThatHangsCanBeCancelled(t *testing.T) {
 	// The delay lets the cancellation find Run waiting, and the script has it ask PID 1 for a file.
 	for _, c := range []launcher.Command{{Args: []string{"true"}}, {Script: "/tmp/script"}} {
 		ctx, cancel := context.WithCancel(t.Context())
-		p, stopPID1 := hanging(t, func() { time.AfterFunc(100*time.Millisecond, cancel) })
+		p, stopPID1 := hanging(t, false, func() { time.AfterFunc(100*time.Millisecond, cancel) })
 		if r, err := launcher.Run(ctx, p, c, stopPID1); !errors.Is(err, context.Canceled) || r.ExitCode != report.ExitFailure {
 			t.Errorf("Run: %+v, %v", r, err)
 		}
@@ -78,7 +95,9 @@ func TestAStartThatHangsObeysASignal(t *testing.T) {
 	defer signal.Stop(caught)
 	ticker := time.NewTicker(50 * time.Millisecond)
 	defer ticker.Stop()
-	p, stopPID1 := hanging(t, func() {})
+	// Run catches signals only once PID 1 has been executed. Until then, a signal has its
+	// default effect of ending the program, which this test has switched off.
+	p, stopPID1 := hanging(t, true, func() {})
 	ended := make(chan error)
 	go func() {
 		_, err := launcher.Run(t.Context(), p, launcher.Command{Args: []string{"true"}, Foreground: true}, stopPID1)
