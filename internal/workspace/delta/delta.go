@@ -242,6 +242,8 @@ func (d *Delta) load() error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && d.holdsWrites():
 		err = d.damaged(manifestFile, "missing")
+	case errors.As(err, new(*json.SyntaxError)):
+		err = d.damaged(manifestFile, "damaged")
 	case err != nil:
 	case head.Version != Version:
 		err = fmt.Errorf("it has format %d, and this isolate reads format %d", head.Version, Version)

@@ -210,7 +210,7 @@ func TestFormat1StillOpens(t *testing.T) {
 func TestDamagedDeltasAreNamedAndCanBeDiscarded(t *testing.T) {
 	for damage, want := range map[string]string{
 		`sed -i 's/"version":1/"version":2/' delta.json`: "it has format 2",
-		`echo '{' >delta.json`:                           "unexpected end",
+		`echo '{' >delta.json`:                           "delta.json is damaged",
 		`sed -i 's|"edited"|"../edited"|' changes.json`:  "not that of a file",
 		`rm upper/edited`:                                "edited in the delta",
 		`rm delta.json`:                                  "delta.json is missing",
