@@ -16,7 +16,8 @@ import (
 // WithFlags is [policy.Policy.With] for settings that the caller typed. File rules start
 // at the workspace, but paths on a command line start at the current folder. So a
 // restricting pattern such as config/prod.yml gives a rule for each meaning, and one that
-// starts with "../" is taken from the current folder.
+// starts with "../" is taken from the current folder. The command's own folder, if it is
+// another, gives one more meaning.
 //
 // The rules are ordinary ones, which bind child policies and hold in any folder. The
 // warnings are safe to print.
@@ -40,23 +41,39 @@ func WithFlags(base *policy.Policy, caller Caller, flags []policy.Setting) (p *p
 	if siteErr == nil && at.Root == "" {
 		warnings = append(warnings, typed[0].String()+" has no effect: file rules apply to the workspace, and this run has none")
 	}
-	for _, rule := range typed {
-		host, ok := rule.from(caller.Dir)
-		if !ok || rule.climbs() || caller.Dir == at.Root {
-			continue
-		}
-		second := rule.with(fromWorkspace(host, at.Root))
-		if siteErr == nil && at.Root != "" && loosens(at.Policy, second) {
-			if _, err := os.Lstat(path.Join(caller.Dir, strings.TrimSuffix(rule.pattern, "**"))); err == nil {
-				warnings = append(warnings, fmt.Sprintf("%s starts at the workspace alone, since from this folder it would loosen another rule\n  if that is what you mean, write: %s", rule, report.Printable(second.Value)))
+	for _, dir := range startFolders(p, caller) {
+		for _, rule := range typed {
+			host, ok := rule.from(dir)
+			if !ok || rule.climbs() || dir == at.Root {
+				continue
 			}
-			continue
-		}
-		if p, err = p.With(second); err != nil {
-			return nil, nil, err
+			second := rule.with(fromWorkspace(host, at.Root))
+			if siteErr == nil && at.Root != "" && loosens(at.Policy, second) {
+				if _, err := os.Lstat(path.Join(dir, strings.TrimSuffix(rule.pattern, "**"))); err == nil {
+					warnings = append(warnings, fmt.Sprintf("%s starts at the workspace alone, since from this folder it would loosen another rule\n  if that is what you mean, write: %s", rule, report.Printable(second.Value)))
+				}
+				continue
+			}
+			if p, err = p.With(second); err != nil {
+				return nil, nil, err
+			}
 		}
 	}
 	return p, warnings, nil
+}
+
+// startFolders returns the folders from which the caller may have meant a relative path:
+// the current one, and the one in which the command starts.
+func startFolders(p *policy.Policy, caller Caller) []string {
+	workdir := p.Sandbox().Workdir
+	if workdir == "" {
+		return []string{caller.Dir}
+	}
+	r, err := hostpath.Resolve(workdir)
+	if err != nil || r.Path == caller.Dir {
+		return []string{caller.Dir}
+	}
+	return []string{caller.Dir, r.Path}
 }
 
 // ruleFlag is a --hide, a --mask, or a --file with a level below write.
