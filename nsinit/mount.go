@@ -1,6 +1,7 @@
 package nsinit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"unsafe"
@@ -124,7 +125,7 @@ func newCover(s *vfork.Script, m Mount) *vfork.Call {
 		tmpfs.Feed(s.Add(step, unix.SYS_SYMLINKAT, s.String(m.Source), 0, s.String(name)), 1)
 	} else {
 		s.Add(step, unix.SYS_UMASK, 0)
-		file := s.Add(step, unix.SYS_OPENAT, 0, s.String(name), unix.O_WRONLY|unix.O_CREAT, 0o644)
+		file := s.Add(step, unix.SYS_OPENAT, 0, s.String(name), unix.O_WRONLY|unix.O_CREAT, uintptr(cmp.Or(m.Mode, 0o644)))
 		tmpfs.Feed(file, 0)
 		file.Feed(s.Add(step, unix.SYS_WRITE, 0, s.String(m.Source), uintptr(len(m.Source))), 0)
 		file.Feed(s.Add(step, unix.SYS_CLOSE), 0)

@@ -1,6 +1,7 @@
 package rootfs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -138,7 +139,7 @@ func (t *tree) mask(m *wire.Mount) error {
 	if err != nil {
 		return err
 	}
-	cover, err := t.cover(m.Source, isFolder(&st))
+	cover, err := t.cover(m, isFolder(&st))
 	if err != nil {
 		return err
 	}
@@ -164,14 +165,14 @@ func (t *tree) divert(m *wire.Mount) error {
 	return t.bindFrom(link, m, attributesOf(m))
 }
 
-// cover opens an empty folder, or a file that holds text.
-func (t *tree) cover(text string, folder bool) (int, error) {
+// cover opens an empty folder, or a file that holds m's Source.
+func (t *tree) cover(m *wire.Mount, folder bool) (int, error) {
 	layer, err := t.newLayer()
 	if err != nil || folder {
 		return layer, err
 	}
 	defer unix.Close(layer)
-	if err := writeNew(layer, "file", []byte(text), 0o644); err != nil {
+	if err := writeNew(layer, "file", []byte(m.Source), cmp.Or(m.Mode, 0o644)); err != nil {
 		return -1, err
 	}
 	return openPath(layer, "file")

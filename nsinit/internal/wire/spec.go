@@ -60,7 +60,8 @@ type Mount struct {
 	Kind   MountKind
 	Target string
 	Source string
-	Mode   uint32
+	// Mode holds the permissions of a Scratch, or of a Mask on a file, which has 0644 by default.
+	Mode uint32
 	// Writable applies to Bind, Proc, Pin and Overlay. A Pin never adds write access.
 	Writable bool
 	// Optional skips the step when its source or its target does not exist.
