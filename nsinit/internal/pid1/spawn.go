@@ -94,6 +94,11 @@ func (s *server) script(c *command, program string, joinCgroupDir bool) *vfork.S
 		fds[i] = fdOf(f)
 	}
 	script.Descriptors(fds...)
+	for fd, f := range spec.Files {
+		if f == nil && fd > 2 {
+			script.Add("close an unused descriptor", unix.SYS_CLOSE, uintptr(fd))
+		}
+	}
 	script.Add("enter the folder "+strings.ReplaceAll(spec.Dir, "\n", `\n`), unix.SYS_CHDIR, script.String(spec.Dir))
 	for _, r := range spec.Rlimits {
 		script.Add(fmt.Sprint("set resource limit ", r.Resource), unix.SYS_PRLIMIT64, 0, uintptr(r.Resource),

@@ -107,7 +107,8 @@ type Command struct {
 	Argv    []string
 	Env     []string
 	Dir     string
-	// Files become descriptors 0, 1, 2 and so on. Nil stands for /dev/null.
+	// Files become descriptors 0, 1, 2 and so on. Nil stands for /dev/null in the first
+	// three, and after them for a descriptor that is closed.
 	Files []*os.File
 	// Terminal, if set, becomes the controlling terminal. With Background, the
 	// command stops when it first needs it, until it is resumed.
