@@ -12,6 +12,7 @@ import (
 	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/gitstore"
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/ownfiles"
 	"github.com/isolate/isolate/internal/workspace/beneath"
 	"github.com/isolate/isolate/internal/workspace/delta"
 	"github.com/isolate/isolate/policy"
@@ -48,6 +49,9 @@ func ScopeOf(d *delta.Delta) (Scope, error) {
 	if d.OpenGit {
 		scope.Repositories = Unprotected(survey)
 	}
+	scope.Repositories = WithNested(scope.Repositories, d.Root(), guard.Rules(), func(rules *policy.FileRules) []string {
+		return ownfiles.Find(d.Root(), rules).Files
+	})
 	return scope, nil
 }
 

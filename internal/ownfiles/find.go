@@ -3,7 +3,6 @@ package ownfiles
 import (
 	"errors"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 
@@ -22,20 +21,16 @@ type Found struct {
 	Folders, Unlisted []string
 }
 
-// Find walks the workspace for the files that each of the sets of rules keeps from being
-// read. It enters no folder that cannot hold one.
-func Find(root string, rules ...*policy.FileRules) Found {
+// Find walks the workspace for the files that the rules keep from being read.
+// It enters no folder that cannot hold one.
+func Find(root string, rules *policy.FileRules) Found {
 	dir, err := beneath.Open(root)
 	if err != nil {
 		return Found{Unlisted: []string{"."}}
 	}
 	defer dir.Close()
-	at := make([]policy.Dir, len(rules))
-	for i, r := range rules {
-		at[i] = r.Root()
-	}
 	f := finder{spare: make(chan struct{}, min(runtime.GOMAXPROCS(0), 8)-1)}
-	f.folder(dir, ".", ".", at)
+	f.folder(dir, ".", ".", rules.Root())
 	return f.Found
 }
 
@@ -52,13 +47,11 @@ func (f *finder) add(list *[]string, rel string) {
 }
 
 // folder walks the entry name of parent, whose path is rel.
-func (f *finder) folder(parent beneath.Dir, name, rel string, at []policy.Dir) {
-	for _, d := range at {
-		if least, _ := d.Bounds(); least >= policy.LevelRead {
-			return
-		}
+func (f *finder) folder(parent beneath.Dir, name, rel string, at policy.Dir) {
+	if least, _ := at.Bounds(); least >= policy.LevelRead {
+		return
 	}
-	if !slices.ContainsFunc(at, func(d policy.Dir) bool { return d.Level() >= policy.LevelRead }) {
+	if at.Level() < policy.LevelRead {
 		f.add(&f.Folders, rel)
 	}
 	fd, err := parent.Open(name, unix.O_RDONLY|unix.O_DIRECTORY)
@@ -78,7 +71,7 @@ func (f *finder) folder(parent beneath.Dir, name, rel string, at []policy.Dir) {
 		case e.Name == ".git":
 		case e.Type == unix.S_IFDIR:
 			folders = append(folders, strings.Clone(e.Name))
-		case allHide(at, e.Name):
+		case at.File(e.Name) < policy.LevelRead:
 			f.add(&f.Files, beneath.Join(rel, e.Name))
 		}
 	})
@@ -87,10 +80,7 @@ func (f *finder) folder(parent beneath.Dir, name, rel string, at []policy.Dir) {
 	}
 	var running sync.WaitGroup
 	for _, name := range folders {
-		below := make([]policy.Dir, len(at))
-		for i, d := range at {
-			below[i] = d.Enter(name)
-		}
+		below := at.Enter(name)
 		select {
 		case f.spare <- struct{}{}:
 			running.Go(func() {
@@ -102,13 +92,4 @@ func (f *finder) folder(parent beneath.Dir, name, rel string, at []policy.Dir) {
 		}
 	}
 	running.Wait()
-}
-
-func allHide(at []policy.Dir, name string) bool {
-	for _, d := range at {
-		if d.File(name) >= policy.LevelRead {
-			return false
-		}
-	}
-	return true
 }

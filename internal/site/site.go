@@ -67,6 +67,9 @@ type Site struct {
 	warnings []string
 	// nested is set if the policy came from another site, as that of a guest's command does.
 	nested bool
+	// hidden is for [Site.HiddenFiles], if walked is set.
+	hidden []string
+	walked bool
 }
 
 // Here is [Locate] for a run that this process is about to start, as if dir were its

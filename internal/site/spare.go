@@ -71,10 +71,9 @@ func (s *Site) findCandidates(rules *policy.FileRules, excepts bool) (ownfiles.F
 	if err != nil {
 		return ownfiles.Found{}, err
 	}
-	if !excepts {
-		return candidates(ownfiles.Find(s.Root, rules, usual), rules, usual, excepts), nil
-	}
-	return candidates(ownfiles.Find(s.Root, rules), rules, usual, excepts), nil
+	found := ownfiles.Find(s.Root, rules)
+	s.hidden, s.walked = found.Files, true
+	return candidates(found, rules, usual, excepts), nil
 }
 
 // usualRules returns the presets' patterns for secrets.
@@ -97,6 +96,16 @@ func candidates(found ownfiles.Found, rules, usual *policy.FileRules, excepts bo
 		picked.IgnoreFolders = found.IgnoreFolders
 	}
 	return picked
+}
+
+// HiddenFiles lists, relative to the workspace, the files that rules keep commands from
+// reading, and perhaps some that were spared. rules must be those of the site's policy. It
+// walks the workspace only if [Here] has not.
+func (s *Site) HiddenFiles(rules *policy.FileRules) []string {
+	if s.walked {
+		return s.hidden
+	}
+	return ownfiles.Find(s.Root, rules).Files
 }
 
 // readable returns a test for the paths of a repository that commands can read: those

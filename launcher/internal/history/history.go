@@ -31,20 +31,22 @@ type Guard struct {
 // Start notes how the repositories stand, and must come before the first command. With
 // openGit, which protects nothing, it finds the workspace's repositories by itself.
 func Start(l *plan.Plan, repositories []gitmeta.Repository, openGit bool, recorder *record.Recorder) (*Guard, error) {
-	if len(repositories) == 0 && !openGit {
-		return nil, nil
-	}
-	g := &Guard{recorder: recorder, scope: githistory.Scope{Repositories: repositories}}
+	scope := githistory.Scope{Repositories: repositories}
 	if l.Root != "" && len(l.Policy.Rules()) > 0 {
 		rules, err := l.Policy.FileRules(l.Root)
 		if err != nil {
 			return nil, err
 		}
-		g.scope.Hidden = githistory.HiddenBy(rules, l.Root)
+		scope.Hidden = githistory.HiddenBy(rules, l.Root)
+		if openGit && scope.Hidden != nil {
+			scope.Repositories = githistory.Unprotected(gitmeta.Survey(gitmeta.Scope{Root: l.Root}))
+		}
+		scope.Repositories = githistory.WithNested(scope.Repositories, l.Root, rules, l.HiddenFiles)
 	}
-	if openGit && g.scope.Hidden != nil {
-		g.scope.Repositories = githistory.Unprotected(gitmeta.Survey(gitmeta.Scope{Root: l.Root}))
+	if len(scope.Repositories) == 0 {
+		return nil, nil
 	}
+	g := &Guard{recorder: recorder, scope: scope}
 	if g.skipped = l.SkippedCommitSteps(); g.skipped.Sign || g.skipped.Hooks != "" || len(g.skipped.Filters) > 0 {
 		g.scope.NoteCommits = true
 	}
