@@ -104,7 +104,7 @@ func (g *Guard) Settle(mode policy.WriteMode) {
 		g.copies.NameHooks()
 	}
 	g.copies.Close()
-	if g.sawFailure.Load() && mode != policy.WritesKeep && mode != policy.WritesDiscard {
+	if g.gitMayHaveDied.Load() && mode != policy.WritesKeep && mode != policy.WritesDiscard {
 		for _, file := range g.copyable.configs {
 			clearGCLock(filepath.Dir(file))
 		}

@@ -34,8 +34,8 @@ type Guard struct {
 	// copies is nil before [Guard.AddCopies], and backend before [Guard.Attach].
 	copies  *private.Copies
 	backend backend.Backend
-	// sawFailure is set once a command has failed, and so may have had its git killed.
-	sawFailure atomic.Bool
+	// gitMayHaveDied is set once a command has failed, or git was told to stop.
+	gitMayHaveDied atomic.Bool
 
 	mu     sync.Mutex
 	survey *gitmeta.Guard // nil once the last check is done

@@ -72,7 +72,7 @@ func (g *Guard) CommandFailed(l *plan.Plan, argv []string) {
 	if g == nil {
 		return
 	}
-	g.sawFailure.Store(true)
+	g.gitMayHaveDied.Store(true)
 	command := strings.Join(argv, " ")
 	if !strings.Contains(command, "worktree remove") && !strings.Contains(command, "worktree move") {
 		return

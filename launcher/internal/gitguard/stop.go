@@ -38,48 +38,81 @@ func (g *Guard) StopGit() {
 	if _, err := proc.Readlink("self"); !errors.Is(err, fs.ErrNotExist) || hasEnded(b) {
 		return
 	}
-	asked := map[int]bool{}
-	for deadline := time.Now().Add(stopPatience); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
+	asked, known := map[string]bool{}, map[string]bool{}
+	for began := time.Now(); time.Since(began) < stopPatience; time.Sleep(5 * time.Millisecond) {
 		// A process that was still starting may have become git since the last look.
 		running := runningGits(proc)
 		if len(running) == 0 {
 			return
 		}
-		for _, pid := range running {
-			if !asked[pid] {
+		g.gitMayHaveDied.Store(true)
+		running = slices.DeleteFunc(running, func(pid string) bool { return asked[pid] })
+		// All are paused first. A gc that saw its child die would log a failure, and no
+		// automatic gc would run for a day.
+		pause(proc, running)
+		// Git forgets a lock that it is just making when the signal comes, so that can wait.
+		if anyNew := noteLocks(proc, running, known); !anyNew || time.Since(began) > stopPatience/2 {
+			signal(proc, running, unix.SIGTERM)
+			for _, pid := range running {
 				asked[pid] = true
-				terminate(proc, pid)
 			}
 		}
+		signal(proc, running, unix.SIGCONT)
 	}
 }
 
-// runningGits lists parents first. A gc that saw its child die would log a failure, and no
-// automatic gc would run for a day.
-func runningGits(proc *os.Root) (pids []int) {
-	dir, err := proc.Open(".")
-	if err != nil {
-		return nil
-	}
-	defer dir.Close()
-	names, _ := dir.Readdirnames(-1) // what is not listed is killed
-	for _, name := range names {
-		if pid, err := strconv.Atoi(name); err == nil {
-			stat, _ := proc.ReadFile(name + "/stat") // it may have ended
-			if state, isGit := strings.CutPrefix(string(stat), name+" (git) "); isGit && !strings.HasPrefix(state, "Z") {
-				pids = append(pids, pid)
-			}
+func runningGits(proc *os.Root) []string {
+	entries, _ := fs.ReadDir(proc.FS(), ".") // what is not listed is killed
+	var pids []string
+	for _, e := range entries {
+		if state := gitState(proc, e.Name()); state != 0 && state != 'Z' {
+			pids = append(pids, e.Name())
 		}
 	}
-	slices.Sort(pids)
 	return pids
 }
 
-// terminate signals through the process's folder, since its number means another on the host.
-func terminate(proc *os.Root, pid int) {
-	if dir, err := proc.Open(strconv.Itoa(pid)); err == nil {
-		_ = unix.PidfdSendSignal(int(dir.Fd()), unix.SIGTERM, nil, 0) // it may have ended
-		dir.Close()
+// gitState returns the letter for a process's state, or 0 if it is not git or has gone.
+func gitState(proc *os.Root, pid string) byte {
+	if pid[0] > '9' {
+		return 0
+	}
+	stat, _ := proc.ReadFile(pid + "/stat")
+	if state, isGit := strings.CutPrefix(string(stat), pid+" (git) "); isGit && state != "" {
+		return state[0]
+	}
+	return 0
+}
+
+// pause stops the processes, and waits a little for each to finish its system call.
+func pause(proc *os.Root, pids []string) {
+	signal(proc, pids, unix.SIGSTOP)
+	isBusy := func(pid string) bool { return strings.IndexByte("RSD", gitState(proc, pid)) >= 0 }
+	for began := time.Now(); time.Since(began) < stopPatience/10 && slices.ContainsFunc(pids, isBusy); {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// noteLocks adds the lock files that the processes have open to known, and reports whether any was new.
+func noteLocks(proc *os.Root, pids []string, known map[string]bool) (anyNew bool) {
+	for _, pid := range pids {
+		descriptors, _ := fs.ReadDir(proc.FS(), pid+"/fd") // it may have ended
+		for _, fd := range descriptors {
+			if path, _ := proc.Readlink(pid + "/fd/" + fd.Name()); strings.HasSuffix(path, ".lock") && !known[pid+path] {
+				known[pid+path], anyNew = true, true
+			}
+		}
+	}
+	return anyNew
+}
+
+// signal goes through each process's folder, since its number means another on the host.
+func signal(proc *os.Root, pids []string, sig unix.Signal) {
+	for _, pid := range pids {
+		if dir, err := proc.Open(pid); err == nil {
+			_ = unix.PidfdSendSignal(int(dir.Fd()), sig, nil, 0) // it may have ended
+			dir.Close()
+		}
 	}
 }
 
