@@ -89,6 +89,10 @@ func (n *Network) Empty() bool {
 // user's tools are set to. The launcher finds those, and no other method knows them.
 func (n *Network) Registries() bool { return n.table.registries }
 
+// PrivateRegistries reports whether the tools' default registries may have private addresses,
+// as where a company's DNS leads them to a cache.
+func (n *Network) PrivateRegistries() bool { return n.table.registries && n.table.allowPrivate }
+
 // Hosts returns the allowlist in its canonical spelling.
 func (n *Network) Hosts() []string {
 	hosts := make([]string, len(n.entries))

@@ -35,7 +35,7 @@ func (p *Policy) Warnings() []string {
 		warn("network.registries has no effect: ring 3 may not use the network")
 	}
 	entries := hostEntries(p.Grants())
-	if p.network.allowPrivate && !slices.ContainsFunc(entries, hostname.Entry.Named) {
+	if p.network.allowPrivate && !p.network.registries && !slices.ContainsFunc(entries, hostname.Entry.Named) {
 		warn("network.allow_private has no effect: it applies to hosts that network.allow names")
 	}
 	for _, pin := range p.network.pins {

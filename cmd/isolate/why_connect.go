@@ -38,6 +38,7 @@ func judgeConnect(p *policy.Policy, target string) (policy.Verdict, error) {
 		if registry.Loopback() {
 			return v, nil
 		}
+		set.PrivateDefaults = network.PrivateRegistries()
 		dialer.Extend(egress.Extra{Lists: set.Lists})
 	case isRegistry && !v.Allowed:
 		v.Rule, v.Flag = v.Rule+" ("+registry.Origin()+")", "--allow-registries"

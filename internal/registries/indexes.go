@@ -55,7 +55,7 @@ func (l *learner) addIndexes(kind indexKind, addresses ...string) {
 // addFileHosts adds hosts that an index has named. The user did not, so they must be public.
 func (s *Set) addFileHosts(tool string, addresses []string) {
 	for _, address := range addresses {
-		s.add(tool, address, false)
+		s.add(address, Registry{Tool: tool, hearsay: true})
 	}
 }
 

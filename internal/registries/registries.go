@@ -26,8 +26,10 @@ type Registry struct {
 	// Host is normalized. Every name for the loopback is "localhost".
 	Host string
 	Port int
-	// Chosen is set if the user's own settings name it. Only then may it be private.
+	// Chosen is set if the user's own settings name it. It may then be private.
 	Chosen bool
+	// hearsay is set if only an index on the network names it. It may then never be private.
+	hearsay bool
 }
 
 // Loopback reports whether r is on the host's loopback, where a sandbox can reach it only
@@ -53,6 +55,8 @@ func (r Registry) Origin() string {
 type Set struct {
 	// Gaps tell the user of each installed tool whose default could not be learnt.
 	Gaps []string
+	// PrivateDefaults lets the tools' defaults have private addresses too. Set it before use.
+	PrivateDefaults bool
 
 	memory *memory
 	// asking lets one goroutine at a time ask the indexes.
@@ -96,21 +100,22 @@ func (s *Set) Find(host string, port int) (Registry, bool) {
 func (s *Set) Lists(host string, port int) (listed, mayBePrivate bool) {
 	r, found := s.Find(host, port)
 	listed = found && !r.Loopback()
-	return listed, listed && r.Chosen
+	return listed, listed && (r.Chosen || s.PrivateDefaults && !r.hearsay)
 }
 
 // add takes in the host of a URL, unless it is none that may be reached.
-func (s *Set) add(tool, address string, chosen bool) {
-	r, ok := parse(address)
-	r.Tool, r.Chosen = tool, chosen
-	if !ok || r.Loopback() && !chosen {
+// The other fields come from r.
+func (s *Set) add(address string, r Registry) {
+	at, ok := parse(address)
+	r.Host, r.Port = at.Host, at.Port
+	if !ok || r.Loopback() && !r.Chosen {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if i := slices.IndexFunc(s.list, func(old Registry) bool { return old.Host == r.Host && old.Port == r.Port }); i < 0 {
 		s.list = append(s.list, r)
-	} else if chosen && !s.list[i].Chosen {
+	} else if r.Chosen && !s.list[i].Chosen {
 		s.list[i] = r
 	}
 }
@@ -143,7 +148,7 @@ type learner struct {
 // choose adds registries that the user's settings name.
 func (l *learner) choose(addresses ...string) {
 	for _, address := range addresses {
-		l.set.add(l.tool, address, true)
+		l.set.add(address, Registry{Tool: l.tool, Chosen: true})
 	}
 }
 
@@ -158,7 +163,7 @@ func (l *learner) chooseOrDefault(chosen []string, find func(program string) []s
 	for _, program := range installed {
 		if found := find(program); len(found) > 0 {
 			for _, address := range found {
-				l.set.add(l.tool, address, false)
+				l.set.add(address, Registry{Tool: l.tool})
 			}
 			return found
 		}

@@ -195,6 +195,7 @@ func TestAnIndexInUseIsAskedWhereItsFilesAre(t *testing.T) {
 	if want(t, s, all); len(web.asked) != 2 {
 		t.Errorf("the requests were %v", web.asked)
 	}
+	s.PrivateDefaults = true
 	if listed, private := s.Lists("files.test", 443); !listed || private {
 		t.Errorf("the host of the files is listed: %v, and may be private: %v", listed, private)
 	}
@@ -221,4 +222,14 @@ func FuzzSettings(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestADefaultMayBePrivateOnlyOnRequest(t *testing.T) {
+	h, _ := machine(t, map[string]string{"tools/bin/cargo": "sparse+https://one.test/"})
+	s := Learn(h)
+	for _, s.PrivateDefaults = range []bool{false, true} {
+		if listed, private := s.Lists("one.test", 443); !listed || private != s.PrivateDefaults {
+			t.Errorf("asked for: %v, listed: %v, may be private: %v", s.PrivateDefaults, listed, private)
+		}
+	}
 }

@@ -19,6 +19,7 @@ const sparePorts = 4
 // addRegistries lets the sandbox reach the user's package registries.
 func (w *Network) addRegistries(listed *listing, dialer *egress.Dialer) {
 	l, set := w.plan, w.registries()
+	set.PrivateDefaults = w.allowed.PrivateRegistries()
 	all := set.All()
 	if len(all) == 0 {
 		l.Noticef("no package registry was found in your settings or your installed tools\n  name one with: --allow-host HOST")
