@@ -178,6 +178,8 @@ func TestPaths(t *testing.T) {
 	expect(t, sc, "--ro /etc/passwd", "cat /etc/passwd", "grep root /etc/passwd", "cat /tmp/../etc/passwd", "sh -c 'head /etc/passwd'")
 	expect(t, sc, "--ro /data", "ls /data/*.csv", "cd /data", "find /data -name x", "cp -r /data .")
 	expect(t, sc, "--rw '/data/a b'", "echo x > '/data/a b'", "cp x '/data/a b'")
+	expect(t, sc, "--rw /srv/build", "cmake -B /srv/build", "cc -o /srv/build a.c")
+	expect(t, sc, "--ro /srv/source", "cmake -S /srv/source")
 	sc.Mode = Smart
 	if r := sc.Script("cat /etc/passwd"); verdict(r) != "" || names(r.Hints) != "--ro /etc/passwd" {
 		t.Errorf("smart: %+v", r)

@@ -118,7 +118,7 @@ func (s *scan) useFiles(c *call, out string) {
 				}
 				s.remember(path.Clean(w.text))
 			} else if s.checkPaths && withinAny(w.text, hostDirs) && !strings.ContainsAny(w.text, " :") {
-				s.checkPath(w, false)
+				s.checkPath(w, s.spend(len(c.args)) && c.namesOutput(w))
 			}
 		}
 		return
@@ -163,6 +163,12 @@ func (s *scan) useFiles(c *call, out string) {
 	if c.name == "ln" || c.name == "mv" || c.name == "cp" && c.has("-s -l --symbolic-link --link") {
 		s.unsurePaths = true
 	}
+}
+
+// namesOutput reports whether w follows an option with which build tools name their output.
+func (c *call) namesOutput(w word) bool {
+	at := slices.IndexFunc(c.args, func(arg word) bool { return arg.text == w.text })
+	return at > 0 && listed("-B -o --output --output-dir --out-dir --outDir --build-dir --target-dir --prefix", c.args[at-1].text)
 }
 
 func ddFiles(c *call, prefix string) []word {
