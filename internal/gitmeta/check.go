@@ -107,7 +107,7 @@ func (c *check) stillInPlace(path string) {
 	case inode != c.get(factInode, path):
 		c.set(factInode, path, inode)
 		c.findings = append(c.findings, Finding{Path: path, Hint: "read it before your next git command",
-			Detail: path + " was replaced from outside during the run, so it was no longer read-only inside"})
+			Detail: path + " was replaced from outside during the run, so for a moment it was writable inside"})
 	}
 }
 
