@@ -33,7 +33,7 @@ type policyFlags struct {
 	record *remembered.Record
 
 	file, preset string
-	remember bool
+	remember     bool
 	// settings are in the order of the command line.
 	settings []policy.Setting
 }

@@ -39,8 +39,8 @@ type comparison struct {
 	versionsKept int
 	// comparedBytes counts the memory that went to comparing trees.
 	comparedBytes int
-	disk         map[string]version
-	verified     map[gitstore.ID]bool
+	disk          map[string]version
+	verified      map[gitstore.ID]bool
 
 	findings []finding
 }

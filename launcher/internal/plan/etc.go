@@ -90,4 +90,3 @@ func (l *Plan) madeUpFiles() []nsinit.Mount {
 		file("nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"),
 	}
 }
-
