@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/workspace"
 	"github.com/isolate/isolate/internal/xdg"
 )
 
@@ -104,7 +105,7 @@ func (d *Decision) Remember(ignoreFolders []string) error {
 
 func (d *Decision) markFiles() error {
 	for _, file := range d.proven {
-		if record, err := recordOf(d.root+"/"+file, privateFile); err == nil && IsSource(file) {
+		if record, err := recordOf(d.root+"/"+file, privateFile); err == nil && workspace.IsSource(file) {
 			_ = os.Remove(record) // there is seldom one, and one that stays only hides
 		}
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/workspace"
 	"github.com/isolate/isolate/internal/workspace/beneath"
 )
 
@@ -129,7 +130,7 @@ func (j *judge) repository(top string, files []string) {
 		case err != nil:
 		case visible && tracked && j.unchanged(file, &st, blob):
 			j.Own, j.proven = append(j.Own, file), append(j.proven, file)
-		case !IsSource(file) || st.Mode&unix.S_IFMT != unix.S_IFREG:
+		case !workspace.IsSource(file) || st.Mode&unix.S_IFMT != unix.S_IFREG:
 		case !isRepo || tree.Filtered() || blob.Overlooked || j.ignores.now(file):
 			j.private = append(j.private, file)
 		case j.ignores.earlier(file) || wasPrivate(j.Root+"/"+file):

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/isolate/isolate/internal/danger"
-	"github.com/isolate/isolate/internal/ownfiles"
 	"github.com/isolate/isolate/internal/workspace"
 	"github.com/isolate/isolate/report"
 )
@@ -16,7 +15,7 @@ func (s *Site) RuleWarnings(thorough bool) []string {
 	if s.nested {
 		return nil // they have been given
 	}
-	search := workspace.Search{Thorough: thorough, IsSource: ownfiles.IsSource}
+	search := workspace.Search{Thorough: thorough}
 	warnings := workspace.Misses(s.Policy, search)
 	if asRules := s.Policy.MasksAsRules(); asRules != nil {
 		search.Masks = true

@@ -8,6 +8,7 @@ import (
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/message"
 	"github.com/isolate/isolate/internal/ownfiles"
+	"github.com/isolate/isolate/internal/workspace"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 )
@@ -88,7 +89,7 @@ func (s *Site) usualRules() (*policy.FileRules, error) {
 // candidates picks them from what a walk found for the rules.
 func candidates(found ownfiles.Found, rules, usual *policy.FileRules, excepts bool) (picked ownfiles.Found) {
 	for _, file := range found.Files {
-		if rules.Winner(file, false).ExceptSource || usual.Level(file, false) < policy.LevelRead && (excepts || ownfiles.IsSource(file)) {
+		if rules.Winner(file, false).ExceptSource || usual.Level(file, false) < policy.LevelRead && (excepts || workspace.IsSource(file)) {
 			picked.Files = append(picked.Files, file)
 		}
 	}

@@ -55,6 +55,9 @@ type Terms struct {
 	Ceilings []Ceiling `json:"ceilings,omitempty"`
 	// Spared were the project's own files when the run started. They are UTF-8.
 	Spared []string `json:"spared,omitempty"`
+	// NewSource is set if rules with except_source let commands add source files. Deltas
+	// from before that was so lack it. See [NewSource].
+	NewSource bool `json:"new_source,omitempty"`
 }
 
 // Guard gives each path of a workspace its level: the lower of what the file
@@ -87,6 +90,7 @@ func NewGuard(p *policy.Policy, root string, aliases ...string) (*Guard, error) 
 		}
 		g.terms.Rules = append(g.terms.Rules, Rule{Pattern: r.Pattern, Permission: r.Level.String(), Priority: r.Priority, Except: r.Except, ExceptSource: r.ExceptSource})
 	}
+	g.terms.NewSource = slices.ContainsFunc(g.terms.Rules, exceptsSource)
 	return g, nil
 }
 

@@ -21,8 +21,6 @@ type Search struct {
 	// Thorough is for `policy check`. It lists far more entries than the start of a run
 	// should, and also guesses at misspelt names.
 	Thorough bool
-	// IsSource tells the files that a rule with except_source does not mean.
-	IsSource func(file string) bool
 	// Masks says that the rules stand for masks, which cover the target of a symlink too.
 	Masks bool
 }
@@ -188,7 +186,7 @@ func (c *checker) checkSymlink(r policy.FileRule, link string) (warned bool) {
 		return true
 	}
 	// A link to what the rule excepts, as from .env to .env.example, gives nothing away.
-	if r.ExceptSource && c.IsSource(rel) || len(r.Except) > 0 && compileOne(c.reading(r.Pattern)).Lookup(rel, info.IsDir()) == 0 {
+	if r.ExceptSource && IsSource(rel) || len(r.Except) > 0 && compileOne(c.reading(r.Pattern)).Lookup(rel, info.IsDir()) == 0 {
 		return false
 	}
 	// A link in a read-only folder, such as one to a package of the project, is ordinary.
@@ -235,7 +233,7 @@ func (c *checker) checkMount(s *searcher, r policy.FileRule, m mount) (warned bo
 			continue // the user granted this very path
 		}
 		file := s.first(query{dir: m.path, at: inside, skip: c.root}, func(file string, kind uint32) bool {
-			if r.ExceptSource && (c.IsSource(file) || kind == unix.S_IFDIR) {
+			if r.ExceptSource && (IsSource(file) || kind == unix.S_IFDIR) {
 				return false
 			}
 			return kind != unix.S_IFLNK && c.levelOf(file, kind == unix.S_IFDIR) > r.Level

@@ -71,6 +71,9 @@ func (d *Delta) changes(r record) ([]Change, error) {
 		if c.baseline, err = d.loadBaseline(); err != nil {
 			return err
 		}
+		if c.newSource, err = c.guard.NewSource(root); err != nil {
+			return err
+		}
 		if err := c.compare(r.Top, site{rel: ".", key: workspace.RootKey, reachable: true, parentModified: true}); err != nil {
 			return err
 		}
@@ -98,6 +101,7 @@ type comparison struct {
 	*Delta
 	root, upper beneath.Dir
 	baseline    map[workspace.Key]bool
+	newSource   *workspace.NewSource
 	list        []Change
 }
 
@@ -283,7 +287,7 @@ func (c *comparison) folder(change Change, e *entry, at site) error {
 	c.folderTime(change, at)
 	// The upper layer has a copy of each folder on the way to a write, with the mode
 	// that it had then.
-	if change.host.Mode&0o1777 != e.Mode && (at.opaque || !c.baseline[at.key.WithMode(e.Mode)]) {
+	if change.host.Mode&0o1777 != e.Mode && (at.opaque || !c.baseline[at.key.WithMode(e.Mode)]) && !c.madeForNewSource(e, at) {
 		if c.baseline[at.key.WithInode(change.host.Ino)] && !c.baseline[at.key.WithMode(change.host.Mode)] {
 			change.Conflict = "changed"
 		}
@@ -327,6 +331,9 @@ func (c *comparison) folderTime(change Change, at site) {
 
 func (c *comparison) children(e *entry, at site) error {
 	for _, child := range e.Children {
+		if child = c.withoutNewBytecode(e, child, at); child == nil {
+			continue
+		}
 		if err := c.compare(child, at.enter(string(child.Name))); err != nil {
 			return err
 		}
@@ -374,7 +381,7 @@ func (c *comparison) leaf(change Change, e *entry, at site) error {
 	change.New, change.entry = e.Kind, e
 	// This comes before any comparison, whose outcome would confirm a guess at what
 	// a hidden file holds.
-	if c.forbid(&change, false) {
+	if !c.isNewSource(e, at) && c.forbid(&change, false) {
 		c.list = append(c.list, Change{Path: at.rel, New: e.Kind, Refusal: change.Refusal, RefusalKind: change.RefusalKind, entry: e})
 		return nil
 	}

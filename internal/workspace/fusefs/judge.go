@@ -62,7 +62,7 @@ func (fs *filesystem) mayCreate(dir *opened, name string, isDir bool) error {
 		if rule := fs.guard.Rules().Winner(rel, isDir); rule.Level < policy.LevelRead {
 			fs.violated(report.Violation{
 				Kind: report.KindPath, Category: "create", Target: fs.guard.Root() + "/" + rel,
-				Detail: fmt.Sprintf("denied: create %s: %s", rel, rule),
+				Detail: fmt.Sprintf("denied: create %s: %s", rel, rule), Hint: fs.newSourceHint(dir, name, isDir),
 			})
 		}
 		return unix.EACCES
@@ -71,6 +71,16 @@ func (fs *filesystem) mayCreate(dir *opened, name string, isDir bool) error {
 		return unix.EACCES
 	}
 	return nil
+}
+
+// newSourceHint names the way to add a source file that a merge would take. It cannot be
+// created here: the command would read whatever the host wrote into it during the run.
+func (fs *filesystem) newSourceHint(dir *opened, name string, isDir bool) string {
+	newSource, _ := fs.guard.NewSource(fs.root) // after an error it allows nothing
+	if _, err := dir.fd.Lstat(name); isDir || err == nil || !newSource.Allows(beneath.Join(dir.rel, name)) {
+		return ""
+	}
+	return "add new source code under such a name with: --writes apply"
 }
 
 // mayTake judges an entry of dir that is about to be removed or moved.
