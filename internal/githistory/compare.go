@@ -54,7 +54,7 @@ type finding struct {
 func (c *comparison) run(deadline time.Time) {
 	c.commits, c.protected = map[gitstore.ID]gitstore.Commit{}, map[treeAt][]version{}
 	c.disk, c.verified = map[string]version{}, map[gitstore.ID]bool{}
-	c.unread("the refs or the index", c.now.err)
+	c.unread("the refs or the index", c.now.newError(c.last))
 	var err error
 	c.before, _ = c.last.refs.Refs(c.format) // what could not be read then counts as new
 	c.after, err = c.now.refs.Refs(c.format)

@@ -4,7 +4,6 @@
 package githistory
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -84,7 +83,7 @@ func (w *Watch) compare(files gitstore.Files) (result Result) {
 	deadline := time.Now().Add(timeLimit)
 	for _, r := range w.repos {
 		now := r.read(files)
-		if now.err != nil || !now.equal(r.last) {
+		if now.newError(r.last) != nil || !now.equal(r.last) {
 			c := &comparison{watched: r, watch: w, files: files, now: now, result: &result}
 			c.run(deadline)
 			now.distrustRewritten()
@@ -101,6 +100,8 @@ type state struct {
 	// indexes has an index for each of refs.Worktrees that has one.
 	indexes map[string]index
 	err     error
+	// denied holds what could not be read for lack of permission.
+	denied denials
 }
 
 // index is an open index file. Git replaces an index by renaming, so the open file keeps the
@@ -121,13 +122,14 @@ type stamp struct {
 }
 
 func (r *watched) read(files gitstore.Files) state {
-	s := state{indexes: map[string]index{}}
+	s := state{indexes: map[string]index{}, denied: denials{}}
+	files = notingDenials{files, s.denied}
 	s.refs, s.err = gitstore.ReadRefFiles(files, r.Common)
 	for _, own := range s.refs.Worktrees {
 		f, err := files.Open(r.Common + "/" + own + "index")
 		if err != nil {
 			if !gitstore.Absent(err) {
-				s.err = cmp.Or(s.err, err)
+				s.err = gitstore.Graver(s.err, err)
 			}
 			continue
 		}

@@ -3,6 +3,7 @@ package gitstore
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path"
 	"slices"
@@ -84,10 +85,15 @@ func ReadRefFiles(files Files, dir string) (RefFiles, error) {
 	return r.RefFiles, r.err
 }
 
-func (r *refReader) fail(err error) {
-	if r.err == nil {
-		r.err = err
+func (r *refReader) fail(err error) { r.err = Graver(r.err, err) }
+
+// Graver returns the first error, unless that is nil, or is a lack of permission while the
+// second is of another kind. A caller that excuses the former then overlooks no other.
+func Graver(first, second error) error {
+	if first == nil || second != nil && errors.Is(first, fs.ErrPermission) && !errors.Is(second, fs.ErrPermission) {
+		return second
 	}
+	return first
 }
 
 // spend counts one more file or folder, and reports whether it may still be read.
