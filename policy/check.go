@@ -274,12 +274,17 @@ func (p *Policy) CheckFile(c Capability, isDir bool) Verdict {
 	}
 	switch {
 	case !v.Allowed:
-		return v
+		return p.withRulesDenial(v, path, isDir)
 	case hasDotDot(c.Value):
 		return deny(c, report.KindPath, `the path holds ".."`, "")
 	case p.restrictsFiles() && p.sandbox.Root == "":
 		return deny(c, report.KindPath, "file rules cannot be judged until the workspace is known", "")
 	}
+	return p.checkRulesAndMasks(v, path, isDir)
+}
+
+// checkRulesAndMasks corrects a verdict that allows a path.
+func (p *Policy) checkRulesAndMasks(v Verdict, path string, isDir bool) Verdict {
 	for _, root := range p.rootNames() {
 		if hostpath.Within(path, root) && len(p.rules) > 0 {
 			v = p.checkRules(v, strings.TrimPrefix(path[len(root):], "/"), isDir)
@@ -287,6 +292,16 @@ func (p *Policy) CheckFile(c Capability, isDir bool) Verdict {
 		}
 	}
 	return p.checkMasks(v, path, isDir)
+}
+
+// withRulesDenial adds to a denial by the grants or the mounts the file rule or mask that
+// would deny the path even if it were granted. The grant is then not offered.
+func (p *Policy) withRulesDenial(v Verdict, path string, isDir bool) Verdict {
+	granted := p.checkRulesAndMasks(allow(v.Request, ""), path, isDir)
+	if !granted.Allowed && granted.Flag != v.Flag {
+		v.Rule, v.Flag = v.Rule+"; if granted, it would still be denied: "+granted.Rule, ""
+	}
+	return v
 }
 
 // mountFlag returns the flag that mounts a path for a FileRead or a FileWrite request.
