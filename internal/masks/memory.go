@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/workspace"
 	"github.com/isolate/isolate/internal/workspace/beneath"
 	"github.com/isolate/isolate/internal/xdg"
@@ -21,7 +22,7 @@ import (
 
 const version = 1
 
-// record is the file masked/HASH.json in the state folder. HASH is that of the workspace's path.
+// record is the file masked/HASH.json in the state folder. See [recordOf].
 type record struct {
 	Version int     `json:"version"`
 	Masks   []entry `json:"masks"`
@@ -44,7 +45,7 @@ type identity struct {
 
 func identify(dir int, name string) (id identity, ok bool) {
 	var st unix.Statx_t
-	if unix.Statx(dir, name, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_INO|unix.STATX_BTIME, &st) != nil {
+	if unix.Statx(dir, name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH, unix.STATX_INO|unix.STATX_BTIME, &st) != nil {
 		return identity{}, false
 	}
 	if id.Inode = st.Ino; st.Mask&unix.STATX_BTIME != 0 {
@@ -53,11 +54,36 @@ func identify(dir int, name string) (id identity, ok bool) {
 	return id, true
 }
 
+// identifyPath returns the zero identity if no folder is at dir. It follows no symlink on the
+// way there, since a command can leave one in the place of a folder that it has renamed.
+func identifyPath(dir string) identity {
+	folder, err := hostpath.Open(dir, unix.O_PATH|unix.O_DIRECTORY)
+	if err != nil {
+		return identity{}
+	}
+	defer folder.Close()
+	id, _ := identify(int(folder.Fd()), "")
+	return id
+}
+
 type memory struct {
 	// file is "" if there is no state folder.
 	file string
 	// last is what the record holds, and carried what must stay in it beside this run's masks.
 	last, carried []entry
+	// outer is what the records of the workspaces around this one hold. A command can make
+	// any of its folders a workspace, by leaving a .git there.
+	outer []entry
+}
+
+// recordOf returns the file of a workspace's record. It is named after the folder's identity, so
+// that the user can rename the workspace, or after its path where no time of birth is kept.
+func recordOf(state, root string) string {
+	key := root
+	if id, _ := identify(unix.AT_FDCWD, root); id.Born != 0 {
+		key = fmt.Sprintf("%d %d", id.Inode, id.Born)
+	}
+	return fmt.Sprintf("%s/masked/%x.json", state, sha256.Sum256([]byte(key)))
 }
 
 func (m *memory) read(root string) error {
@@ -65,10 +91,21 @@ func (m *memory) read(root string) error {
 	if err != nil {
 		return nil // Remember reports that, if there is anything to record
 	}
-	m.file = fmt.Sprintf("%s/masked/%x.json", state, sha256.Sum256([]byte(root)))
-	text, err := os.ReadFile(m.file)
+	m.file = recordOf(state, root)
+	m.last, err = readRecord(m.file)
+	for dir := path.Dir(root); err == nil && dir != "/"; dir = path.Dir(dir) {
+		var entries []entry
+		entries, err = readRecord(recordOf(state, dir))
+		m.outer = append(m.outer, entries...)
+	}
+	return err
+}
+
+// readRecord returns no entries for a missing file.
+func readRecord(file string) ([]entry, error) {
+	text, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
-		return nil
+		return nil, nil
 	}
 	var r record
 	if err == nil {
@@ -78,42 +115,51 @@ func (m *memory) read(root string) error {
 		err = fmt.Errorf("it has format %d, and this isolate reads format %d", r.Version, version)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot read what earlier runs masked: %w\n  if no command has moved a folder with a secret, remove %s", err, report.Printable(m.file))
+		return nil, fmt.Errorf("cannot read what earlier runs masked: %w\n  if no command has moved a folder with a secret, remove %s", err, report.Printable(file))
 	}
-	m.last = r.Masks
-	return nil
+	return r.Masks, nil
 }
 
 // recall masks what earlier runs did under one of this run's patterns, if the pattern no
 // longer leads there, or did so only by way of a link.
 func (s *Search) recall() {
 	lost := map[identity][]entry{}
-	for _, e := range s.memory.last {
-		switch id, _ := identify(unix.AT_FDCWD, path.Dir(string(e.Path))); {
+	for i, e := range slices.Concat(s.memory.last, s.memory.outer) {
+		switch own := i < len(s.memory.last); {
 		case !slices.Contains(s.w.Patterns, e.Pattern):
-			s.memory.carried = append(s.memory.carried, e)
-		case id != e.Folder:
+			if own {
+				s.memory.carried = append(s.memory.carried, e)
+			}
+		case identifyPath(path.Dir(string(e.Path))) != e.Folder:
 			lost[e.Folder] = append(lost[e.Folder], e)
-		case e.Why != "":
+		case e.Why != "" && (own || hostpath.Within(string(e.Path), s.w.Root)):
 			s.keep(e)
 		}
 	}
 	if len(lost) == 0 {
 		return
 	}
-	unlisted := walk(s.dir, ".", ".", func(dir beneath.Dir, rel string, folder beneath.Entry) {
-		if folder.Type != unix.S_IFDIR {
-			return
-		}
-		id, _ := identify(int(dir), folder.Name)
+	// found takes the entries of a folder that is now at rel.
+	found := func(id identity, rel string) {
 		for _, e := range lost[id] {
+			name := path.Join(s.w.Root, rel, path.Base(string(e.Path)))
 			if e.Why == "" {
+				if m, masked := s.byPath[name]; masked && m.Why == "" && m.Pattern == e.Pattern {
+					continue // the pattern still matches it
+				}
 				e.Why = workspace.Name("it was masked as " + strings.TrimPrefix(string(e.Path), s.w.Root+"/") + " before its folder was moved")
 			}
-			e.Path = workspace.Name(path.Join(s.w.Root, rel, folder.Name, path.Base(string(e.Path))))
+			e.Path = workspace.Name(name)
 			s.keep(e)
 		}
 		delete(lost, id)
+	}
+	found(identifyPath(s.w.Root), ".")
+	unlisted := walk(s.dir, ".", ".", func(dir beneath.Dir, rel string, folder beneath.Entry) {
+		if folder.Type == unix.S_IFDIR {
+			id, _ := identify(int(dir), folder.Name)
+			found(id, beneath.Join(rel, folder.Name))
+		}
 	})
 	// What was not found has been deleted, unless it lies where the search could not look.
 	for _, entries := range lost {
@@ -121,7 +167,7 @@ func (s *Search) recall() {
 			s.addUnlisted(rel, entries[0].Pattern)
 		}
 		if len(unlisted) > 0 {
-			s.memory.carried = append(s.memory.carried, entries...)
+			s.memory.carry(entries...)
 		}
 	}
 }
@@ -132,7 +178,20 @@ func (s *Search) keep(e entry) {
 		return
 	}
 	s.add(string(e.Path), e.Pattern, string(e.Why))
-	s.memory.carried = append(s.memory.carried, e)
+	s.memory.carry(e)
+}
+
+// carry keeps entries for the next record, once each: an outer record may have them too.
+func (m *memory) carry(entries ...entry) {
+	for _, e := range entries {
+		if !m.carries(string(e.Path), e.Pattern, e.Folder) {
+			m.carried = append(m.carried, e)
+		}
+	}
+}
+
+func (m *memory) carries(name, pattern string, folder identity) bool {
+	return slices.ContainsFunc(m.carried, func(e entry) bool { return string(e.Path) == name && e.Pattern == pattern && e.Folder == folder })
 }
 
 // Remember records the masks that a command could lead a later run away from.
@@ -140,7 +199,7 @@ func (s *Search) Remember() error {
 	entries := slices.Clone(s.memory.carried)
 	for _, m := range s.Masks {
 		folder, ok := identify(unix.AT_FDCWD, path.Dir(m.Path))
-		known := slices.ContainsFunc(s.memory.carried, func(e entry) bool { return string(e.Path) == m.Path && e.Pattern == m.Pattern && e.Folder == folder })
+		known := s.memory.carries(m.Path, m.Pattern, folder)
 		if fixed := m.Why == "" && path.Dir(m.Path) == s.w.Root; ok && !known && !fixed && m.Why != whyUnlisted {
 			entries = append(entries, entry{workspace.Name(m.Path), folder, m.Pattern, workspace.Name(m.Why)})
 		}
