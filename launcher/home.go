@@ -13,6 +13,7 @@ import (
 	"github.com/isolate/isolate/internal/danger"
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/hostview"
+	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/launcher/internal/view"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/report"
@@ -81,8 +82,12 @@ func (w *leftovers) nameLeftovers(notify func(string)) {
 		notify("thrown away with the private home: " + firstFew(inHome) + "\n  keep a home between runs with: --home NAME")
 	}
 	if slices.Sort(beside); len(beside) > 0 {
+		advice := "keep it with"
+		if plan.LooksLikeFile(beside[0]) {
+			advice = "make sure that the host has it, and then keep it with"
+		}
 		notify("written beside the workspace, and so not on the host: " + firstFew(slices.Compact(beside)) +
-			"\n  keep it with: --rw " + report.Printable(danger.Quote(beside[0])))
+			"\n  " + advice + ": --rw " + report.Printable(danger.Quote(beside[0])))
 	}
 }
 

@@ -35,15 +35,16 @@ func (l *Plan) planFolder(m policy.Mount, r hostpath.Resolved) (nsinit.Mount, er
 				report.Printable(r.Path), unix.ENOENT, report.Printable(link.Path))
 		}
 	}
-	if looksLikeFile(m.Path) {
+	if LooksLikeFile(m.Path) {
 		return nsinit.Mount{}, fmt.Errorf("%w, and it is named like a file\n  create it first, or name the folder that it goes in", unix.ENOENT)
 	}
 	l.folders.wanted = append(l.folders.wanted, r)
 	return nsinit.Mount{Kind: nsinit.Bind, Source: r.Path, Target: r.Path, Writable: true}, nil
 }
 
-// looksLikeFile is true for out.json, and false for .cache and build-1.2.
-func looksLikeFile(path string) bool {
+// LooksLikeFile is true for out.json, and false for .cache and build-1.2. A writable grant
+// does not create such a path.
+func LooksLikeFile(path string) bool {
 	extension := filepath.Ext(strings.TrimLeft(filepath.Base(path), "."))
 	return len(extension) > 1 && unicode.IsLetter(rune(extension[1]))
 }
