@@ -48,6 +48,12 @@ func (m *Masks) planGit(l *plan.Plan) error {
 			}
 		}
 	}
+	for i, mask := range m.laid {
+		if mask.Tree == "" && hostpath.Within(mask.Path, l.Root) {
+			m.laid[i].Tree = l.Root // a command may run git init
+			m.git.watch(l.Root + "/.git/index")
+		}
+	}
 	if tracked := m.names(l, func(mask laid) bool { return mask.Blob != nil }); tracked != "" {
 		l.AddGitConfig(keepStaged)
 		l.Noticef("git tracks what is masked: %s\n  the history shows what was committed\n  git inside records no change, but diff --stat counts one, and stash and reset --hard fail to rewrite the file", tracked)
@@ -67,7 +73,7 @@ func (m *Masks) planTree(l *plan.Plan, top string, tree gitmeta.WorkTree, files 
 			fmt.Fprintf(&exclude, "/%s\n", literal(file))
 		}
 	}
-	m.git.watch(tree)
+	m.git.watch(tree.Index())
 	if err := extend(l, tree.Info("exclude"), exclude.String()); err != nil {
 		return err
 	}
@@ -114,11 +120,11 @@ type gitCheck struct {
 	reported map[string]bool
 }
 
-func (c *gitCheck) watch(tree gitmeta.WorkTree) {
+func (c *gitCheck) watch(index string) {
 	if c.indexes == nil {
 		c.indexes, c.reported = map[string]unix.Stat_t{}, map[string]bool{}
 	}
-	c.indexes[tree.Index()] = stateOf(tree.Index())
+	c.indexes[index] = stateOf(index)
 }
 
 func (c *gitCheck) anyChanged() (changed bool) {
