@@ -75,7 +75,7 @@ func Find(w Workspace) (_ *Search, err error) {
 	if slices.Contains(w.Found.Unlisted, ".") {
 		return nil, fmt.Errorf("cannot lay masks: the workspace %s cannot be listed", report.Printable(w.Root))
 	}
-	if err := s.memory.read(w.Root); err != nil {
+	if err := s.memory.read(w.Root, w.Found.IgnoreFolders); err != nil {
 		return nil, err
 	}
 	s.addMatches()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -71,9 +72,9 @@ type memory struct {
 	file string
 	// last is what the record holds, and carried what must stay in it beside this run's masks.
 	last, carried []entry
-	// outer is what the records of the workspaces around this one hold. A command can make
-	// any of its folders a workspace, by leaving a .git there.
-	outer []entry
+	// others is what the records of the workspaces around and within this one hold. A command
+	// can make any of its folders a workspace, by leaving a .git there.
+	others []entry
 }
 
 // recordOf returns the file of a workspace's record. It is named after the folder's identity, so
@@ -86,19 +87,33 @@ func recordOf(state, root string) string {
 	return fmt.Sprintf("%s/masked/%x.json", state, sha256.Sum256([]byte(key)))
 }
 
-func (m *memory) read(root string) error {
+// read takes in the records of root, of the folders above it, and of the folders inner, which
+// are relative to it.
+func (m *memory) read(root string, inner []string) error {
 	state, err := xdg.State()
 	if err != nil {
 		return nil // Remember reports that, if there is anything to record
 	}
 	m.file = recordOf(state, root)
-	m.last, err = readRecord(m.file)
-	for dir := path.Dir(root); err == nil && dir != "/"; dir = path.Dir(dir) {
-		var entries []entry
-		entries, err = readRecord(recordOf(state, dir))
-		m.outer = append(m.outer, entries...)
+	if m.last, err = readRecord(m.file); err != nil {
+		return err
 	}
-	return err
+	others := map[string]bool{}
+	for dir := path.Dir(root); dir != "/"; dir = path.Dir(dir) {
+		others[dir] = true
+	}
+	for _, rel := range inner {
+		others[path.Join(root, rel)] = true
+	}
+	delete(others, root)
+	for _, dir := range slices.Sorted(maps.Keys(others)) {
+		entries, err := readRecord(recordOf(state, dir))
+		if err != nil {
+			return err
+		}
+		m.others = append(m.others, entries...)
+	}
+	return nil
 }
 
 // readRecord returns no entries for a missing file.
@@ -124,7 +139,7 @@ func readRecord(file string) ([]entry, error) {
 // longer leads there, or did so only by way of a link.
 func (s *Search) recall() {
 	lost := map[identity][]entry{}
-	for i, e := range slices.Concat(s.memory.last, s.memory.outer) {
+	for i, e := range slices.Concat(s.memory.last, s.memory.others) {
 		switch own := i < len(s.memory.last); {
 		case !slices.Contains(s.w.Patterns, e.Pattern):
 			if own {
@@ -181,7 +196,7 @@ func (s *Search) keep(e entry) {
 	s.memory.carry(e)
 }
 
-// carry keeps entries for the next record, once each: an outer record may have them too.
+// carry keeps entries for the next record, once each: another workspace's record may have them too.
 func (m *memory) carry(entries ...entry) {
 	for _, e := range entries {
 		if !m.carries(string(e.Path), e.Pattern, e.Folder) {

@@ -50,6 +50,7 @@ func (s *Site) findMasks(remember bool) error {
 		return nil
 	}
 	if err := search.Remember(); err != nil {
+		s.MasksUnrecorded = true
 		s.warnings = append(s.warnings, "cannot record what is masked, so a command that renames a folder could have a later run show it: "+report.Printable(err.Error()))
 	}
 	return nil

@@ -3,6 +3,7 @@
 package masking
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -28,6 +29,8 @@ type Masks struct {
 	// folders holds each mask's folder open, by the path that it had at the start.
 	folders map[string]*os.File
 	git     gitCheck
+	// unrecorded is set if a later run would not find a mask whose folder has moved.
+	unrecorded bool
 }
 
 type laid struct {
@@ -50,7 +53,7 @@ func Plan(l *plan.Plan, recorder *record.Recorder, announce bool) (*Masks, error
 	if len(l.Policy.Rules()) == 0 { // else the file rules give these warnings
 		l.Notices = append(l.Notices, l.RuleWarnings(false)...)
 	}
-	m := &Masks{recorder: recorder, folders: map[string]*os.File{}}
+	m := &Masks{recorder: recorder, folders: map[string]*os.File{}, unrecorded: l.MasksUnrecorded}
 	for _, mask := range l.Masks {
 		if err := m.lay(l, mask); err != nil {
 			return m, fmt.Errorf("cannot mask %s: %w", report.Printable(mask.Path), err)
@@ -89,8 +92,8 @@ func (m *Masks) lay(l *plan.Plan, mask masks.Mask) error {
 	if !isDir && st.Mode&unix.S_IXUSR != 0 {
 		mount.Mode = 0o755 // git records that bit
 	}
-	if granted, _ := l.Granted(mask.Path); granted {
-		l.Noticef("%s is granted, but the mask %s still applies", report.Printable(mask.Path), report.Printable(mask.Pattern))
+	for _, path := range l.GrantedWithin(mask.Path) {
+		l.Noticef("%s is granted, but the mask %s still applies", report.Printable(path), report.Printable(mask.Pattern))
 	}
 	l.Cover(mount)
 	m.laid = append(m.laid, laid{mask, mount, isDir})
@@ -146,12 +149,28 @@ func (m *Masks) Moved(l *plan.Plan) (covers []nsinit.Mount, paths []string) {
 	return covers, paths
 }
 
-// Close does the last check of git, once the workspace can no longer change.
+// reportLost reports each mask that has moved where no record will lead a later run.
+func (m *Masks) reportLost() {
+	for _, mask := range m.laid {
+		if now := m.now(mask); now != mask.Path && !errors.Is(unix.Access(now, unix.F_OK), unix.ENOENT) {
+			m.recorder.Violated(report.Violation{
+				Kind: report.KindProtectedFile, Category: "mask_moved", Target: now,
+				Detail: "the masked " + mask.Path + " is now " + now + ", where a later run may show it",
+				Hint:   "move its folder back, or mask the new path",
+			})
+		}
+	}
+}
+
+// Close does the last checks, once the workspace can no longer change.
 func (m *Masks) Close() {
 	if m == nil {
 		return
 	}
 	m.CheckGit()
+	if m.unrecorded {
+		m.reportLost()
+	}
 	for _, folder := range m.folders {
 		folder.Close()
 	}

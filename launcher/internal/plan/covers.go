@@ -48,6 +48,16 @@ func (l *Plan) Cover(mask nsinit.Mount) {
 	}
 }
 
+// GrantedWithin returns the paths that the policy grants at or beneath path.
+func (l *Plan) GrantedWithin(path string) (paths []string) {
+	for _, m := range l.granted {
+		if hostpath.Within(m.Target, path) && !slices.Contains(paths, m.Target) {
+			paths = append(paths, m.Target)
+		}
+	}
+	return paths
+}
+
 // ShownByChoice reports whether commands see a host path that is not just part of
 // the system, which a rule such as /bin/** does not mean.
 func (l *Plan) ShownByChoice(path string) bool {
