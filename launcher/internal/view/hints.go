@@ -9,9 +9,9 @@ import (
 	"github.com/isolate/isolate/report"
 )
 
-// FailureHints returns what a command that has failed may have missed: the paths beside
-// the workspace that it names, and the rest of its program's installation. script is the
-// text that it gave to a shell, if any. The paths of the known hints are left out.
+// FailureHints returns what a command that has failed may have missed: the masked paths and
+// those beside the workspace that it names, and the rest of its program's installation. script
+// is the text that it gave to a shell, if any. The paths of the known hints are left out.
 func (v View) FailureHints(argv []string, script string, known []report.Violation) (hints []report.Violation) {
 	name := argv[0]
 	if script != "" {
@@ -38,7 +38,7 @@ func (v View) FailureHints(argv []string, script string, known []report.Violatio
 			Hint: "to read it, add: --ro " + danger.Quote(path) + "; to write there: --rw " + danger.Quote(v.FolderToGrant(path)),
 		})
 	}
-	return hints
+	return append(hints, v.maskHints(argv, script)...)
 }
 
 // browsers do not start unless they can make namespaces, or are told to do without.

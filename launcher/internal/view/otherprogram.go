@@ -100,6 +100,9 @@ func (v View) reaches(path string) bool {
 
 // howToShow returns advice on getting a program of the host into the sandbox.
 func (v View) howToShow(program string) string {
+	if mask, masked := v.maskOn(program); masked {
+		return mask.Path + " is masked; " + v.howToUnmask(mask)
+	}
 	r, _ := hostpath.Resolve(program)
 	switch {
 	case !v.Plan.Policy.Sandbox().Toolchains && (v.reaches(program) || v.Plan.HostView().Toolchains().Shows(r.Path)):

@@ -45,6 +45,9 @@ var madeByTools = [...]string{".cache", ".cargo/bin", ".gitconfig", ".local/bin"
 // that they cannot see.
 func (v View) Visible(path string) bool {
 	path = v.Plan.Follow(path)
+	if _, masked := v.maskOn(path); masked {
+		return true // it is in the sandbox, though empty
+	}
 	switch m := v.Plan.MountAt(path); {
 	case v.Plan.LeadsToMount(path):
 		return path != "/etc/passwd" || m.Kind != nsinit.File
