@@ -92,7 +92,7 @@ func recordOf(state, root string) string {
 func (m *memory) read(root string, inner []string) error {
 	state, err := xdg.State()
 	if err != nil {
-		return nil // Remember reports that, if there is anything to record
+		return nil //nolint:nilerr // Remember reports that, if there is anything to record
 	}
 	m.file = recordOf(state, root)
 	if m.last, err = readRecord(m.file); err != nil {
