@@ -3,6 +3,7 @@ package masking
 import (
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -22,11 +23,12 @@ import (
 // given a longer info/exclude, which has the untracked masks, and a longer info/attributes,
 // which passes each tracked one through this filter. The filter answers with what is staged.
 // Since `git diff` passes no empty file through a filter, its driver makes both sides empty.
+// All worktrees share the attributes, so the filter says when it meets a file that is not masked.
 //
 // Setting skip-worktree would be simpler, but the index is the host's, and git on the host
 // would then overlook real changes.
 const keepStaged = `[filter "isolate-mask"]
-	clean = "cat >/dev/null; git cat-file blob :0:%f"
+	clean = "cat >/dev/null; test ! -s %f || git cat-file blob :0:%f | cmp -s - %f || printf 'isolate: git passes over the change to %%s, which is masked in another worktree\\n' %f >&2; git cat-file blob :0:%f"
 	smudge = cat
 	required = true
 [diff "isolate-mask"]
@@ -70,7 +72,7 @@ func (m *Masks) planTree(l *plan.Plan, top string, tree gitmeta.WorkTree, files 
 			tracked[file] = true
 			fmt.Fprintf(&attributes, "%s filter=isolate-mask diff=isolate-mask -text -ident -working-tree-encoding\n", quote("/"+literal(file)))
 		} else if !ignore.Excludes(file) {
-			fmt.Fprintf(&exclude, "/%s\n", literal(file))
+			fmt.Fprintln(&exclude, excludeLine(file, mask.Pattern))
 		}
 	}
 	m.git.watch(tree.Index())
@@ -82,6 +84,18 @@ func (m *Masks) planTree(l *plan.Plan, top string, tree gitmeta.WorkTree, files 
 		_ = tree.ForgetSizes(tracked)
 	}
 	return extend(l, tree.Info("attributes"), attributes.String())
+}
+
+// excludeLine returns the line that has git pass over a file. Where the mask's pattern applies
+// at any depth, so does the line, which then holds after the folders above are renamed.
+func excludeLine(file, pattern string) string {
+	names := strings.Split(file, "/")
+	for i, name := range names {
+		if matches, _ := path.Match(pattern, name); matches { // a pattern that it cannot read matches nothing
+			return "**/" + literal(strings.Join(names[i:], "/"))
+		}
+	}
+	return "/" + literal(file)
 }
 
 // extend shows commands one of git's files with lines added. A missing one is made, empty,
