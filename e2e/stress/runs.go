@@ -149,12 +149,15 @@ func unlocked(path string) bool {
 	return unix.Flock(int(f.Fd()), unix.LOCK_SH|unix.LOCK_NB) == nil
 }
 
-// noFiles allows the audit log, the workspace's one file, and a few empty folders.
+// noFiles allows the audit log, the workspace's one file, what isolate remembers of the host's
+// system folders, and a few empty folders.
 func (s *site) noFiles() error {
 	var files, folders []string
 	err := filepath.WalkDir(s.dir, func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
+		case entry.IsDir() && holdsSavedSearch(path):
+			return fs.SkipDir
 		case entry.IsDir():
 			folders = append(folders, path)
 		case path != s.dir+"/ws/secret" && !strings.HasPrefix(entry.Name(), "audit.jsonl"):
@@ -166,4 +169,11 @@ func (s *site) noFiles() error {
 		err = fmt.Errorf("%d files and %d folders are left, such as %s", len(files), len(folders), append(files, folders[len(folders)-1])[0])
 	}
 	return err
+}
+
+// holdsSavedSearch reports whether dir has isolate's list of the logins and sockets in one of
+// the host's folders. There is one for each such folder, however many runs there were.
+func holdsSavedSearch(dir string) bool {
+	_, err := os.Lstat(dir + "/search")
+	return err == nil && strings.HasSuffix(filepath.Dir(dir), "/.cache/isolate/layers/v1")
 }
