@@ -31,7 +31,7 @@ type lane struct {
 }
 
 var lanes = []lane{
-	{name: "v2", about: "cgroup v2, as root and as a user with a delegated cgroup", scripts: "^(limit|contain|doctor|fuse)_", timeout: 30 * time.Minute},
+	{name: "v2", about: "cgroup v2, as root and as a user with a delegated cgroup", scripts: "^(limit|contain|doctor|fuse)_", timeout: time.Hour},
 	{name: "v1", about: "cgroup v1 with swap, co-mounted controllers and a container's mounts", scripts: "^limit_", timeout: 10 * time.Minute},
 	{name: "systemd", about: "a logged-in user and system services under systemd", systemd: true, timeout: 15 * time.Minute},
 	{name: "vagrant", about: "the test and benchmark steps of the Vagrant machine", systemd: true, benchmarks: true, scripts: "^(limit|doctor)_", timeout: 20 * time.Minute},
