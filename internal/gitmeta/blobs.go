@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -65,10 +64,7 @@ func (t WorkTree) Filtered() bool {
 // the index of some other repository could vouch for a file that commands never saw.
 func (t WorkTree) Blobs(wanted, readable func(path string) bool) (blobs map[string]Blob, ok bool) {
 	const assumeValid, stage, extended, skipWorktree = 0x80, 0x30, 0x40, 0x40 // in the high bytes of the flags
-	hashSize := sha1.Size
-	if strings.EqualFold(lastValue(t.config, "extensions", "objectformat"), "sha256") {
-		hashSize = sha256.Size
-	}
+	hashSize := hashSizeIn(t.config)
 	blobs = map[string]Blob{}
 	read := func(file string) (shared string) {
 		f, err := hostpath.Open(file, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY)

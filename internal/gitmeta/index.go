@@ -115,7 +115,13 @@ func IndexDigest(index io.ReaderAt) []byte {
 
 // hashSize returns the length of an object's id in bytes.
 func (r repo) hashSize() int {
-	if config, _ := readConfig(r.common + "/config"); strings.EqualFold(lastValue(config, "extensions", "objectformat"), "sha256") {
+	config, _ := readConfig(r.common + "/config")
+	return hashSizeIn(config)
+}
+
+// hashSizeIn returns that length for a repository with the given config.
+func hashSizeIn(config []entry) int {
+	if strings.EqualFold(lastValue(config, "extensions", "objectformat"), "sha256") {
 		return sha256.Size
 	}
 	return sha1.Size

@@ -109,7 +109,7 @@ func (t WorkTree) withoutSizes(files map[string]bool) (index []byte, st unix.Sta
 		return nil, st, err
 	}
 	hash := sha1.New()
-	if strings.EqualFold(lastValue(t.config, "extensions", "objectformat"), "sha256") {
+	if hashSizeIn(t.config) == sha256.Size {
 		hash = sha256.New()
 	}
 	rest, changed := bytes.NewReader(index), false
