@@ -115,6 +115,9 @@ func (s *Sandbox) build(at site.Site) error {
 // order matters: what protects comes after what shows, and the file rules see it all.
 func (s *Sandbox) layOut(at site.Site) (err error) {
 	o := s.options
+	if at.Policy.Sandbox().Explain {
+		return errors.New("sandbox.explain is not available yet")
+	}
 	if s.plan, err = plan.New(at); err != nil {
 		return err
 	}

@@ -40,6 +40,8 @@ type Sandbox struct {
 	Seccomp string
 	// Writes is automatic by default.
 	Writes WriteMode
+	// Explain records what the kernel denies to commands, and the flag that would allow it.
+	Explain bool
 }
 
 // Sandbox returns a copy of the [sandbox] table.
@@ -69,6 +71,8 @@ func sandboxKeys() []key {
 		single("sandbox.caches", boolean(), func(p *Policy) *bool { return &p.sandbox.Caches }, onlyOff),
 		single("sandbox.seccomp", text(parseSeccomp), func(p *Policy) *string { return &p.sandbox.Seccomp },
 			func(child, parent string) bool { return child == "default" && parent[0] != '/' }),
+		// Whoever reads the report learns which of the paths that were tried exist on the host.
+		single("sandbox.explain", boolean(), func(p *Policy) *bool { return &p.sandbox.Explain }, onlyOff),
 	}
 }
 

@@ -22,6 +22,7 @@ var sandboxFlags = []keyFlag{
 	{"secret", "NAME", "env.secrets", "pass a variable, and keep its value out of reports and logs"},
 	{"grant", "Kind(value)", "capabilities", "grant a capability"},
 	{"trust", "SCORE", "trust", "0 to 1; below 0.6 the command can only read (default 0.7)"},
+	{"explain", "", "sandbox.explain", "list what the sandbox denied, and the flags that would allow it"},
 	{"label", "NAME", "label", "name the run in its report and the audit log"},
 }
 
