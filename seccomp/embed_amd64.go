@@ -13,8 +13,6 @@ var (
 	guardBPF string
 	//go:embed bpf/amd64/guardmodes.bpf
 	guardModesBPF string
-	//go:embed bpf/amd64/guardexec.bpf
-	guardExecBPF string
 	//go:embed bpf/amd64/execnotify.bpf
 	execNotifyBPF string
 )

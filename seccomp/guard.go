@@ -3,7 +3,6 @@ package seccomp
 import (
 	"math"
 	"slices"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,8 +14,9 @@ type GuardOptions struct {
 	// guard refuses it. The listener must never let such a call continue. Without a
 	// listener it fails, and the command can add none.
 	NotifyModes bool
-	// NotifyExec hands execve and execveat to the listener too. It implies NotifyModes.
-	NotifyExec bool
+	// Notify lists more calls to hand to the listener, where the guard allows them. It
+	// implies NotifyModes.
+	Notify []Notified
 
 	// AnswerChown has the guard answer a chown to any id but UID and GID, which are the
 	// only ones mapped, so that the kernel would say EINVAL. Nothing is changed. The
@@ -28,20 +28,32 @@ type GuardOptions struct {
 
 // Guard returns the guard that o describes.
 func Guard(o GuardOptions) Program {
-	guard := guardBPF
+	guard := Program(guardBPF)
 	switch {
-	case o.NotifyExec:
-		guard = guardExecBPF
+	case len(o.Notify) > 0:
+		guard = alsoNotifying(Program(guardModesBPF), o.Notify)
 	case o.NotifyModes:
-		guard = guardModesBPF
+		guard = Program(guardModesBPF)
 	}
 	if !o.AnswerChown {
-		return Program(guard)
+		return guard
 	}
 	// Loading a filter costs more than its instructions do, so the two are one program.
-	code := answerChown(o)
-	return append(Program(unsafe.Slice((*byte)(unsafe.Pointer(&code[0])), len(code)*unix.SizeofSockFilter)), guard...)
+	return append(program(answerChown(o)), guard...)
 }
+
+// The parts of the programs that are put together for each command.
+const (
+	// Offsets in struct seccomp_data. An argument's low half comes first.
+	numberOffset, abiOffset, argsOffset = 0, 4, 16
+
+	load    = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS
+	save    = unix.BPF_MISC | unix.BPF_TAX
+	restore = unix.BPF_MISC | unix.BPF_TXA
+	skip    = unix.BPF_JMP | unix.BPF_JA
+	ifEqual = unix.BPF_JMP | unix.BPF_JEQ
+	ifAnyOf = unix.BPF_JMP | unix.BPF_JSET
+)
 
 // chownCall is a call of the chown family. The group follows the owner in its arguments.
 type chownCall struct{ number, ownerArg uint32 }
@@ -54,17 +66,7 @@ const maxGroups = 1024
 // run on past their end for every other call.
 func answerChown(o GuardOptions) []unix.SockFilter {
 	type code = []unix.SockFilter
-	const (
-		// Offsets in struct seccomp_data. An argument's low half comes first.
-		numberOffset, abiOffset, argsOffset = 0, 4, 16
-
-		load      = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS
-		save      = unix.BPF_MISC | unix.BPF_TAX
-		restore   = unix.BPF_MISC | unix.BPF_TXA
-		skip      = unix.BPF_JMP | unix.BPF_JA
-		ifEqual   = unix.BPF_JMP | unix.BPF_JEQ
-		unchanged = math.MaxUint32
-	)
+	const unchanged = math.MaxUint32
 	succeed := unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO}
 	refuse := unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)}
 

@@ -3,6 +3,7 @@ package seccomp
 import (
 	"math"
 	"runtime"
+	"slices"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -57,7 +58,7 @@ func TestAnsweringChownLeavesTheGuardWhole(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for name, o := range map[string]GuardOptions{"guard": {}, "guardmodes": {NotifyModes: true}, "guardexec": {NotifyExec: true}} {
+	for name, o := range map[string]GuardOptions{"guard": {}, "guardmodes": {NotifyModes: true}, "guardexec": {Notify: []Notified{{Number: unix.SYS_EXECVE}, {Number: unix.SYS_EXECVEAT}}}} {
 		o.AnswerChown, o.UID, o.Groups = true, 1000, []int{20}
 		stack := bpftest.Load(t, Guard(o))
 		eachVerdict(t, name, arch, func(call string, nr uint32, a args, want profile.Verdict) {
@@ -67,6 +68,35 @@ func TestAnsweringChownLeavesTheGuardWhole(t *testing.T) {
 		})
 		if got := stack.Judge(unix.AUDIT_ARCH_I386, arch.Numbers["fchown"], args{0, 7, 7}); got != profile.Kill {
 			t.Errorf("%s: a foreign ABI got %#x", name, got)
+		}
+	}
+}
+
+func TestNotifiedCallsAreHandedOverUnlessRefused(t *testing.T) {
+	calls := []Notified{
+		{Number: -1}, {Number: unix.SYS_OPENAT}, {Number: unix.SYS_SENDTO, Arg: 4, AnyOf: math.MaxUint64},
+		{Number: unix.SYS_SENDTO, Arg: 3, AnyOf: unix.MSG_FASTOPEN}, {Number: unix.SYS_KILL},
+	}
+	stack := bpftest.Load(t, Guard(GuardOptions{Notify: calls}))
+	for _, c := range []struct {
+		number uint32
+		args   args
+		want   profile.Verdict
+	}{
+		{unix.SYS_OPENAT, args{}, profile.Notify},
+		{unix.SYS_OPENAT, args{2: unix.O_CREAT, 3: 0o4755}, refuse},
+		{unix.SYS_SENDTO, args{}, allow},
+		{unix.SYS_SENDTO, args{3: unix.MSG_NOSIGNAL}, allow},
+		{unix.SYS_SENDTO, args{3: unix.MSG_FASTOPEN}, profile.Notify},
+		{unix.SYS_SENDTO, args{4: 8}, profile.Notify},
+		{unix.SYS_SENDTO, args{4: 1 << 40}, profile.Notify},
+		{unix.SYS_KILL, args{}, profile.Notify},
+		{unix.SYS_READ, args{}, allow},
+	} {
+		got := stack.Judge(nativeABI, c.number, c.args)
+		matched := slices.ContainsFunc(calls, func(n Notified) bool { return n.Matches(int(c.number), c.args) })
+		if got != c.want || matched != (got != allow) {
+			t.Errorf("call %d %#x: got %#x and a match of %t, want %#x", c.number, c.args, got, matched, c.want)
 		}
 	}
 }

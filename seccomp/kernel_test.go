@@ -58,8 +58,10 @@ func embeddedStack(t testing.TB, stack string) []Program {
 	switch stack {
 	case "execnotify":
 		return []Program{ExecNotify()}
-	case "guardmodes", "guardexec":
-		return []Program{Guard(GuardOptions{NotifyModes: true, NotifyExec: stack == "guardexec"})}
+	case "guardmodes":
+		return []Program{Guard(GuardOptions{NotifyModes: true})}
+	case "guardexec":
+		return []Program{Guard(GuardOptions{Notify: []Notified{{Number: unix.SYS_EXECVE}, {Number: unix.SYS_EXECVEAT}}})}
 	case "init", "guard":
 		name = "default"
 	}

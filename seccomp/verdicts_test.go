@@ -28,14 +28,14 @@ const (
 	guarded   = refusing + " " + listening
 )
 
-// stacks names the programs under which each kind of process runs.
+// stacks names the programs under which each kind of process runs. "guardexec" is not
+// here, as [Guard] puts it together.
 var stacks = map[string][]string{
 	"default":    {"default", "guard"},
 	"debug":      {"debug", "guard"},
 	"nested":     {"nested", "guard"},
 	"guard":      {"guard"},
 	"guardmodes": {"guardmodes"},
-	"guardexec":  {"guardexec"},
 	"init":       {"default"},
 	"execnotify": {"execnotify"},
 }

@@ -5,34 +5,42 @@ import (
 	"path/filepath"
 
 	"github.com/opencontainers/runc/libcontainer/utils"
+	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/launcher/internal/execgate"
 	"github.com/isolate/isolate/launcher/internal/identity"
+	"github.com/isolate/isolate/launcher/internal/intercept"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/report"
 	"github.com/isolate/isolate/seccomp"
 )
 
-// GateExec gives spec its guard, and a listener where one is needed: to judge the later
-// execve calls of c, or to let folders be setgid. It gives each denial to violated. A WASM
-// worker may make no execve. The caller closes spec.ExecGate once the back end has it.
-func (j *Judge) GateExec(c Command, isWorker bool, spec *nsinit.Command, violated func(report.Violation)) error {
+// GateExec gives spec its guard, and a listener where one is needed: for the handlers in
+// others, to judge the later execve calls of c, or to let folders be setgid. It gives each
+// denial to violated. A WASM worker may make no execve. The caller closes spec.ExecGate
+// once the back end has it.
+func (j *Judge) GateExec(c Command, isWorker bool, spec *nsinit.Command, violated func(report.Violation), others ...intercept.Handler) error {
+	var handlers []intercept.Handler
+	if judge := j.execJudge(c, isWorker, violated); judge != nil {
+		handlers = append(handlers, execgate.ExecHandler(judge))
+	}
+	handlers = append(handlers, others...)
 	guard := identity.GuardOptions(j.view.Plan)
-	handlers := execgate.Handlers{Exec: j.execJudge(c, isWorker, violated), Chmod: identity.Chmod(j.view.Backend, violated)}
-	guard.NotifyExec = handlers.Exec != nil
+	guard.Notify = intercept.Calls(handlers)
 	if _, wanted := j.wantsSetgid(c, spec); wanted {
-		guard.NotifyModes = execgate.Available()
+		guard.NotifyModes = intercept.Available()
 	}
 	spec.Guard = seccomp.Guard(guard)
-	if !guard.NotifyExec && !guard.NotifyModes {
+	if len(handlers) == 0 && !guard.NotifyModes {
 		return nil
 	}
+	handlers = append(handlers, execgate.ChmodHandler(identity.Chmod(j.view.Backend, violated)))
 	ours, theirs, err := utils.NewSockPair("exec gate")
 	if err != nil {
 		return fmt.Errorf("socketpair: %w", err)
 	}
 	spec.ExecGate = theirs
-	j.gates.Go(func() { execgate.Serve(ours, handlers) })
+	j.gates.Go(func() { intercept.Serve(ours, handlers) })
 	return nil
 }
 
@@ -46,7 +54,7 @@ func (j *Judge) wantsSetgid(c Command, spec *nsinit.Command) (sign string, wante
 // identityHints explain a failure of c that owners, groups or set-id bits may have caused.
 func (j *Judge) identityHints(c Command, spec *nsinit.Command) []report.Violation {
 	hints := identity.OwnerHints(j.view.Plan, filepath.Clean(spec.Dir))
-	if !execgate.Available() {
+	if !intercept.Available() {
 		if sign, wanted := j.wantsSetgid(c, spec); wanted {
 			hints = append(hints, identity.NoListenerHint(sign))
 		}
@@ -55,11 +63,11 @@ func (j *Judge) identityHints(c Command, spec *nsinit.Command) []report.Violatio
 }
 
 // execJudge returns what decides on the later execve calls of c, or nil if they are free.
-func (j *Judge) execJudge(c Command, isWorker bool, violated func(report.Violation)) func(execgate.Exec) bool {
+func (j *Judge) execJudge(c Command, isWorker bool, violated func(report.Violation)) func(*intercept.Call, execgate.Exec) intercept.Answer {
 	var objections func(execgate.Exec) []report.Violation
 	switch {
 	case isWorker:
-		return func(execgate.Exec) bool { return false }
+		return func(*intercept.Call, execgate.Exec) intercept.Answer { return intercept.Fail(unix.EPERM) }
 	case j.policy.Ring() == 3:
 		objections = refuseInRing3
 	case j.policy.Shell().WatchExec:
@@ -69,13 +77,16 @@ func (j *Judge) execJudge(c Command, isWorker bool, violated func(report.Violati
 	default:
 		return nil
 	}
-	return func(exec execgate.Exec) bool {
+	return func(_ *intercept.Call, exec execgate.Exec) intercept.Answer {
 		found := objections(exec)
 		for _, v := range found {
 			v.Detail = "denied: " + v.Detail
 			violated(v)
 		}
-		return len(found) == 0
+		if len(found) > 0 {
+			return intercept.Fail(unix.EPERM)
+		}
+		return intercept.Pass
 	}
 }
 

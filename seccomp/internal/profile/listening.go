@@ -24,6 +24,3 @@ var guardModes = Profile{Name: "guardmodes", Otherwise: Allow, Rules: slices.Con
 		when(busy, is(0, unix.SECCOMP_SET_MODE_FILTER), hasAny(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)),
 	}},
 })}
-
-// guardExec also hands each execve to the listener, since a process can have only one.
-var guardExec = Profile{Name: "guardexec", Otherwise: Allow, Rules: slices.Concat(guardModes.Rules, execNotify.Rules)}

@@ -1,4 +1,4 @@
-package execgate
+package intercept
 
 import (
 	"runtime"

@@ -1,0 +1,81 @@
+package intercept
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"golang.org/x/sys/unix"
+)
+
+// Memory reads the memory of a call's process. After a failure, what it returns means nothing.
+type Memory struct {
+	// Errno is the failure: EFAULT, or E2BIG past the limit.
+	Errno unix.Errno
+	pid   int
+	left  int
+}
+
+// Memory returns a reader that gives at most limit bytes in all.
+func (c *Call) Memory(limit int) *Memory { return &Memory{pid: c.PID, left: limit} }
+
+// Path reads the path at an address, and fails as the kernel would.
+func (c *Call) Path(at uint64) (string, unix.Errno) {
+	m := c.Memory(unix.PathMax - 1)
+	path := m.Text(at)
+	if m.Errno == unix.E2BIG {
+		return "", unix.ENAMETOOLONG
+	}
+	return path, m.Errno
+}
+
+// Bytes reads size bytes at an address. Past the limit it returns nil.
+func (m *Memory) Bytes(at uint64, size int) []byte {
+	m.spend(size)
+	if m.left < 0 {
+		return nil
+	}
+	return m.read(at, size)
+}
+
+// Pointer reads the pointer at an address.
+func (m *Memory) Pointer(at uint64) uint64 {
+	m.spend(8)
+	return binary.NativeEndian.Uint64(m.read(at, 8))
+}
+
+// Text reads the C string at an address.
+func (m *Memory) Text(at uint64) string {
+	// Aligned pieces never cross into a page that is not mapped.
+	const piece = 512
+	var text []byte
+	for m.Errno == 0 {
+		part, _, ended := bytes.Cut(m.read(at, int(piece-at%piece)), []byte{0})
+		m.spend(len(part))
+		text, at = append(text, part...), at+uint64(len(part))
+		if ended {
+			break
+		}
+	}
+	return string(text)
+}
+
+func (m *Memory) read(at uint64, size int) []byte {
+	if size == 0 {
+		return nil
+	}
+	buf := make([]byte, size)
+	local := []unix.Iovec{{Base: &buf[0], Len: uint64(size)}}
+	if n, err := unix.ProcessVMReadv(m.pid, local, []unix.RemoteIovec{{Base: uintptr(at), Len: size}}, 0); err != nil || n != size {
+		m.Errno = unix.EFAULT
+	}
+	return buf
+}
+
+// spend takes size from what is left. A negative size is a huge one that has wrapped around.
+func (m *Memory) spend(size int) {
+	if size < 0 || size > m.left {
+		m.left, m.Errno = -1, unix.E2BIG
+		return
+	}
+	m.left -= size
+}
