@@ -222,6 +222,9 @@ func (p *Policy) checkHost(c Capability) Verdict {
 		port = 443
 	}
 	c.Value = hostname.Entry{Host: asked.Host, Port: port}.String()
+	if entry, denied := (&Network{table: p.network}).Denies(asked.Host, port); denied {
+		return deny(c, report.KindNetwork, "network.deny lists "+entry, "")
+	}
 	for _, e := range hostEntries(p.Grants()) {
 		if e.Takes(port) && matchText(e.Host, asked.Host) {
 			return allow(c, "granted by "+Capability{NetConnect, e.String()}.String())

@@ -18,6 +18,9 @@ func networkKeys() []key {
 	port := atLeast(1, count[int](math.MaxUint16))
 	return []key{
 		hostList(),
+		denyList(),
+		single("network.deny_quietly", boolean(), func(p *Policy) *bool { return &p.network.denyQuietly }, onlyOff),
+		single("network.ssh_agent", boolean(), func(p *Policy) *bool { return &p.network.sshAgent }, onlyOff),
 		single("network.registries", boolean(), func(p *Policy) *bool { return &p.network.registries }, onlyOff),
 		single("network.allow_private", boolean(), func(p *Policy) *bool { return &p.network.allowPrivate }, onlyOff).narrowedBy(privateWithin),
 		{

@@ -22,8 +22,8 @@ const maxGrants = 5000
 type narrowing struct{ child, parent *Policy }
 
 // Narrow returns the child policy that untrusted TOML describes. A key that is
-// left out is inherited, and a list or table that is given replaces. The child
-// may extend a preset, but cannot name a file, ~, ${VAR} or a relative path.
+// left out is inherited, and a list or table that is given replaces, but network.deny
+// adds. The child may extend a preset, but cannot name a file, ~, ${VAR} or a relative path.
 // It must be a subset of p.
 func (p *Policy) Narrow(toml []byte) (*Policy, error) {
 	l := loader{policy: *p}
@@ -56,7 +56,7 @@ func (p *Policy) NarrowFile(path string) (*Policy, error) {
 func (p *Policy) NarrowGrants(grants []string) (*Policy, error) {
 	q := *p
 	q.grants, q.env.pass, q.env.secrets, q.network.allow, q.network.publish = nil, nil, nil, nil, nil
-	q.mounts.readOnly, q.mounts.readWrite, q.network.registries = nil, nil, false
+	q.mounts.readOnly, q.mounts.readWrite, q.network.registries, q.network.sshAgent = nil, nil, false, false
 	if len(grants) > maxGrants {
 		return nil, fmt.Errorf("%d capabilities were requested, and the most is %d", len(grants), maxGrants)
 	}

@@ -24,6 +24,9 @@ type networkTable struct {
 	registries   bool
 	publish      []report.PublishedPort
 	hostPorts    []int
+	deny         []hostname.Entry
+	denyQuietly  bool
+	sshAgent     bool
 }
 
 // Network is the allowlist and the rest of the [network] table. It judges names
@@ -115,13 +118,14 @@ func (n *Network) matching(host string) (entries []hostname.Entry) {
 func validPort(port int) bool { return 0 < port && port < 1<<16 }
 
 // Allows reports whether the allowlist covers a name or IP address, in any
-// spelling, on a port.
+// spelling, on a port, and network.deny does not.
 func (n *Network) Allows(host string, port int) bool {
-	return validPort(port) && slices.ContainsFunc(n.matching(host), func(e hostname.Entry) bool { return e.Takes(port) })
+	_, denied := n.Denies(host, port)
+	return !denied && validPort(port) && slices.ContainsFunc(n.matching(host), func(e hostname.Entry) bool { return e.Takes(port) })
 }
 
-// AllowsName reports whether a name is allowed on some port, and so may be
-// looked up.
+// AllowsName reports whether the allowlist has a name on some port. It may then be
+// looked up, unless [Network.Denies] it on every port.
 func (n *Network) AllowsName(name string) bool { return len(n.matching(name)) > 0 }
 
 // AllowsPrivate reports whether the host may have a private address: that takes
@@ -154,7 +158,12 @@ func (n *Network) Publish() (ports []int) {
 // Published is [Network.Publish] with the host's port that leads to each.
 func (n *Network) Published() []report.PublishedPort { return slices.Clone(n.table.publish) }
 
-// HostPorts returns the ports on the host's loopback that can be reached inside.
+// SSHAgent reports whether native commands may list the keys of the caller's SSH agent, and
+// sign with them.
+func (n *Network) SSHAgent() bool { return n.table.sshAgent }
+
+// HostPorts returns the ports on the host's loopback that can be reached inside, unless
+// [Network.Denies] them for "localhost".
 func (n *Network) HostPorts() []int { return slices.Clone(n.table.hostPorts) }
 
 // withoutPassword returns an entry or URL in a form fit for a message.

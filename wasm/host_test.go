@@ -241,6 +241,7 @@ func TestFetch(t *testing.T) {
 		b.ask("", denied, fetch(""))
 		b.ask(allowed+" trust=0.3", denied, fetch(""))
 		b.ask(listed, blocked, fetch(""))
+		b.ask(allowed+" network.deny=localhost", denied, fetch(""))
 		named := strings.Replace(server.Listener.Addr().String(), "127.0.0.1", "localhost", 1)
 		byName := request("net_fetch", "url", "http://"+named)
 		for rules, refusal := range map[string]string{"NetConnect(*)": blocked, "": denied} {

@@ -17,7 +17,7 @@ const blank = `
 capabilities = []
 sandbox = { read_only = [], read_write = [], devices = [], home = "", toolchains = false, caches = false }
 env = { pass = [], secrets = [], set = {} }
-network = { allow = [], registries = false, publish = [], host_ports = [] }
+network = { allow = [], registries = false, ssh_agent = false, publish = [], host_ports = [] }
 `
 
 // layout describes the sandbox of a worker, or of a guest's command.

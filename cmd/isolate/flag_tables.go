@@ -53,6 +53,8 @@ var limitFlags = []keyFlag{
 
 var networkFlags = []keyFlag{
 	{"allow-host", "HOST[:PORT]", "network.allow", "let the command reach a host (default ports: 80 and 443); either part may hold *"},
+	{"deny-host", "HOST[:PORT]", "network.deny", "refuse a host, whatever allows it (default: on every port); either part may hold *"},
+	{"ssh-agent", "", "network.ssh_agent", "let the command sign with the keys of your SSH agent, which stay outside"},
 	{"allow-registries", "", "network.registries", "let the command reach the package registries that your tools are set to"},
 	{"allow-private", "", "network.allow_private", "let listed hosts have private or loopback addresses"},
 	{"resolve", "NAME=IP", "network.resolve", "give a name this address, in the place of DNS"},

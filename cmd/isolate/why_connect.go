@@ -23,6 +23,10 @@ func judgeConnect(p *policy.Policy, target string) (policy.Verdict, error) {
 		return v, nil
 	}
 	network := p.Network()
+	dialer := egress.NewDialer(network, egress.Host{})
+	if _, denial := dialer.Check(host, port); denial != nil && denial.Category == egress.CategoryDenyList {
+		return policy.Verdict{Kind: denial.Kind, Request: v.Request, Rule: denial.Reason}, nil
+	}
 	if host == "localhost" && slices.Contains(network.HostPorts(), port) {
 		return policy.Verdict{Allowed: true, Request: v.Request, Rule: "listed in network.host_ports"}, nil
 	}
@@ -30,7 +34,6 @@ func judgeConnect(p *policy.Policy, target string) (policy.Verdict, error) {
 	if err != nil && network.Registries() {
 		return v, err
 	}
-	dialer := egress.NewDialer(network, egress.Host{})
 	registry, isRegistry := set.Find(host, port)
 	switch {
 	case isRegistry && network.Registries():

@@ -27,6 +27,12 @@ func (d *Denial) Error() string { return d.Detail }
 // Summary says what was refused and why, for use inside another message.
 func (d *Denial) Summary() string { return "connect to " + d.Target + ": " + d.Reason }
 
+// ofLookup rewords d as the denial of a lookup of name, and returns it.
+func (d *Denial) ofLookup(name string) *Denial {
+	d.Target, d.Detail = name, "denied: look up "+name+": "+d.Reason
+	return d
+}
+
 // allowWith names the flag that would allow what was denied.
 func (d *Denial) allowWith(flag string) { d.Flag, d.Hint = flag, "allow it with: "+flag }
 

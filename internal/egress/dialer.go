@@ -104,6 +104,9 @@ func (d *Dialer) CheckName(name string) (string, *Denial) {
 	if err != nil {
 		return "", malformed(name, 443)
 	}
+	if denial := d.checkDenyList(normal, 0); denial != nil {
+		return "", denial.ofLookup(normal)
+	}
 	if c, _ := classifyName(normal); !c.never && d.allowsName(normal) {
 		return normal, nil
 	}
@@ -112,8 +115,7 @@ func (d *Dialer) CheckName(name string) (string, *Denial) {
 	if denial == nil || denial.Kind == report.KindNetwork && d.allowsName(normal) {
 		return normal, nil // a listed IPv4 address, which some clients look up, or a host that was just discovered
 	}
-	denial.Target, denial.Detail = normal, "denied: look up "+normal+": "+denial.Reason
-	return "", denial
+	return "", denial.ofLookup(normal)
 }
 
 // Check judges a host and port as far as can be done with no lookup. It returns
@@ -122,6 +124,9 @@ func (d *Dialer) Check(host string, port int) (string, *Denial) {
 	normal, err := policy.NormalizeHost(host)
 	if err != nil || port < 1 || port > 65535 {
 		return "", malformed(host, port)
+	}
+	if denial := d.checkDenyList(normal, port); denial != nil {
+		return "", denial
 	}
 	d.discover(normal)
 	c, public := classifyName(normal)
@@ -203,6 +208,9 @@ func (d *Dialer) route(ctx context.Context, scheme, host string, port int) (rout
 
 // guard refuses a host if any one of its addresses is out of bounds.
 func (d *Dialer) guard(host string, port int, addrs []netip.Addr) error {
+	if denial := d.checkDenyList(host, port, addrs...); denial != nil {
+		return denial
+	}
 	mayBePrivate := d.allowsPrivate(host, port)
 	var denial *Denial
 	for _, addr := range addrs {

@@ -2,8 +2,11 @@ package network
 
 import (
 	"net"
+	"net/netip"
+	"slices"
 	"strconv"
 
+	"github.com/isolate/isolate/internal/egress"
 	"github.com/isolate/isolate/report"
 )
 
@@ -12,6 +15,10 @@ const maxTold = 200
 
 // denied records a violation from the gateway, and tells of it at once if it is new.
 func (w *Network) denied(v report.Violation) {
+	if v.Category == egress.CategoryDenyList && w.allowed.DeniesQuietly() {
+		w.logQuietly(v)
+		return
+	}
 	v = w.withBestHint(v)
 	w.recorder.Violated(v)
 	if w.onDenial == nil {
@@ -27,6 +34,30 @@ func (w *Network) denied(v report.Violation) {
 		w.told[v] = true
 		w.onDenial(v)
 	}
+}
+
+// logQuietly puts a denial in the audit log, once, and in no report.
+func (w *Network) logQuietly(v report.Violation) {
+	w.mu.Lock()
+	added, isNew := w.quiet.AddViolation(v)
+	w.mu.Unlock()
+	if isNew {
+		w.recorder.Log(added)
+	}
+}
+
+// dropDeniedPorts leaves out the ports of the host's loopback that network.deny covers. Those
+// are relayed without the dialer, which judges all other connections.
+func (w *Network) dropDeniedPorts(listed *listing) {
+	deniedWithNotice := func(host string, port int) bool {
+		entry, denied := w.allowed.Denies(host, port)
+		if denied {
+			w.plan.Noticef("%s of the host cannot be reached, since network.deny lists %s", egress.HostPort(host, port), entry)
+		}
+		return denied
+	}
+	listed.hostPorts = slices.DeleteFunc(listed.hostPorts, func(port int) bool { return deniedWithNotice("localhost", port) })
+	listed.hostAddresses = slices.DeleteFunc(listed.hostAddresses, func(a netip.AddrPort) bool { return deniedWithNotice(a.Addr().String(), int(a.Port())) })
 }
 
 // withBestHint adds to a denial what the gateway does not know: the ring, and whether the

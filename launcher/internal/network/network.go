@@ -54,6 +54,8 @@ type Network struct {
 	mu        sync.Mutex
 	unreached []string
 	told      map[report.Violation]bool
+	// quiet are the denials that only the audit log has.
+	quiet record.Events
 }
 
 // New returns the network of a sandbox that has not been planned yet. onDenial may be nil.
@@ -89,6 +91,7 @@ func (w *Network) Plan(l *plan.Plan) error {
 	} else {
 		switchOffUpdateChecks(l)
 	}
+	w.dropDeniedPorts(&listed)
 	if listed.listeners == 0 && len(listed.hostPorts) == 0 {
 		switchOffRetries(l)
 	}
@@ -123,6 +126,9 @@ func (w *Network) Plan(l *plan.Plan) error {
 func checkPolicy(l *plan.Plan, n *policy.Network) error {
 	if l.Policy.Ring() == 3 && asksForNetwork(l.Policy) {
 		l.Noticef("ring 3 has no network, whatever the policy lists\n  allow it with: --trust 0.6")
+	}
+	if n.SSHAgent() {
+		return errors.New("network.ssh_agent is not available yet")
 	}
 	for _, host := range n.Hosts() {
 		if strings.HasPrefix(host, "127.") || strings.HasPrefix(host, "[::1]") {

@@ -45,7 +45,7 @@ func (w *Network) addRegistries(listed *listing, dialer *egress.Dialer) {
 	asking, w.stopAsking = context.WithCancel(context.Background())
 	dialer.Extend(egress.Extra{Lists: set.Lists, Discover: func(host string) {
 		set.Discover(asking, host, func(r registries.Registry) http.RoundTripper {
-			if r.Loopback() {
+			if _, denied := w.allowed.Denies(r.Host, r.Port); r.Loopback() && !denied {
 				return &http.Transport{DisableKeepAlives: true}
 			}
 			return dialer
