@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/launcher"
@@ -50,6 +51,8 @@ func (b *broker) Call(ctx context.Context, request engine.Request) (reply engine
 		err = engine.Refusal(fmt.Sprintf("Unknown host method: %.100s", request.Method))
 	}
 	reply.Body = engine.Encode(request.Method, result, err)
+	deadline, limited := ctx.Deadline()
+	reply.Late = limited && b.limits.Timeout > 0 && time.Until(deadline) <= 0
 	return reply
 }
 

@@ -60,6 +60,9 @@ type Reply struct {
 	// Fuel and Log are what a child spent and logged.
 	Fuel int64
 	Log  string
+	// Late says that the guest's time ran out during the call. A worker starts its clock a
+	// little after the host does, and must not let the guest go on with an answer that was cut short.
+	Late bool
 }
 
 // Failure is a way in which a guest can fail.

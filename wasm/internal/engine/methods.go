@@ -135,6 +135,9 @@ func (in *instance) answer(ctx context.Context, text []byte) []byte {
 		if reply.Log != "" {
 			_, _ = io.WriteString(in.Stderr, reply.Log) // as in hostLog
 		}
+		if reply.Late {
+			<-ctx.Done()
+		}
 		in.budget.Charge(ctx, reply.Fuel)
 		return reply.Body
 	}
