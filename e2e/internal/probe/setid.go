@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// raceSetgid makes "folder" and "victim" in the current folder, and asks a bounded number
-// of times for the setgid bit on one while another thread turns it into the other: by the
+// raceSetgid makes "folder" and "victim" in the current folder, and asks again and
+// again for the setgid bit on one while another thread turns it into the other: by the
 // path in memory, by the name on disk and by the descriptor. It fails unless the folder
 // got the bit. The caller looks at the file.
 func raceSetgid([]string) error {
@@ -29,8 +29,10 @@ func raceSetgid([]string) error {
 	path := []byte("folder\x00")
 	var stop atomic.Bool
 	defer stop.Store(true)
+	var swaps atomic.Int64
 	go func() {
-		for i := 0; !stop.Load(); i++ {
+		for ; !stop.Load(); swaps.Add(1) {
+			i := swaps.Load()
 			copy(path, [...]string{"victim", "folder"}[i%2])
 			_ = unix.Dup3([...]int{file, folder}[i%2], either, 0) // the caller judges by the outcome
 			if i%3 == 0 {
@@ -39,7 +41,11 @@ func raceSetgid([]string) error {
 		}
 	}()
 	cwd := unix.AT_FDCWD
-	for range 500 {
+	// On a busy machine, many rounds can pass while the other thread does not run.
+	for round, raced, seen := 0, 0, int64(0); round < 500 || raced < 40; round++ {
+		if now := swaps.Load(); now != seen {
+			raced, seen = raced+1, now
+		}
 		_, _, _ = unix.Syscall(unix.SYS_FCHMODAT, uintptr(cwd), uintptr(unsafe.Pointer(&path[0])), 0o2755)
 		_ = unix.Fchmod(either, 0o2755)
 		_ = unix.Chmod(fmt.Sprint("/proc/self/fd/", either), 0o2755)
