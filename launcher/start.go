@@ -118,6 +118,9 @@ func (s *Sandbox) layOut(at site.Site) (err error) {
 	if at.Policy.Sandbox().Explain {
 		return errors.New("sandbox.explain is not available yet")
 	}
+	if at.Policy.Sandbox().Ask {
+		return errors.New("sandbox.ask is not available yet")
+	}
 	if s.plan, err = plan.New(at); err != nil {
 		return err
 	}

@@ -42,6 +42,8 @@ type Sandbox struct {
 	Writes WriteMode
 	// Explain records what the kernel denies to commands, and the flag that would allow it.
 	Explain bool
+	// Ask makes a denied path or host wait until a person allows or refuses it.
+	Ask bool
 }
 
 // Sandbox returns a copy of the [sandbox] table.
@@ -73,6 +75,7 @@ func sandboxKeys() []key {
 			func(child, parent string) bool { return child == "default" && parent[0] != '/' }),
 		// Whoever reads the report learns which of the paths that were tried exist on the host.
 		single("sandbox.explain", boolean(), func(p *Policy) *bool { return &p.sandbox.Explain }, onlyOff),
+		single("sandbox.ask", boolean(), func(p *Policy) *bool { return &p.sandbox.Ask }, onlyOff),
 	}
 }
 

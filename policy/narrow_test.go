@@ -38,6 +38,7 @@ func TestEveryKeyHasASubsetRule(t *testing.T) {
 		"sandbox.caches":           {narrow: "false", wide: "true"},
 		"sandbox.seccomp":          {narrow: "default", wide: "debug"},
 		"sandbox.explain":          {narrow: "false", wide: "true"},
+		"sandbox.ask":              {narrow: "false", wide: "true"},
 		"sandbox.writes":           {narrow: "keep", wide: "apply"},
 		"env.pass":                 {narrow: "AWS_R*", wide: "AWS_*"},
 		"env.secrets":              {"A", "B", "env.pass=A"},

@@ -23,6 +23,7 @@ var sandboxFlags = []keyFlag{
 	{"grant", "Kind(value)", "capabilities", "grant a capability"},
 	{"trust", "SCORE", "trust", "0 to 1; below 0.6 the command can only read (default 0.7)"},
 	{"explain", "", "sandbox.explain", "list what the sandbox denied, and the flags that would allow it"},
+	{"ask", "", "sandbox.ask", "let a denied path or host wait for an answer; see isolate approve"},
 	{"label", "NAME", "label", "name the run in its report and the audit log"},
 }
 
