@@ -13,6 +13,8 @@ var (
 	guardBPF string
 	//go:embed bpf/amd64/guardmodes.bpf
 	guardModesBPF string
+	//go:embed bpf/amd64/guardsharedhost.bpf
+	guardSharedHostBPF string
 	//go:embed bpf/amd64/execnotify.bpf
 	execNotifyBPF string
 )

@@ -13,6 +13,8 @@ var (
 	guardBPF string
 	//go:embed bpf/arm64/guardmodes.bpf
 	guardModesBPF string
+	//go:embed bpf/arm64/guardsharedhost.bpf
+	guardSharedHostBPF string
 	//go:embed bpf/arm64/execnotify.bpf
 	execNotifyBPF string
 )

@@ -17,6 +17,9 @@ type GuardOptions struct {
 	// Notify lists more calls to hand to the listener, where the guard allows them. It
 	// implies NotifyModes.
 	Notify []Notified
+	// SharedHost is for a command that has no namespaces. The guard then also refuses the
+	// ways to the host that neither Landlock nor a listener can check. It implies NotifyModes.
+	SharedHost bool
 
 	// AnswerChown has the guard answer a chown to any id but UID and GID, which are the
 	// only ones mapped, so that the kernel would say EINVAL. Nothing is changed. The
@@ -30,6 +33,8 @@ type GuardOptions struct {
 func Guard(o GuardOptions) Program {
 	guard := Program(guardBPF)
 	switch {
+	case o.SharedHost:
+		guard = alsoNotifying(Program(guardSharedHostBPF), o.Notify)
 	case len(o.Notify) > 0:
 		guard = alsoNotifying(Program(guardModesBPF), o.Notify)
 	case o.NotifyModes:

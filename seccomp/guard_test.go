@@ -76,6 +76,7 @@ func TestNotifiedCallsAreHandedOverUnlessRefused(t *testing.T) {
 	calls := []Notified{
 		{Number: -1}, {Number: unix.SYS_OPENAT}, {Number: unix.SYS_SENDTO, Arg: 4, AnyOf: math.MaxUint64},
 		{Number: unix.SYS_SENDTO, Arg: 3, AnyOf: unix.MSG_FASTOPEN}, {Number: unix.SYS_KILL},
+		{Number: unix.SYS_FCNTL, Arg: 1, Mask: 0xff, Value: unix.F_SETOWN},
 	}
 	stack := bpftest.Load(t, Guard(GuardOptions{Notify: calls}))
 	for _, c := range []struct {
@@ -92,6 +93,8 @@ func TestNotifiedCallsAreHandedOverUnlessRefused(t *testing.T) {
 		{unix.SYS_SENDTO, args{4: 1 << 40}, profile.Notify},
 		{unix.SYS_KILL, args{}, profile.Notify},
 		{unix.SYS_READ, args{}, allow},
+		{unix.SYS_FCNTL, args{1: junk | 0x100 | unix.F_SETOWN}, profile.Notify},
+		{unix.SYS_FCNTL, args{1: unix.F_GETOWN}, allow},
 	} {
 		got := stack.Judge(nativeABI, c.number, c.args)
 		matched := slices.ContainsFunc(calls, func(n Notified) bool { return n.Matches(int(c.number), c.args) })

@@ -14,11 +14,19 @@ type Notified struct {
 	// If AnyOf is not 0, the call is handed over only when argument Arg has one of these bits.
 	Arg   int
 	AnyOf uint64
+	// If AnyOf is 0, it is handed over only when the bits of Arg under Mask are Value.
+	Mask, Value uint32
 }
 
 // Matches reports whether a call is one that n describes.
 func (n Notified) Matches(number int, args [6]uint64) bool {
-	return n.Number >= 0 && number == n.Number && (n.AnyOf == 0 || args[n.Arg]&n.AnyOf != 0)
+	switch {
+	case n.Number < 0 || number != n.Number:
+		return false
+	case n.AnyOf != 0:
+		return args[n.Arg]&n.AnyOf != 0
+	}
+	return uint32(args[n.Arg])&n.Mask == n.Value
 }
 
 // alsoNotifying returns guard, changed to hand over those of calls that it would allow.
@@ -39,11 +47,15 @@ func alsoNotifying(guard Program, calls []Notified) Program {
 			continue
 		}
 		check := []unix.SockFilter{notify}
-		if n.AnyOf != 0 {
-			low := argsOffset + 8*uint32(n.Arg)
+		if low := argsOffset + 8*uint32(n.Arg); n.AnyOf != 0 {
 			check = []unix.SockFilter{
 				{Code: load, K: low}, {Code: ifAnyOf, K: uint32(n.AnyOf), Jt: 2},
 				{Code: load, K: low + 4}, {Code: ifAnyOf, K: uint32(n.AnyOf >> 32), Jf: 1},
+				notify, loadNumber,
+			}
+		} else if n.Mask != 0 {
+			check = []unix.SockFilter{
+				{Code: load, K: low}, {Code: unix.BPF_ALU | unix.BPF_AND, K: n.Mask}, {Code: ifEqual, K: n.Value, Jf: 1},
 				notify, loadNumber,
 			}
 		}

@@ -36,6 +36,24 @@ func (c *Call) Waiting() bool {
 // was killed, or if a signal interrupted the call, which may then be made again.
 func (c *Call) Afterwards(f func(delivered bool)) { c.afterwards = append(c.afterwards, f) }
 
+// Install gives the call's process a copy of fd, and returns its number there. The copy
+// takes the place of the descriptor target, unless that is negative.
+func (c *Call) Install(fd, target int, closeOnExec bool) (int, unix.Errno) {
+	add := addition{id: c.id, source: uint32(fd)}
+	if target >= 0 {
+		add.flags, add.target = unix.SECCOMP_ADDFD_FLAG_SETFD, uint32(target)
+	}
+	if closeOnExec {
+		add.targetFlags = unix.O_CLOEXEC
+	}
+	for {
+		number, _, errno := unix.Syscall(unix.SYS_IOCTL, c.listener, unix.SECCOMP_IOCTL_NOTIF_ADDFD, uintptr(unsafe.Pointer(&add)))
+		if errno != unix.EINTR {
+			return int(number), errno
+		}
+	}
+}
+
 // An Answer is what a [Handler] says to a call.
 type Answer struct {
 	kind  answerKind

@@ -79,3 +79,23 @@ func (m *Memory) spend(size int) {
 	}
 	m.left -= size
 }
+
+// Write copies data to an address in the call's process.
+func (c *Call) Write(at uint64, data []byte) unix.Errno {
+	if len(data) == 0 {
+		return 0
+	}
+	// Unlike a process id, an open file cannot come to mean another process.
+	fd, err := unix.Open(c.Proc("mem"), unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return unix.EFAULT
+	}
+	defer unix.Close(fd)
+	if !c.Waiting() {
+		return unix.ESRCH
+	}
+	if n, err := unix.Pwrite(fd, data, int64(at)); err != nil || n != len(data) {
+		return unix.EFAULT
+	}
+	return 0
+}

@@ -10,12 +10,12 @@ const (
 	creates = 0o100 | 0o20000000
 )
 
+// terminalTakeover is an ioctl that types into the caller's terminal, or takes it over.
+var terminalTakeover = when(Refuse, is(1, unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCSETD, unix.TIOCCONS))
+
 // guard holds whatever the profile. Each command loads it, so keep it small.
 var guard = Profile{Name: "guard", Otherwise: Allow, Rules: []Rule{
-	// Typing into the caller's terminal, or taking it over.
-	{Calls: "ioctl", Verdict: Allow, Except: []Case{
-		when(Refuse, is(1, unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCSETD, unix.TIOCCONS)),
-	}},
+	{Calls: "ioctl", Verdict: Allow, Except: []Case{terminalTakeover}},
 
 	// A setuid file in the workspace is the caller's, and is live on the host.
 	// mkdir is not here because the kernel drops these bits from its mode.

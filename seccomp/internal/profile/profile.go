@@ -87,7 +87,7 @@ func notNull(arg int) Test               { return Wide{Arg: arg, Mask: math.MaxU
 
 // All lists the profiles that the product embeds.
 func All() []Profile {
-	return []Profile{standard, debug, nested, guard, guardModes, execNotify}
+	return []Profile{standard, debug, nested, guard, guardModes, guardSharedHost, execNotify}
 }
 
 // ByNumber returns the rule for each call that arch has.
