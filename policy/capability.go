@@ -214,6 +214,7 @@ func (p *Policy) Grants() []Capability {
 	for _, host := range p.network.allow {
 		grants = append(grants, Capability{NetConnect, host})
 	}
+	grants = append(grants, p.network.inspectedGrants()...)
 	for _, port := range p.network.publish {
 		grants = append(grants, Capability{NetListen, strconv.Itoa(port.Host)})
 	}

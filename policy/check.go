@@ -227,7 +227,7 @@ func (p *Policy) checkHost(c Capability) Verdict {
 	}
 	for _, e := range hostEntries(p.Grants()) {
 		if e.Takes(port) && matchText(e.Host, asked.Host) {
-			return allow(c, "granted by "+Capability{NetConnect, e.String()}.String())
+			return allow(c, "granted by "+Capability{NetConnect, e.String()}.String()+p.describeInspection(asked.Host, port))
 		}
 	}
 	if asked.Host == "localhost" {
@@ -243,6 +243,8 @@ func (p *Policy) checkVariable(c Capability) Verdict {
 	switch {
 	case p.env.sets(c.Value):
 		return allow(c, "env.set gives it a value, in place of the host's")
+	case p.isCredential(c.Value):
+		return deny(c, report.KindCapability, "it is a credential: commands get a placeholder, and the value stays outside", "")
 	case slices.Contains(p.env.secrets, c.Value):
 		return allow(c, "passed as a secret")
 	case safeVariable(c.Value) && !p.guest:

@@ -25,7 +25,7 @@ const (
 	shapeList
 	shapePorts // a list of numbers
 	shapeTable // items are NAME=VALUE
-	shapeRules // [[files]]
+	shapeRules // a list of tables, such as [[files]]
 	shapeMasks // a list of patterns and tables
 	shapeFlag  // no form in a file
 )
@@ -43,6 +43,8 @@ type key struct {
 	reset func(p *Policy)
 	// get returns text that set reads back; nothing where the key is unset.
 	get func(p *Policy) []string
+	// tables, if there, returns the pairs of each [[table]] of a key inside a section.
+	tables func(p *Policy, s syntax) [][]string
 	// subset says how child would be allowed more than parent, or returns nil.
 	subset func(child, parent *Policy) error
 	// validate, if there, runs once all keys are set. A list or table drops its repeats then.

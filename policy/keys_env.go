@@ -97,7 +97,7 @@ func secretsWithin(child, parent *Policy) error {
 		}
 	}
 	for _, name := range parent.env.secrets {
-		if !mine[name] && childPasses(name) && !child.env.sets(name) {
+		if !mine[name] && childPasses(name) && !child.env.sets(name) && !child.isCredential(name) {
 			return fmt.Errorf("%s is the parent's secret, and would be passed unmasked", name)
 		}
 	}
@@ -134,14 +134,15 @@ func (p *Policy) passes() func(name string) bool {
 }
 
 // Environ returns what the command gets, given the host's NAME=VALUE list: the
-// safe list, what is passed or secret, and env.set, each name once.
+// safe list, what is passed or secret, and env.set, each name once. It never has
+// a credential, whatever else names it.
 func (p *Policy) Environ(host []string) []string {
 	var env []string
 	seen := map[string]bool{}
 	passes, secrets := p.passes(), setOf(p.env.secrets)
 	for _, entry := range host {
 		name, _, ok := strings.Cut(entry, "=")
-		wanted := secrets[name] || passes(name)
+		wanted := (secrets[name] || passes(name)) && !p.isCredential(name)
 		if ok && name != "" && wanted && !p.env.sets(name) && !seen[name] {
 			env, seen[name] = append(env, entry), true
 		}
@@ -153,9 +154,12 @@ func (p *Policy) Environ(host []string) []string {
 // full name. A launcher leaves those alone, and may replace the rest of the
 // safe list (PATH, HOME, TMPDIR, TMP, TEMP, LANG, LC_ALL, TERM).
 func (p *Policy) NamesVariable(name string) bool {
-	return p.env.sets(name) || slices.Contains(p.env.secrets, name) ||
+	return p.env.sets(name) || slices.Contains(p.env.secrets, name) || p.isCredential(name) ||
 		slices.Contains(p.grantsOf(EnvRead), Capability{EnvRead, name})
 }
 
-// Secrets returns the names of the variables whose values must be masked.
-func (p *Policy) Secrets() []string { return slices.Clone(p.env.secrets) }
+// Secrets returns the names of the variables that are passed, and whose values must be
+// masked. One that is also a credential is not passed, and so is not among them.
+func (p *Policy) Secrets() []string {
+	return slices.DeleteFunc(slices.Clone(p.env.secrets), p.isCredential)
+}

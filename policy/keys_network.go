@@ -14,6 +14,8 @@ import (
 	"github.com/isolate/isolate/report"
 )
 
+var errOwnLoopback = errors.New("localhost inside is the sandbox's own: reach a port of the host with --host-port PORT (network.host_ports)")
+
 func networkKeys() []key {
 	port := atLeast(1, count[int](math.MaxUint16))
 	return []key{
@@ -34,6 +36,8 @@ func networkKeys() []key {
 		list("network.publish", publishedPort(port), func(p *Policy) *[]report.PublishedPort { return &p.network.publish }).
 			narrowedBy(publishedWithin).validatedBy(publishesEachPortOnce),
 		list("network.host_ports", port, func(p *Policy) *[]int { return &p.network.hostPorts }),
+		credentialKey(),
+		httpKey(),
 	}
 }
 
@@ -109,7 +113,7 @@ func allowHost(p *Policy, written string, from origin) error {
 		return fmt.Errorf("%.300q: %w", shown, err)
 	}
 	if e.Host == "localhost" {
-		return errors.New("localhost inside is the sandbox's own: reach a port of the host with --host-port PORT (network.host_ports)")
+		return errOwnLoopback
 	}
 	if hadPath {
 		p.notes = added(p.notes, fmt.Sprintf("network.allow: %q allows all of %s, since paths are not checked", shown, e))

@@ -121,18 +121,33 @@ func (s syntax) exceptions(r FileRule) (pairs []string) {
 	return pairs
 }
 
+// objects writes tables as a JSON list. It returns "" if there are none.
+func (s syntax) objects(tables [][]string) string {
+	if len(tables) == 0 {
+		return ""
+	}
+	items := make([]string, len(tables))
+	for i, pairs := range tables {
+		items[i] = "{" + strings.Join(pairs, s.comma) + "}"
+	}
+	return "[" + strings.Join(items, s.comma) + "]"
+}
+
 type section struct {
 	name  string
 	pairs []string
 }
 
-// sections returns every key but the file rules, with the top level first.
+// sections returns the keys, with the top level first. It leaves out the file rules, and
+// in TOML every other [[table]] too.
 func (p *Policy) sections(s syntax) []section {
 	sections := []section{{pairs: []string{s.pair("version", "1")}}}
 	for _, k := range keys() {
 		var value string
 		if k.shape == shapeMasks {
 			value = s.masks(p.masks)
+		} else if k.tables != nil && s.json {
+			value = s.objects(k.tables(p, s))
 		} else if k.get != nil {
 			value = s.value(k, k.get(p))
 		}
@@ -163,6 +178,13 @@ func (p *Policy) MarshalTOML() ([]byte, error) {
 	}
 	s := syntax{assign: " = ", comma: ", "}
 	sections := p.sections(s)
+	for _, k := range keys() {
+		if k.tables != nil {
+			for _, pairs := range k.tables(p, s) {
+				sections = append(sections, section{"[" + k.name + "]", pairs})
+			}
+		}
+	}
 	for _, r := range p.rules {
 		texts = append(texts, r.Pattern)
 		sections = append(sections, section{"[files]", s.rule(r)})
@@ -192,11 +214,11 @@ func (p *Policy) MarshalJSON() ([]byte, error) {
 		top = append(top, s.pair(section.name, object(section.pairs)))
 	}
 	if len(p.rules) > 0 {
-		rules := make([]string, len(p.rules))
+		rules := make([][]string, len(p.rules))
 		for i, r := range p.rules {
-			rules[i] = object(s.rule(r))
+			rules[i] = s.rule(r)
 		}
-		top = append(top, s.pair("files", "["+strings.Join(rules, ",")+"]"))
+		top = append(top, s.pair("files", s.objects(rules)))
 	}
 	return []byte(object(top)), nil
 }

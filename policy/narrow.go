@@ -53,10 +53,12 @@ func (p *Policy) NarrowFile(path string) (*Policy, error) {
 
 // NarrowGrants returns the child that has only the given capabilities, as a
 // skill or a spawned guest requests them. The shorthand keys are emptied.
+// HTTP rules stay, for those of their hosts that are requested.
 func (p *Policy) NarrowGrants(grants []string) (*Policy, error) {
 	q := *p
 	q.grants, q.env.pass, q.env.secrets, q.network.allow, q.network.publish = nil, nil, nil, nil, nil
 	q.mounts.readOnly, q.mounts.readWrite, q.network.registries, q.network.sshAgent = nil, nil, false, false
+	q.network.grantsOnly = true
 	if len(grants) > maxGrants {
 		return nil, fmt.Errorf("%d capabilities were requested, and the most is %d", len(grants), maxGrants)
 	}
@@ -76,6 +78,8 @@ func (p *Policy) NarrowGrants(grants []string) (*Policy, error) {
 	q.env.secrets = unique(slices.DeleteFunc(p.Secrets(), func(name string) bool {
 		return !passes(name) && !requested[Capability{EnvRead, name}]
 	}))
+	// A request for many variables must not uncover a credential among them.
+	q.network.credentials = slices.DeleteFunc(p.Credentials(), func(c Credential) bool { return !passes(c.Env) })
 	return p.adopt(&q, nil)
 }
 

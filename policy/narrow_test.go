@@ -72,6 +72,8 @@ func TestEveryKeyHasASubsetRule(t *testing.T) {
 		"network.resolve":          {narrow: "a.test=192.0.2.1", wide: "a.test=192.0.2.2"},
 		"network.publish":          {"80", "79", "network.publish=80"},
 		"network.host_ports":       {"80", "79", "network.host_ports=80"},
+		"network.credentials":      {narrow: "KEY=a.example.com", wide: "KEY=*.example.com"},
+		"network.http":             {narrow: "GET a.test/docs/*", wide: "GET,POST a.test/**"},
 		"wasm.fuel":                {narrow: "10", wide: "0"},
 		"wasm.stack":               {narrow: "10", wide: "11"},
 		"wasm.timeout":             {narrow: "1s", wide: "0"},

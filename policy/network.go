@@ -27,6 +27,10 @@ type networkTable struct {
 	deny         []hostname.Entry
 	denyQuietly  bool
 	sshAgent     bool
+	credentials  []Credential
+	http         []httpRule
+	// grantsOnly is set where credentials and HTTP rules allow no host by themselves.
+	grantsOnly bool
 }
 
 // Network is the allowlist and the rest of the [network] table. It judges names

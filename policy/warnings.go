@@ -43,6 +43,12 @@ func (p *Policy) Warnings() []string {
 			warn("network.resolve pins %s, which network.allow does not list", pin.name)
 		}
 	}
+	for _, e := range entries {
+		if rules := (&Network{table: p.network}).rulesFor(e.Host); len(rules) > 0 && e.Port > 0 &&
+			!slices.ContainsFunc(rules, func(r httpRule) bool { return r.host.Takes(e.Port) }) {
+			warn("%s takes no request: its host has HTTP rules, and none is for that port", e)
+		}
+	}
 	return warnings
 }
 

@@ -79,7 +79,7 @@ func (b *broker) RoundTrip(request *http.Request) (*http.Response, error) {
 		b.violated(denied)
 		return nil, engine.Refuse(v)
 	}
-	answer, err := egress.NewDialer(network, egress.Host{}).RoundTrip(request)
+	answer, err := b.sendRequest(network, request, normal, port)
 	var denial *egress.Denial
 	switch {
 	case err == nil:
@@ -95,6 +95,17 @@ func (b *broker) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, engine.Refuse(policy.Verdict{Request: wanted, Rule: denial.Summary()})
 	}
 	return answer, err
+}
+
+// sendRequest refuses a request to a credential's host. A fetch has no headers that could hold a
+// placeholder, so it would go out without the credential, and its answer would not be scrubbed.
+func (b *broker) sendRequest(network *policy.Network, request *http.Request, host string, port int) (*http.Response, error) {
+	for _, c := range b.base.Credentials() {
+		if c.GoesTo(host, port) {
+			return nil, egress.Refuse("credential", host, port, "it gets the credential "+c.Env+", which a WASM guest cannot use")
+		}
+	}
+	return egress.NewDialer(network, egress.Host{}).RoundTrip(request)
 }
 
 // loopbackHint says how a guest can reach a port on the host's loopback. --host-port

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -108,6 +109,9 @@ func (r *run) locate() error {
 	r.dir, r.base, r.policy = at.Caller.Dir, at.Policy, at.Policy.Guest()
 	for _, warning := range at.RuleWarnings(false) {
 		r.notify(warning)
+	}
+	if slices.ContainsFunc(r.base.Credentials(), func(c policy.Credential) bool { return !c.Optional }) {
+		r.notify("a WASM guest gets no credential, and its fetches from a credential's hosts are refused")
 	}
 	spared, _ := at.Policy.Spared()
 	r.view = files.View{

@@ -40,7 +40,11 @@ func (l *layout) mount(path string, writable bool) {
 // policyFor returns the caller's policy with nothing in it but the layout. As a guest's
 // policy, it passes no variable and runs no program of its own accord.
 func (r *run) policyFor(l layout) (*policy.Policy, error) {
-	p, err := r.base.Guest().Narrow([]byte(blank))
+	// With no grant requested, the HTTP rules stay and allow no host by themselves.
+	p, err := r.base.Guest().NarrowGrants(nil)
+	if err == nil {
+		p, err = p.Narrow([]byte(blank))
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -54,6 +54,8 @@ var limitFlags = []keyFlag{
 
 var networkFlags = []keyFlag{
 	{"allow-host", "HOST[:PORT]", "network.allow", "let the command reach a host (default ports: 80 and 443); either part may hold *"},
+	{"allow-http", "'METHODS HOST/GLOB'", "network.http", "let the command make these requests to a host, and no others"},
+	{"credential", "NAME=HOST[,HOST]", "network.credentials", "give the command a placeholder for a variable, and put its value into HTTPS requests to the hosts"},
 	{"deny-host", "HOST[:PORT]", "network.deny", "refuse a host, whatever allows it (default: on every port); either part may hold *"},
 	{"ssh-agent", "", "network.ssh_agent", "let the command sign with the keys of your SSH agent, which stay outside"},
 	{"allow-registries", "", "network.registries", "let the command reach the package registries that your tools are set to"},

@@ -31,7 +31,7 @@ var guestFlags = []keyFlag{
 // wasmFlags adds those flags of a native run that mean something for a guest.
 func wasmFlags() [][]keyFlag {
 	native := slices.DeleteFunc(slices.Concat(runFlags()...), func(f keyFlag) bool {
-		return slices.Contains([]string{"timeout", "memory", "kill-after", "device", "home", "no-toolchains", "no-caches", "publish", "host-port", "ask", "ssh-agent"}, f.name)
+		return slices.Contains([]string{"timeout", "memory", "kill-after", "device", "home", "no-toolchains", "no-caches", "publish", "host-port", "credential", "ask", "ssh-agent"}, f.name)
 	})
 	return [][]keyFlag{guestFlags, native}
 }

@@ -84,6 +84,9 @@ func (d *Dialer) dialFor(req *http.Request) (net.Conn, *Forward, error) {
 	if denial == nil && req.Host != "" {
 		denial = CheckClaim(host, port, "HTTP Host", req.Host)
 	}
+	if denial == nil {
+		denial = CheckRequest(d.network, host, port, req)
+	}
 	if denial != nil {
 		return nil, nil, denial
 	}

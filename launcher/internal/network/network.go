@@ -130,6 +130,9 @@ func checkPolicy(l *plan.Plan, n *policy.Network) error {
 	if n.SSHAgent() {
 		return errors.New("network.ssh_agent is not available yet")
 	}
+	if len(l.Policy.Credentials())+len(n.RuledHosts()) > 0 {
+		return errors.New("network.credentials and network.http are not available yet")
+	}
 	for _, host := range n.Hosts() {
 		if strings.HasPrefix(host, "127.") || strings.HasPrefix(host, "[::1]") {
 			l.Noticef("%s inside is the sandbox's own loopback: reach a port of the host with --host-port PORT", host)

@@ -105,7 +105,7 @@ func strictWithin(parent *policy.Policy) (*policy.Policy, error) {
 		"capabilities": grants,
 		"sandbox":      sandbox,
 		"env":          table{"pass": none, "secrets": none, "set": set},
-		"network":      table{"allow": none, "registries": false, "publish": none, "host_ports": none, "allow_private": false, "resolve": table{}},
+		"network":      table{"allow": none, "credentials": none, "http": none, "registries": false, "publish": none, "host_ports": none, "allow_private": false, "resolve": table{}},
 		"limits": table{
 			"memory": strconv.FormatInt(tighter(ours.Memory, theirs.Memory), 10), "cpus": tighter(ours.CPUs, theirs.CPUs),
 			"pids": tighter(ours.Pids, theirs.Pids), "timeout": tighter(ours.Timeout, theirs.Timeout).String(),
