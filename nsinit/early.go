@@ -12,13 +12,27 @@ import (
 
 var _, _ = startEarly, discardEarly
 
-// early is the PID 1 that the next [Start] takes.
+// early is the child that the next [Start] or [StartSupervisor] takes.
 var early atomic.Pointer[child]
 
+// takeEarly returns the early child, if there is one of that kind. It ends one of the other.
+func takeEarly(supervises bool) *child {
+	c := early.Swap(nil)
+	if c != nil && c.supervises != supervises {
+		go (&Init{child: c}).Close()
+		return nil
+	}
+	return c
+}
+
 //go:linkname startEarly
-func startEarly() {
+func startEarly(supervises bool) {
+	start := startByName
+	if supervises {
+		start = startSupervisor
+	}
 	// After a failure, Start tries again and says why.
-	if c, _ := startByName(); c != nil {
+	if c, _ := start(); c != nil {
 		c.moveAside()
 		early.Store(c)
 	}

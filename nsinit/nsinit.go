@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	_ "github.com/isolate/isolate/nsinit/internal/pid1" // takes over when re-executed
+	"github.com/isolate/isolate/nsinit/internal/supervisor"
 	"github.com/isolate/isolate/nsinit/internal/wire"
 )
 
@@ -57,10 +58,12 @@ const (
 // ErrGone is the error of calls on a sandbox whose PID 1 has ended.
 var ErrGone = errors.New("the sandbox is closed")
 
-// Init is a running PID 1. Once [Init.Setup] has returned, its methods may be called
+// Init is a running PID 1, or the supervisor of [StartSupervisor]. Once [Init.Setup] has returned, its methods may be called
 // from many goroutines.
 type Init struct {
 	*child
+	// mark is that of the spec.
+	mark       uint64
 	sealedCopy func() (*os.File, error)
 	setup      *Process
 	gone       chan struct{}
@@ -91,6 +94,7 @@ func (i *Init) Setup(spec *Spec) error {
 	if i.keyring == 0 && len(spec.Filters.Init) == 0 && hasKeyrings() {
 		return errSharedKeyring
 	}
+	i.mark = spec.Mark
 	i.setup = i.call(&wire.Message{Op: wire.Setup, Spec: spec, CPUs: i.cpus})
 	go i.receive()
 	return nil
@@ -115,7 +119,8 @@ func (i *Init) Run(c *Command) *Process {
 }
 
 // Open opens an absolute path as a command would, but for files in /proc. The
-// file does not block.
+// file does not block. With both O_CREAT and O_DIRECTORY it makes a folder, and opens that
+// with O_PATH.
 func (i *Init) Open(path string, flags int, perm fs.FileMode) (*os.File, error) {
 	p := i.call(&wire.Message{Op: wire.Open, Path: path, Flags: flags, Mode: uint32(perm.Perm())})
 	_, err := p.Wait()
@@ -160,20 +165,26 @@ func (i *Init) Kill() {
 	// The pid cannot be in use again before Close reaps it.
 	if !i.killed {
 		i.killed = true
-		_ = unix.Kill(i.PID(), unix.SIGKILL)
+		i.kill()
 	}
 }
 
 // Close kills everything in the sandbox, and returns when it is all gone.
 func (i *Init) Close() {
 	i.Kill()
-	i.reaped.Do(i.release)
+	i.reaped.Do(func() {
+		if orderly := i.release(); !orderly && i.supervises {
+			supervisor.KillMarked(i.mark)
+		}
+	})
 }
 
-func reap(pid int) {
+// reap waits for a child, and reports whether it exited with 0.
+func reap(pid int) (orderly bool) {
 	for {
-		if _, err := unix.Wait4(pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {
-			return
+		var status unix.WaitStatus
+		if _, err := unix.Wait4(pid, &status, 0, nil); !errors.Is(err, unix.EINTR) {
+			return err == nil && status == 0
 		}
 	}
 }
@@ -237,9 +248,15 @@ func (i *Init) deliver(m *wire.Message) {
 		}
 		return
 	}
+	i.mu.Lock()
+	killed := i.killed
+	i.mu.Unlock()
 	switch p := i.take(m.ID); {
 	case p == nil:
 		m.CloseFiles()
+	case killed && i.supervises: // it still answers, for the commands that it kills
+		m.CloseFiles()
+		p.finish(ErrGone)
 	case m.Failure != nil:
 		p.finish(m.Failure)
 	default:

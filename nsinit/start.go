@@ -44,7 +44,7 @@ const stepOpenSelf = "open the program read-only"
 // read-only mount of the program. Where the program can no longer be found by
 // name, as after an upgrade, it is the file that sealedCopy returns.
 func Start(sealedCopy func() (*os.File, error)) (*Init, error) {
-	c, err := early.Swap(nil), error(nil)
+	c, err := takeEarly(false), error(nil)
 	if c == nil {
 		c, err = startByName()
 	}
@@ -66,6 +66,8 @@ type child struct {
 	keyring int32
 	// cpus, unless empty, is the affinity that commands must get back.
 	cpus []byte
+	// supervises is set if it has no namespaces.
+	supervises bool
 }
 
 // startByName returns nil if the program has no name.
@@ -116,11 +118,23 @@ func (i *Init) await() error {
 	return i.script.Wait()
 }
 
-// release reaps a child that has ended or been killed.
-func (c *child) release() {
-	reap(int(c.pid))
+// kill starts to end the child and all its processes. It must not follow release.
+func (c *child) kill() {
+	if !c.supervises {
+		_ = unix.Kill(int(c.pid), unix.SIGKILL) // it is ours until it is reaped
+		return
+	}
+	// A supervisor's processes would survive it. It kills them when the launcher hangs up.
+	c.conn.HangUp()
+	_ = unix.Kill(int(c.pid), unix.SIGCONT) // in case someone has stopped it
+}
+
+// release reaps a child that has ended or been killed, and reports whether it exited with 0.
+func (c *child) release() (orderly bool) {
+	orderly = reap(int(c.pid))
 	runtime.KeepAlive(c.script)
 	c.conn.Close()
+	return orderly
 }
 
 func programPath() (string, bool) {
@@ -132,6 +146,18 @@ func programPath() (string, bool) {
 
 // start runs PID 1 from the descriptor that openProgram's call yields.
 func start(openProgram func(*vfork.Script) *vfork.Call) (*child, error) {
+	return reexecute(wire.InitName, clonedNamespaces, func(s *vfork.Script) *vfork.Call {
+		mapIdentity(s)
+		s.Add("unshare the namespaces", unix.SYS_UNSHARE, unsharedNamespaces)
+		program := openProgram(s)
+		limitPrivilege(s)
+		return program
+	})
+}
+
+// reexecute runs the program again under name, in a child with the clone flags. enter adds
+// the child's first steps, and returns the call that yields the program's descriptor.
+func reexecute(name string, flags uintptr, enter func(*vfork.Script) *vfork.Call) (*child, error) {
 	sockets, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return nil, fmt.Errorf("socketpair: %w", err)
@@ -146,15 +172,12 @@ func start(openProgram func(*vfork.Script) *vfork.Call) (*child, error) {
 	c := &child{script: s, conn: conn}
 	// In the caller's process group, kill(0) would reach the host.
 	s.Add("leave the session", unix.SYS_SETSID)
-	mapIdentity(s)
-	s.Add("unshare the namespaces", unix.SYS_UNSHARE, unsharedNamespaces)
-	program := openProgram(s)
+	program := enter(s)
 	// The quota on keyrings may be used up, and containers refuse the call. The
 	// built-in filters keep commands from the inherited keyring all the same.
 	join := s.Add("join a keyring", unix.SYS_KEYCTL, unix.KEYCTL_JOIN_SESSION_KEYRING)
 	join.Optional()
 	join.StoreIn(&c.keyring)
-	limitPrivilege(s)
 	// The runtime's monitor thread would wake every 20 µs while PID 1 starts.
 	s.Add("set the timer slack", unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(2*time.Millisecond))
 	// PID 1 has stderr for the Go runtime, should it crash.
@@ -164,9 +187,9 @@ func start(openProgram func(*vfork.Script) *vfork.Call) (*child, error) {
 	s.ResetSignals(0)
 	// One P needs the fewest threads, and no look at the host's cgroups.
 	env := []string{"GOMAXPROCS=1", "GODEBUG=containermaxprocs=0,updatemaxprocs=0"}
-	s.Add("execute PID 1", unix.SYS_EXECVEAT, programFD, s.String(""), s.Strings([]string{wire.InitName}), s.Strings(env), unix.AT_EMPTY_PATH)
+	s.Add("execute "+name, unix.SYS_EXECVEAT, programFD, s.String(""), s.Strings([]string{name}), s.Strings(env), unix.AT_EMPTY_PATH)
 
-	if err := s.Start(clonedNamespaces, &c.pid); err != nil {
+	if err := s.Start(flags, &c.pid); err != nil {
 		conn.Close()
 		return nil, err
 	}

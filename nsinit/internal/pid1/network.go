@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/nsinit/internal/serve"
 	"github.com/isolate/isolate/nsinit/internal/wire"
 )
 
@@ -119,7 +120,7 @@ func setUpNetwork(n *wire.Network) error {
 // supply gives the launcher sockets with which to connect to servers in the sandbox.
 func (c channel) supply() {
 	for family := make([]byte, 1); ; {
-		n, errno := blockingCall(unix.SYS_READ, uintptr(c), uintptr(unsafe.Pointer(&family[0])), 1, 0)
+		n, errno := serve.BlockingCall(unix.SYS_READ, uintptr(c), uintptr(unsafe.Pointer(&family[0])), 1, 0)
 		if errno == unix.EINTR {
 			continue
 		}

@@ -2,29 +2,22 @@ package pid1
 
 import (
 	"fmt"
-	"os"
-	"runtime"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 	"kernel.org/pub/linux/libs/security/libcap/psx"
 
 	"github.com/isolate/isolate/nsinit/internal/rootfs"
+	"github.com/isolate/isolate/nsinit/internal/serve"
 	"github.com/isolate/isolate/nsinit/internal/vfork"
 	"github.com/isolate/isolate/nsinit/internal/wire"
 )
 
 // prepare does the set-up that is the same for every sandbox.
 func prepare() error {
-	// Commands have the same uid; this keeps them out of /proc/1.
-	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
-		return fmt.Errorf("become undumpable: %w", err)
+	if err := serve.Conceal(wire.InitName); err != nil {
+		return err
 	}
-	name, _ := unix.BytePtrFromString(wire.InitName)
-	if err := unix.Prctl(unix.PR_SET_NAME, uintptr(unsafe.Pointer(name)), 0, 0, 0); err != nil {
-		return fmt.Errorf("set the process name: %w", err)
-	}
-	runtime.KeepAlive(name)
 	if err := loopbackUp(); err != nil {
 		return fmt.Errorf("bring up loopback: %w", err)
 	}
@@ -54,7 +47,10 @@ func loopbackUp() error {
 	return nil
 }
 
-func (s *server) setUp(spec *wire.Spec) error {
+func (h *host) SetUp(spec *wire.Spec) error {
+	if h.prepared != nil {
+		return h.prepared
+	}
 	if err := unix.Sethostname([]byte(spec.Hostname)); err != nil {
 		return fmt.Errorf("set the host name: %w", err)
 	}
@@ -66,22 +62,7 @@ func (s *server) setUp(spec *wire.Spec) error {
 	if err := rootfs.Enter(spec); err != nil {
 		return err
 	}
-	null, err := unix.Open("/dev/null", unix.O_RDWR|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return fmt.Errorf("open /dev/null: %w", err)
-	}
-	s.null = os.NewFile(uintptr(null), "/dev/null")
-	if err := dropCapabilities(); err != nil {
-		return err
-	}
-	if err := ignoreSignals(); err != nil {
-		return err
-	}
-	s.filters = spec.Filters.Command
-	if len(spec.Filters.Init) > 0 {
-		return spec.Filters.Init.LoadAllThreads()
-	}
-	return nil
+	return dropCapabilities()
 }
 
 // What PID 1 keeps, within the sandbox's user namespace. A new command uses
@@ -99,26 +80,6 @@ func dropCapabilities() error {
 	_, _, errno := psx.Syscall3(unix.SYS_CAPSET, uintptr(unsafe.Pointer(header)), uintptr(unsafe.Pointer(data)), 0)
 	if errno != 0 {
 		return fmt.Errorf("drop capabilities: %w", errno)
-	}
-	return nil
-}
-
-// ignoreSignals removes the Go runtime's handlers. The kernel shields PID 1 only
-// from signals that have none, and a kill -SEGV would otherwise crash it. The
-// default action will not do: the shield is off while a thread blocks the signal.
-func ignoreSignals() error {
-	for sig := unix.Signal(1); sig <= vfork.LastSignal; sig++ {
-		action := vfork.Sigaction{Handler: vfork.SignalIgnore}
-		switch sig {
-		case unix.SIGKILL, unix.SIGSTOP, unix.SIGURG: // the runtime preempts with SIGURG
-			continue
-		case unix.SIGCHLD: // ignoring it would discard exit statuses
-			action.Handler = vfork.SignalDefault
-		}
-		_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&action)), 0, vfork.SigsetSize, 0, 0)
-		if errno != 0 {
-			return fmt.Errorf("ignore signal %d: %w", sig, errno)
-		}
 	}
 	return nil
 }

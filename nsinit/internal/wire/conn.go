@@ -42,6 +42,11 @@ func NewConn(fd int) (*Conn, error) {
 // Close makes both ends' pending and later calls fail.
 func (c *Conn) Close() error { return c.file.Close() }
 
+// HangUp has the other end read the end of the stream. Its answers still arrive.
+func (c *Conn) HangUp() {
+	_ = c.raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) }) // if it is closed, that has done the same
+}
+
 // Send writes m. Its files remain the caller's.
 func (c *Conn) Send(m *Message) error {
 	out := codec{data: make([]byte, headerSize, 512)}

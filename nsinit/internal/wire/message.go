@@ -13,6 +13,12 @@ import (
 // InitName is argv[0] of PID 1.
 const InitName = "isolate-init"
 
+// SupervisorName is argv[0] of the process that takes its place in a sandbox without namespaces.
+const SupervisorName = "isolate-supervisor"
+
+// NewFolder are the flags of an Open that makes a folder, which must not exist.
+const NewFolder = unix.O_CREAT | unix.O_DIRECTORY
+
 // InitSocket is the descriptor on which PID 1 finds the launcher.
 const InitSocket = 3
 

@@ -4,6 +4,8 @@ import (
 	"os"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/isolate/isolate/seccomp"
 )
 
@@ -22,7 +24,19 @@ type Spec struct {
 	Filters     seccomp.Filters
 	// Network is nil for a sandbox that has only its loopback.
 	Network *Network
+	// Ruleset is the Landlock ruleset of a sandbox without namespaces, for which only Filters
+	// and Private count besides. A rule that is added to it later holds for later commands.
+	Ruleset *os.File
+	// Private, if set, is a host folder that the supervisor removes when the sandbox ends.
+	Private string
+	// Mark is a multiple of 1<<32 that no other sandbox has. See [MarkResource].
+	Mark uint64
 }
+
+// MarkResource is a resource limit that the kernel no longer applies, and that processes
+// inherit. Without namespaces it says whose a process is: its value is [Spec.Mark] plus the
+// number of the command. The filter must keep commands from changing it.
+const MarkResource = unix.RLIMIT_LOCKS
 
 func codeSpec(c *codec, s *Spec) {
 	text(c, &s.Hostname)
@@ -31,6 +45,9 @@ func codeSpec(c *codec, s *Spec) {
 	text(c, &s.Filters.Init)
 	list(c, &s.Filters.Command, text)
 	optional(c, &s.Network, codeNetwork)
+	file(c, &s.Ruleset)
+	text(c, &s.Private)
+	number(c, &s.Mark)
 }
 
 // MountKind says what a [Mount] puts at its target.

@@ -15,16 +15,30 @@ import (
 
 func init() {
 	takeOver()
+	supervise()
 	if len(os.Args) > 2 && os.Args[1] == "run" {
-		start()
+		start(asksForLandlock(os.Args))
 	}
 }
+
+// asksForLandlock guesses which back end a run will use. A wrong guess only costs time.
+func asksForLandlock(args []string) bool {
+	for i, arg := range args[:len(args)-1] {
+		if arg == "--backend=landlock" || arg == "--backend" && args[i+1] == "landlock" {
+			return true
+		}
+	}
+	return false
+}
+
+//go:linkname supervise github.com/isolate/isolate/nsinit/internal/supervisor.takeOver
+func supervise()
 
 //go:linkname takeOver github.com/isolate/isolate/nsinit/internal/pid1.takeOver
 func takeOver()
 
 //go:linkname start github.com/isolate/isolate/nsinit.startEarly
-func start()
+func start(supervises bool)
 
 // Discard ends a PID 1 that no sandbox took.
 //

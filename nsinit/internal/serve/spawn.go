@@ -1,4 +1,4 @@
-package pid1
+package serve
 
 import (
 	"errors"
@@ -26,16 +26,30 @@ func (s *server) spawn(c *command) error {
 	}
 	dir := c.spec.CgroupDir
 	if dir == nil {
-		err = s.script(c, program, false).Run(0, &c.pid)
-	} else if err = s.script(c, program, false).RunInCgroup(fdOf(dir), &c.pid); c.pid == 0 && errors.Is(err, unix.ENOSYS) {
+		err = c.start(s.script(c, program, false), nil)
+	} else if err = c.start(s.script(c, program, false), dir); c.pid == 0 && errors.Is(err, unix.ENOSYS) {
 		// Container runtimes hide clone3.
-		err = s.script(c, program, true).Run(0, &c.pid)
+		c.family.Forget()
+		err = c.start(s.script(c, program, true), nil)
 	}
 	var failed *vfork.Error
 	if errors.As(err, &failed) && failed.Step == stepExec {
 		return execFailure(c.spec.Program, failed.Errno)
 	}
 	return err
+}
+
+const spawnTimeout = time.Second
+
+// start runs the script in a new process, which is born in cgroup unless that is nil.
+func (c *command) start(script *vfork.Script, cgroup *os.File) error {
+	// Another command can stop the new process before its execve.
+	family := c.family
+	defer time.AfterFunc(spawnTimeout, func() { family.SignalFirst(unix.SIGCONT) }).Stop()
+	if cgroup == nil {
+		return script.Run(0, &c.pid)
+	}
+	return script.RunInCgroup(fdOf(cgroup), &c.pid)
 }
 
 func execFailure(program string, errno unix.Errno) error {
@@ -60,15 +74,10 @@ func (s *server) script(c *command, program string, joinCgroupDir bool) *vfork.S
 		procs := script.Add(stepJoin, unix.SYS_OPENAT, uintptr(fdOf(spec.CgroupDir)), script.String("cgroup.procs"), unix.O_WRONLY|unix.O_CLOEXEC)
 		procs.Feed(script.Add(stepJoin, unix.SYS_WRITE, 0, self, 1), 0)
 	}
-	script.SetCapabilities(vfork.Capabilities{Effective: keptPermitted, Permitted: keptPermitted})
-	script.Add("make a cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)
+	c.family = s.host.Admit(script, &c.pid)
 	for _, tasks := range beneath {
 		script.Add(stepJoin, unix.SYS_WRITE, uintptr(fdOf(tasks)), self, 1)
 	}
-	script.Add("read the clock", unix.SYS_CLOCK_GETTIME, unix.CLOCK_MONOTONIC, vfork.Pointer(script, &c.namespaceMade))
-	script.Add("identify the cgroup namespace", unix.SYS_STATX, vfork.CWD, script.String("/proc/self/ns/cgroup"),
-		0, unix.STATX_INO, vfork.Pointer(script, &c.namespaceStat))
-	script.SetCapabilities(vfork.Capabilities{})
 
 	if spec.Landlock != nil {
 		script.Add("restrict programs with Landlock", unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(fdOf(spec.Landlock)))
@@ -79,9 +88,9 @@ func (s *server) script(c *command, program string, joinCgroupDir bool) *vfork.S
 	}
 	switch {
 	case spec.ExecGate != nil && len(spec.Guard) > 0:
-		addListener(script, spec.Guard, fdOf(spec.ExecGate))
+		addListener(script, spec.Guard, s.listenerFlags, fdOf(spec.ExecGate))
 	case spec.ExecGate != nil:
-		addListener(script, seccomp.ExecNotify(), fdOf(spec.ExecGate))
+		addListener(script, seccomp.ExecNotify(), s.listenerFlags, fdOf(spec.ExecGate))
 	case len(spec.Guard) > 0:
 		addFilter(script, spec.Guard, 0)
 	}
@@ -131,11 +140,12 @@ func addFilter(script *vfork.Script, filter seccomp.Program, flags uintptr) *vfo
 }
 
 // addListener loads filter with a listener, and sends that over socket.
-func addListener(script *vfork.Script, filter seccomp.Program, socket int) {
+func addListener(script *vfork.Script, filter seccomp.Program, flags uintptr, socket int) {
 	rights := unix.UnixRights(-1)
-	addFilter(script, filter, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER).StoreIn((*int32)(unsafe.Pointer(&rights[unix.CmsgLen(0)])))
+	addFilter(script, filter, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|flags).StoreIn((*int32)(unsafe.Pointer(&rights[unix.CmsgLen(0)])))
 	message := &unix.Msghdr{Iov: &unix.Iovec{Base: new(byte), Len: 1}, Iovlen: 1, Control: &rights[0], Controllen: uint64(len(rights))}
-	script.Add("send the seccomp listener", unix.SYS_SENDMSG, uintptr(socket), vfork.Pointer(script, message), unix.MSG_NOSIGNAL)
+	// By MSG_EOR the guard knows this call, which nobody could answer yet.
+	script.Add("send the seccomp listener", unix.SYS_SENDMSG, uintptr(socket), vfork.Pointer(script, message), unix.MSG_NOSIGNAL|unix.MSG_EOR)
 }
 
 // addSession gives the command a process group of its own, and its terminal.

@@ -1,11 +1,11 @@
-package pid1
+package serve
 
 import (
 	"syscall"
 	_ "unsafe" // for linkname
 )
 
-// PID 1 runs with one P, which starts fastest. A system call that may block for
+// This process runs with one P, which starts fastest. A system call that may block for
 // long must hand that P on at once: the runtime would take milliseconds to notice.
 // The runtime keeps these two functions for such use; see go.dev/issue/67401.
 
@@ -15,12 +15,12 @@ func entersyscallblock()
 //go:linkname exitsyscall runtime.exitsyscall
 func exitsyscall()
 
-// blockingCall is syscall.Syscall6 for a call that is expected to block.
+// BlockingCall is syscall.Syscall6 for a call that is expected to block.
 //
 //go:uintptrescapes
 //go:nosplit
 //go:norace
-func blockingCall(number, a1, a2, a3, a4 uintptr) (uintptr, syscall.Errno) {
+func BlockingCall(number, a1, a2, a3, a4 uintptr) (uintptr, syscall.Errno) {
 	entersyscallblock()
 	result, _, errno := syscall.RawSyscall6(number, a1, a2, a3, a4, 0, 0)
 	exitsyscall()

@@ -1,4 +1,4 @@
-package pid1
+package serve
 
 import (
 	"errors"
@@ -17,12 +17,10 @@ type command struct {
 	spec *wire.Command
 	// pid is stored by the kernel, before the process runs.
 	pid int32
-	// The process fills in these two when it has made its cgroup namespace, the time
-	// first. See [server.owns].
-	namespaceMade unix.Timespec
-	namespaceStat unix.Statx_t
-	requests      chan *wire.Message
-	exited        chan wire.Exit
+	// family is nil until the process is about to be made.
+	family   Family
+	requests chan *wire.Message
+	exited   chan wire.Exit
 }
 
 // request queues m, or drops it when the launcher sends signals faster than they
@@ -49,21 +47,13 @@ func (s *server) register(m *wire.Message) *command {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.commands[c.id] = c
-	s.started++
 	return c
 }
 
 // run starts a command and sees it to its end.
 func (s *server) run(c *command, m *wire.Message) {
 	begin := time.Now()
-	// Another command can stop the new process before its execve.
-	watchdog := time.AfterFunc(spawnTimeout, func() {
-		if pid := atomic.LoadInt32(&c.pid); pid > 0 {
-			_ = unix.Kill(int(pid), unix.SIGCONT) // it may have just ended
-		}
-	})
 	err := s.spawn(c)
-	watchdog.Stop()
 	select {
 	case s.spawned <- struct{}{}:
 	default:
@@ -76,7 +66,7 @@ func (s *server) run(c *command, m *wire.Message) {
 			f.Close()
 		}
 		exit := s.supervise(c)
-		exit.Duration, exit.Alone = time.Since(begin), errors.Is(unix.Kill(-1, 0), unix.ESRCH)
+		exit.Duration, exit.Alone = time.Since(begin), !s.host.Occupied()
 		answer.Exit = &exit
 	}
 	s.forget(c)
@@ -84,12 +74,12 @@ func (s *server) run(c *command, m *wire.Message) {
 	s.send(answer)
 }
 
-const spawnTimeout = time.Second
-
 func (s *server) forget(c *command) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.noteNamespace(c)
+	if c.family != nil {
+		c.family.Forget()
+	}
 	delete(s.commands, c.id)
 	if s.terminal == c {
 		_ = unix.IoctlSetInt(fdOf(c.spec.Terminal), unix.TIOCNOTTY, 0) // a hang-up has done the same
@@ -125,28 +115,28 @@ func (s *server) supervise(c *command) wire.Exit {
 			look = time.After(0)
 		case <-look:
 			if killed {
-				s.killAll(c)
+				c.killAll()
 				return exit
 			}
-			if ending && !s.hasProcesses(c) || !ending && unix.Kill(-int(c.pid), 0) != nil {
+			if ending && len(c.family.Signal(0)) == 0 || !ending && !c.family.SignalGroup(0) {
 				return exit
 			}
 			look = time.After(5 * time.Millisecond)
 		case <-timeout:
 			timedOut, ending, kill = true, true, time.After(c.spec.KillAfter)
-			s.signalAll(c, unix.SIGTERM)
-			s.signalAll(c, unix.SIGCONT)
+			c.family.Signal(unix.SIGTERM)
+			c.family.Signal(unix.SIGCONT)
 		case <-kill:
 			if !ending {
 				return exit
 			}
 			killed = true
-			s.killAll(c)
+			c.killAll()
 		case m := <-c.requests:
 			switch m.Op {
 			case wire.Kill:
 				ending, killed, timeout = true, true, nil
-				s.killAll(c)
+				c.killAll()
 			default:
 				if m.Op == wire.Signal && asksToEnd(m.Signal) {
 					signaled = time.Now()
@@ -165,16 +155,16 @@ func asksToEnd(sig unix.Signal) bool {
 func (s *server) control(c *command, m *wire.Message) {
 	switch m.Op {
 	case wire.Signal:
-		if unix.Kill(-int(c.pid), m.Signal) != nil {
-			_ = unix.Kill(int(c.pid), m.Signal) // it left its group
+		if reached := c.family.SignalGroup(m.Signal); !reached {
+			c.family.SignalFirst(m.Signal) // it left its group
 		}
 	case wire.Suspend:
-		s.signalAll(c, unix.SIGSTOP)
+		c.family.Signal(unix.SIGSTOP)
 	case wire.Resume:
 		if m.Foreground && c.spec.Terminal != nil {
 			_ = unix.IoctlSetPointerInt(fdOf(c.spec.Terminal), unix.TIOCSPGRP, int(c.pid))
 		}
-		s.signalAll(c, unix.SIGCONT)
+		c.family.Signal(unix.SIGCONT)
 	}
 }
 
@@ -190,7 +180,7 @@ func (s *server) reap() {
 		pid, err := unix.Wait4(-1, &status, options|unix.WNOHANG, &usage)
 		if err == nil && pid == 0 {
 			const anyChild = ^uintptr(0)
-			result, errno := blockingCall(unix.SYS_WAIT4, anyChild, uintptr(unsafe.Pointer(&status)), options, uintptr(unsafe.Pointer(&usage)))
+			result, errno := BlockingCall(unix.SYS_WAIT4, anyChild, uintptr(unsafe.Pointer(&status)), options, uintptr(unsafe.Pointer(&usage)))
 			pid = int(result)
 			if errno != 0 {
 				err = errno
@@ -227,4 +217,16 @@ func (s *server) commandOf(pid int) *command {
 		}
 	}
 	return nil
+}
+
+// killAll kills the command's processes, and those that they forked meanwhile.
+func (c *command) killAll() {
+	killed := map[int]bool{}
+	for more := true; more; {
+		more = false
+		for _, pid := range c.family.Signal(unix.SIGKILL) {
+			more = more || !killed[pid]
+			killed[pid] = true
+		}
+	}
 }
