@@ -121,6 +121,9 @@ func (s *Sandbox) layOut(at site.Site) (err error) {
 	if at.Policy.Sandbox().Ask {
 		return errors.New("sandbox.ask is not available yet")
 	}
+	if at.Policy.Sandbox().Backend == "landlock" {
+		return errors.New("the Landlock back end is not available yet")
+	}
 	if s.plan, err = plan.New(at); err != nil {
 		return err
 	}

@@ -23,6 +23,17 @@ const (
 	WritesDiscard WriteMode = "discard" // to a delta that is dropped
 )
 
+// Backend says what a sandbox is made of.
+type Backend string
+
+// The back ends.
+const (
+	BackendDefault    Backend = ""           // auto for `isolate run` and `isolate wasm run`, and otherwise namespaces
+	BackendAuto       Backend = "auto"       // namespaces, or Landlock on a host that never grants them
+	BackendNamespaces Backend = "namespaces" // Linux namespaces
+	BackendLandlock   Backend = "landlock"   // Landlock and a supervisor, which enforce less
+)
+
 // Sandbox is the [sandbox] table, but for its mounts: see [Policy.Mounts].
 type Sandbox struct {
 	// Root is the workspace: an absolute path, [RootNone], or "" to find it.
@@ -38,6 +49,8 @@ type Sandbox struct {
 	Toolchains, Caches bool
 	// Seccomp is "default", "debug", "nested" or an absolute file name.
 	Seccomp string
+	// Backend is left to the front end by default.
+	Backend Backend
 	// Writes is automatic by default.
 	Writes WriteMode
 	// Explain records what the kernel denies to commands, and the flag that would allow it.
@@ -73,6 +86,8 @@ func sandboxKeys() []key {
 		single("sandbox.caches", boolean(), func(p *Policy) *bool { return &p.sandbox.Caches }, onlyOff),
 		single("sandbox.seccomp", text(parseSeccomp), func(p *Policy) *string { return &p.sandbox.Seccomp },
 			func(child, parent string) bool { return child == "default" && parent[0] != '/' }),
+		single("sandbox.backend", keyword[Backend]("auto", "namespaces", "landlock"), func(p *Policy) *Backend { return &p.sandbox.Backend },
+			ordered(BackendNamespaces, BackendDefault, BackendAuto, BackendLandlock)),
 		// Whoever reads the report learns which of the paths that were tried exist on the host.
 		single("sandbox.explain", boolean(), func(p *Policy) *bool { return &p.sandbox.Explain }, onlyOff),
 		single("sandbox.ask", boolean(), func(p *Policy) *bool { return &p.sandbox.Ask }, onlyOff),

@@ -84,6 +84,8 @@ func New(id, label string, command []string) *Report {
 // Enforced names the mechanisms that were in force. Its fields are empty when
 // no sandbox was started.
 type Enforced struct {
+	// Backend is "namespaces" or "landlock".
+	Backend string `json:"backend,omitempty"`
 	// Seccomp is the name of a built-in profile or the path of a custom one.
 	Seccomp string `json:"seccomp"`
 	// Cgroup is "v2", "v1" or "none".

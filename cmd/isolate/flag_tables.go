@@ -17,6 +17,7 @@ var sandboxFlags = []keyFlag{
 	{"ro", "PATH", "sandbox.read_only", "also show PATH, read-only"},
 	{"rw", "PATH", "sandbox.read_write", "also show PATH, writable"},
 	{"device", "PATH", "sandbox.devices", "also show a device, such as /dev/kvm"},
+	{"backend", "auto|namespaces|landlock", "sandbox.backend", "what the sandbox is made of; landlock needs no namespaces, and enforces less"},
 	{"seccomp", "NAME|FILE", "sandbox.seccomp", "default, debug (ptrace, perf), nested (user namespaces) or compiled BPF"},
 	{"env", "NAME[=VALUE]", "env.pass", "pass or set a variable; NAME may be a glob"},
 	{"secret", "NAME", "env.secrets", "pass a variable, and keep its value out of reports and logs"},

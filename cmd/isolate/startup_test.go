@@ -10,10 +10,11 @@ import (
 
 // Package early calls nsinit before these are initialised, and in PID 1 they never are.
 var usableUninitialised = []string{
-	"unicode",                       // only its maps from names to tables
-	"reflect",                       // only shortcuts for bytes and strings
-	"golang.org/x/sys/unix",         // only the record of Mmap
-	module + "nsinit/internal/pid1", // only the call that early makes too
+	"unicode",                             // only its maps from names to tables
+	"reflect",                             // only shortcuts for bytes and strings
+	"golang.org/x/sys/unix",               // only the record of Mmap
+	module + "nsinit/internal/pid1",       // only the call that early makes too
+	module + "nsinit/internal/supervisor", // the same
 }
 
 func TestWhatRunsEarlyNeedsNoInitialisation(t *testing.T) {
