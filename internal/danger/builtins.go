@@ -22,7 +22,8 @@ func (s *scan) builtin(c *call) (out string, ok bool) {
 		s.unsurePaths = s.unsurePaths || !known(code)
 		return s.nested(func() string { return s.script(code) }), true
 	case "source", ".":
-		s.unsureVars, s.unsureDirs = true, true
+		// Agents start each script with source and shopt. Watching corrects a wrong guess.
+		s.unsureVars, s.unsureDirs = true, s.unsureDirs || !s.watched
 		if len(c.args) > 0 {
 			s.checkPath(c.args[0], false)
 			s.runFile(c.args[0], c.args[1:], true)
@@ -48,7 +49,9 @@ func (s *scan) builtin(c *call) (out string, ok bool) {
 		if len(s.params) > 0 {
 			s.params = s.params[1:]
 		}
-	case "shopt", "enable":
+	case "shopt":
+		s.unsurePaths = s.unsurePaths || !s.watched || !c.has("-u")
+	case "enable":
 		s.unsurePaths = true
 	default:
 		return "", false

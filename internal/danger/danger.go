@@ -123,7 +123,8 @@ func (sc Scanner) Argv(argv []string) Result {
 
 // Exec judges an execve of file, made in the folder dir ("" if unknown). It
 // makes no path check. Each command within an allowed script is allowed here,
-// or --watch-exec would take back what --allow-command gave.
+// or --watch-exec would take back what --allow-command gave. The caller must judge
+// every later execve too: [Smart] leaves to those what a script does not make clear.
 func (sc Scanner) Exec(file string, argv []string, dir string) Result {
 	if !strings.HasPrefix(dir, "/") {
 		dir = unknown
@@ -132,7 +133,7 @@ func (sc Scanner) Exec(file string, argv []string, dir string) Result {
 		argv = []string{file}
 	}
 	s := sc.begin(dir)
-	s.checkPaths = false
+	s.checkPaths, s.watched = false, true
 	text := s.argv(file, argv)
 	return sc.judge(s, text, len(s.findings) > 0 && sc.allowsArgv(argv, true))
 }
@@ -215,7 +216,7 @@ func (sc Scanner) judge(s *scan, text string, allowed bool) Result {
 			v.Hint = "split it up, or put it in a script file"
 		case f.sudo:
 			v.Hint = sudoAdvice
-		case sc.Mode == Off, allowed, slices.Contains(sc.AllowCategories, f.category):
+		case sc.Mode == Off, allowed, slices.Contains(sc.AllowCategories, f.category), s.watched && f.inScript && sc.allowsWithinScript(f):
 			continue
 		case f.category == "":
 			paths = append(paths, f)

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/isolate/isolate/internal/hostpath"
@@ -31,6 +32,12 @@ func (project) List(dir string) ([]string, error) {
 		return []string{"build", "builder.go", "src", "a.egg-info"}, nil
 	case "/src/app/build":
 		return []string{"out"}, nil
+	case "/src/app/src", "/src/app/docs":
+		return []string{"main.go"}, nil
+	case "/tmp/clone":
+		return []string{".git"}, nil
+	case "/src/app/builder.go":
+		return nil, syscall.ENOTDIR
 	}
 	return nil, fs.ErrNotExist
 }

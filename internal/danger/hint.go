@@ -14,6 +14,9 @@ const (
 // allows commands like it: smart mode if that lets the finding through, else its category.
 func (sc Scanner) hint(s *scan, f finding, text string) string {
 	exact, general := categoryFlag+f.category, categoryFlag+f.category
+	if s.watched && f.inScript && f.file == "" {
+		text = f.target // the script around it is a program's, and differs each time
+	}
 	if !sc.HintCategory && sc.Redacted == "" && len(text) <= maxHinted && !strings.Contains(text, "\x00") {
 		exact = "--allow-command " + Quote(text)
 	}

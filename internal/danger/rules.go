@@ -22,7 +22,13 @@ func (r *rule) matches(c *call) bool {
 }
 
 func (r *rule) finding(c *call) finding {
-	f := finding{category: r.category, why: r.why}
+	f := finding{category: r.category, why: r.why, program: c.name, inArguments: r.when == nil || c.name == "git"}
+	if c.scan.watched {
+		f.command = append([]word{{text: c.name}}, c.args...)
+	}
+	if c.name == "git" && !c.scan.remote {
+		f.repository = repositoryOf(c)
+	}
 	if r.victims != nil {
 		f.victims, f.contained = r.victims(c)
 	}

@@ -39,6 +39,13 @@ type finding struct {
 	victims   []word
 	dirs      []string
 	later     bool // it may run after a cd that follows it
+
+	// The rest is for [Scanner.Exec].
+	program     string
+	command     []word
+	repository  string // the folder that git works in
+	inScript    bool   // a shell will run it
+	inArguments bool   // its own execve will show it too
 }
 
 // context is what holds for one part of a script, and is put back after it.
@@ -67,6 +74,7 @@ type scan struct {
 	view          View
 	home, workdir string
 	readFiles     bool
+	watched       bool // each execve that follows will be judged too
 	observe       func([]word)
 
 	dirs      []string // every folder that the shell may be in; nil if unknown
@@ -96,7 +104,7 @@ func (s *scan) flag(f finding) {
 	if f.target == "" {
 		f.target = s.target
 	}
-	f.dirs, f.later = s.dirs, s.repeated
+	f.dirs, f.later, f.inScript = s.dirs, s.repeated, s.shell > 0
 	f.contained = f.contained && !s.remote && !s.loose
 	if n := len(s.findings); n > 0 && len(f.victims) == 0 && !f.contained {
 		if last := s.findings[n-1]; last.why == f.why && last.target == f.target && !last.contained && last.file == "" && last.grave == f.grave {

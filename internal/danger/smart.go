@@ -61,16 +61,15 @@ func (s *scan) trusts(f finding) bool {
 
 // harmless is the rule of [Smart].
 func (s *scan) harmless(f finding) bool {
+	if s.harmlessWhenWatched(f) {
+		return true
+	}
 	if !f.contained || len(f.victims) > 0 && s.view == nil || f.file == "" && !s.trusts(f) {
 		return false
 	}
 	for _, w := range f.victims {
-		dirs := f.dirs
-		if strings.HasPrefix(w.text, "/") {
-			dirs = []string{"/"}
-		}
-		for _, dir := range dirs {
-			if !s.disposable(path.Join(dir, w.text), w) {
+		for _, name := range f.places(w.text) {
+			if !s.disposable(name, w) {
 				return false
 			}
 		}

@@ -195,7 +195,7 @@ func (s *scan) find(c *call) string {
 		case listed(findTests, action):
 			i++
 		case action == "-delete":
-			s.flag(finding{category: DestructiveFind, why: whyFind, contained: confined, victims: roots})
+			s.flag(finding{category: DestructiveFind, why: whyFind, contained: confined, victims: roots, inArguments: true})
 		case listed("-exec -execdir -ok -okdir", action):
 			start := i + 1
 			for i = start; i < len(args) && args[i].text != ";" && (args[i].text != "+" || args[i-1].text != "{}"); {

@@ -64,33 +64,36 @@ func (j *Judge) identityHints(c Command, spec *nsinit.Command) []report.Violatio
 
 // execJudge returns what decides on the later execve calls of c, or nil if they are free.
 func (j *Judge) execJudge(c Command, isWorker bool, violated func(report.Violation)) func(*intercept.Call, execgate.Exec) intercept.Answer {
-	var objections func(execgate.Exec) []report.Violation
+	var objections func(*intercept.Call, execgate.Exec) []report.Violation
+	refuse := func(*intercept.Call, []report.Violation) intercept.Answer { return intercept.Fail(unix.EPERM) }
 	switch {
 	case isWorker:
 		return func(*intercept.Call, execgate.Exec) intercept.Answer { return intercept.Fail(unix.EPERM) }
 	case j.policy.Ring() == 3:
 		objections = refuseInRing3
 	case j.policy.Shell().WatchExec:
-		objections = func(exec execgate.Exec) []report.Violation {
-			return j.scanner(c, exec.Argv).Exec(exec.File, exec.Argv, exec.Dir).Blocking
+		objections = func(call *intercept.Call, exec execgate.Exec) []report.Violation { return j.scanExec(c, call, exec) }
+		refuser := new(execgate.Refuser)
+		refuse = func(call *intercept.Call, found []report.Violation) intercept.Answer {
+			return refuser.Refuse(call, j.refusalText(found))
 		}
 	default:
 		return nil
 	}
-	return func(_ *intercept.Call, exec execgate.Exec) intercept.Answer {
-		found := objections(exec)
+	return func(call *intercept.Call, exec execgate.Exec) intercept.Answer {
+		found := objections(call, exec)
 		for _, v := range found {
 			v.Detail = "denied: " + v.Detail
 			violated(v)
 		}
 		if len(found) > 0 {
-			return intercept.Fail(unix.EPERM)
+			return refuse(call, found)
 		}
 		return intercept.Pass
 	}
 }
 
-func refuseInRing3(exec execgate.Exec) []report.Violation {
+func refuseInRing3(_ *intercept.Call, exec execgate.Exec) []report.Violation {
 	name := append(exec.Argv, exec.File)[0] // File may be only the first guess on the PATH
 	return []report.Violation{{
 		Kind: report.KindRing, Category: "exec", Target: name,
