@@ -53,6 +53,9 @@ func (g *Gateway) relayToHost(inside *os.File, name string, targets []netip.Addr
 type Inside struct {
 	// NewSocket returns a non-blocking TCP socket of a family in the sandbox's namespace.
 	NewSocket func(family int) (*os.File, error)
+	// Listens must be set if that namespace is the host's. It reports whether the server at
+	// an address is the sandbox's.
+	Listens func(netip.AddrPort) bool
 	// Hostname is the sandbox's name for itself, and HostAddress what that stands for.
 	Hostname    string
 	HostAddress netip.Addr
@@ -79,7 +82,7 @@ func (g *Gateway) dialOwn(host string, port int) net.Conn {
 	}
 	for _, to := range targets {
 		ctx, cancel := context.WithTimeout(g.serving, loopbackTimeout)
-		conn, err := connectInside(ctx, to, g.inside.NewSocket)
+		conn, err := g.inside.connect(ctx, to)
 		cancel()
 		if err == nil {
 			return conn
@@ -99,7 +102,7 @@ func (g *Gateway) Publish(port, inside int) error {
 			continue
 		}
 		g.bridge(l, loopbacks(inside), func(ctx context.Context, out net.Conn, to netip.AddrPort) (net.Conn, net.Conn, error) {
-			in, err := connectInside(ctx, to, g.inside.NewSocket)
+			in, err := g.inside.connect(ctx, to)
 			return in, out, err
 		})
 	}
@@ -140,12 +143,15 @@ func (g *Gateway) join(inside, outside net.Conn) {
 	g.await(down, inside)
 }
 
-func connectInside(ctx context.Context, to netip.AddrPort, newSocket func(int) (*os.File, error)) (net.Conn, error) {
+func (inside Inside) connect(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
+	if inside.Listens != nil && !inside.Listens(to) {
+		return nil, unix.ECONNREFUSED
+	}
 	family, address := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Port: int(to.Port()), Addr: to.Addr().As16()})
 	if to.Addr().Is4() {
 		family, address = unix.AF_INET, &unix.SockaddrInet4{Port: int(to.Port()), Addr: to.Addr().As4()}
 	}
-	socket, err := newSocket(family)
+	socket, err := inside.NewSocket(family)
 	if err != nil {
 		return nil, err
 	}

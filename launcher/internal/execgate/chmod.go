@@ -93,21 +93,8 @@ func readChmod(call *intercept.Call) (c Chmod, fd int, errno unix.Errno) {
 	if flags&unix.AT_SYMLINK_NOFOLLOW != 0 {
 		c.Flags = unix.O_NOFOLLOW
 	}
-	if own, rest, ok := cutDescriptor(c.Path); ok && (rest != "" || c.Flags == 0) {
+	if own, rest, ok := intercept.CutDescriptor(c.Path); ok && (rest != "" || c.Flags == 0) {
 		fd, c.Path = own, rest
 	}
 	return c, fd, 0
-}
-
-// cutDescriptor splits a path that starts at one of the process's own descriptors, which
-// would mean another to whoever carries out the call. C libraries build lchmod on these.
-func cutDescriptor(path string) (fd int, rest string, ok bool) {
-	for _, folder := range [...]string{"/proc/self/fd/", "/proc/thread-self/fd/", "/dev/fd/"} {
-		if after, found := strings.CutPrefix(path, folder); found {
-			number, rest, _ := strings.Cut(after, "/")
-			fd, err := strconv.ParseUint(number, 10, 31)
-			return int(fd), strings.TrimLeft(rest, "/"), err == nil
-		}
-	}
-	return 0, "", false
 }

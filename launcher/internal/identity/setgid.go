@@ -117,16 +117,21 @@ func Chmod(b backend.Backend, violated func(report.Violation)) func(execgate.Chm
 			return 0
 		}
 		if errors.Is(err, nsinit.ErrNotFolder) {
-			// The file is not named, so that a tree of them makes one message.
-			violated(report.Violation{
-				Kind: report.KindCapability, Category: "setid",
-				Detail: "denied: a setuid or setgid bit on a file: it would be live on the host",
-				Hint:   "leave the bit out (for tar: --no-same-permissions), or set it outside the sandbox",
-			})
+			violated(SetIDDenial())
 		} else if errno, ok := errors.AsType[unix.Errno](err); ok {
 			return errno
 		}
 		return unix.EPERM
+	}
+}
+
+// SetIDDenial reports a set-id bit that a file was refused. The file is not named, so that a
+// tree of them makes one message.
+func SetIDDenial() report.Violation {
+	return report.Violation{
+		Kind: report.KindCapability, Category: "setid",
+		Detail: "denied: a setuid or setgid bit on a file: it would be live on the host",
+		Hint:   "leave the bit out (for tar: --no-same-permissions), or set it outside the sandbox",
 	}
 }
 

@@ -1,4 +1,4 @@
-package execgate
+package intercept
 
 import (
 	"path"
@@ -11,7 +11,7 @@ func FuzzCutDescriptor(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, name string) {
-		if fd, rest, ok := cutDescriptor(name); ok && (fd < 0 || path.IsAbs(rest) || !strings.HasSuffix(name, rest)) {
+		if fd, rest, ok := CutDescriptor(name); ok && (fd < 0 || path.IsAbs(rest) || !strings.HasSuffix(name, rest)) {
 			t.Errorf("%q gave descriptor %d and %q", name, fd, rest)
 		}
 	})
