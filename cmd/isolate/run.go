@@ -58,11 +58,14 @@ N, and so 137 when out of memory.`,
 		}
 		c.ExtraFiles = files
 		flags.skipFile = cmd.Flags().Changed("sandbox")
+		mention := func() {}
+		defer func() { mention() }()
 		return reported(flags, reportPath, func(p *policy.Policy, denials *liveDenials) *report.Report {
 			if r := runRemotely(c); r != nil {
 				return r
 			}
 			r, _ := launcher.Run(context.Background(), p, c, launcher.WithNotices(say), launcher.WithDenials(denials.tell)) // the report holds the error
+			mention = func() { mentionExplain(p, r) }
 			return r
 		})
 	}

@@ -11,6 +11,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/isolate/isolate/internal/message"
+	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/report"
 )
 
@@ -27,7 +28,7 @@ func sayOutcomeExcept(r *report.Report, told []report.Violation) {
 	for _, v := range r.Violations {
 		text := violationText(v)
 		switch denied := strings.HasPrefix(text, "denied: "); {
-		case slices.Contains(told, v):
+		case slices.Contains(told, v) || record.Explained(v):
 			continue
 		case r.Status == report.Denied && !denied:
 			text = "denied: " + text
@@ -35,6 +36,9 @@ func sayOutcomeExcept(r *report.Report, told []report.Violation) {
 			continue // found in a script file, and only for the report
 		}
 		say(text)
+	}
+	if list := explainedList(r.Violations); list != "" {
+		say(list)
 	}
 	if r.Error != "" {
 		say(r.Error)

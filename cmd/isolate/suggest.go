@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 )
@@ -93,6 +94,9 @@ var remedyKeys = []remedyKey{
 	{"--grant", "capabilities", true, true, isOneCapability},
 	{"--ro", "sandbox.read_only", true, true, isOnePath},
 	{"--rw", "sandbox.read_write", true, true, isOnePath},
+	{"--device", "sandbox.devices", true, true, func(v string) bool { return isOnePath(v) && filepath.Clean(v) != "/dev" }},
+	{"--seccomp", "sandbox.seccomp", false, true, func(v string) bool { return v == "debug" || v == "nested" }},
+	{"--writes", "sandbox.writes", false, true, func(v string) bool { return v == "direct" }},
 	{"--env", "env.pass", true, true, func(v string) bool { return !strings.ContainsAny(v, "=*?[") }},
 	{"--allow-command", "shell.allow", true, true, nil},
 	{"--allow-category", "shell.allow_categories", true, true, nil},
@@ -102,6 +106,17 @@ var remedyKeys = []remedyKey{
 	{"--publish", "network.publish", true, false, isNumber},
 	{"--host-port", "network.host_ports", true, false, isNumber},
 	{"--file", "files", true, true, func(v string) bool { return !hasWildcard(v) && !strings.ContainsAny(v, "$~") }},
+}
+
+// drasticRemedies are taken only from what --explain recorded, and come with a warning.
+var drasticRemedies = [...]struct{ flag, warning string }{
+	{"--device", "a device exposes its driver to the command"},
+	{"--seccomp", "that seccomp profile exposes more of the kernel to the command"},
+	{"--writes", "direct writes reach the host at once, with no review"},
+}
+
+func (r remedy) isDrastic() bool {
+	return slices.ContainsFunc(drasticRemedies[:], func(d struct{ flag, warning string }) bool { return d.flag == r.flag })
 }
 
 func hasWildcard(pattern string) bool {
@@ -150,6 +165,9 @@ func suggest(r *report.Report) (string, error) {
 			port, _ := strconv.Atoi(digits) // add refuses port 0
 			remedies = []remedy{hostRemedy(host, port)}
 		}
+		if slices.ContainsFunc(remedies, remedy.isDrastic) && !record.Explained(v) {
+			remedies = nil
+		}
 		if !s.add(remedies...) {
 			s.note(explainViolation(v))
 		}
@@ -161,6 +179,11 @@ func suggest(r *report.Report) (string, error) {
 	}
 	if len(s.values["--allow-private"]) > 0 {
 		s.note("warning: allow_private lets every host in network.allow lead into your own network")
+	}
+	for _, drastic := range drasticRemedies {
+		if len(s.values[drastic.flag]) > 0 {
+			s.note("warning: " + drastic.warning)
+		}
 	}
 	for _, warning := range p.Warnings() {
 		s.note("warning: " + warning)

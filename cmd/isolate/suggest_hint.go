@@ -8,6 +8,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/isolate/isolate/internal/danger"
+	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/report"
 )
 
@@ -88,7 +89,8 @@ func remedyLine(violations []report.Violation) string {
 			}
 		}
 	}
-	if len(flags) == len(last) {
+	// The list of what --explain found leaves its flags to this line.
+	if len(flags) == 0 || len(flags) == len(last) && !slices.ContainsFunc(violations, record.Explained) {
 		return ""
 	}
 	return "to allow what was denied, add: " + strings.Join(flags, " ")

@@ -33,20 +33,21 @@ type Event string
 
 // The events, each with its own type of [Details].
 const (
-	SandboxCreated  Event = "sandbox_created"  // [Created]
-	CommandExecuted Event = "command_executed" // [Executed]
-	ViolationFound  Event = "violation"        // [Violation]
-	SandboxClosed   Event = "sandbox_closed"   // [Closed]
+	SandboxCreated   Event = "sandbox_created"   // [Created]
+	CommandExecuted  Event = "command_executed"  // [Executed]
+	ViolationFound   Event = "violation"         // [Violation]
+	SandboxClosed    Event = "sandbox_closed"    // [Closed]
+	PermissionDenied Event = "permission_denied" // [Denied]
 )
 
 // ParseEvent checks the name of an event that a user gave.
 func ParseEvent(name string) (Event, error) {
 	switch e := Event(name); e {
-	case SandboxCreated, CommandExecuted, ViolationFound, SandboxClosed:
+	case SandboxCreated, CommandExecuted, ViolationFound, PermissionDenied, SandboxClosed:
 		return e, nil
 	}
-	return "", fmt.Errorf("unknown audit event %q (want %s, %s, %s or %s)",
-		name, SandboxCreated, CommandExecuted, ViolationFound, SandboxClosed)
+	return "", fmt.Errorf("unknown audit event %q (want %s, %s, %s, %s or %s)",
+		name, SandboxCreated, CommandExecuted, ViolationFound, PermissionDenied, SandboxClosed)
 }
 
 // Details is what is particular to one event. The log cannot tell a secret
@@ -77,6 +78,16 @@ type Executed struct {
 // Violation records a denial or a finding.
 type Violation report.Violation
 
+// Denied records what the kernel refused a command that ran with sandbox.explain.
+type Denied struct {
+	// Path is the host's path, or the name of a system call or of a variable.
+	Path      string `json:"path"`
+	Operation string `json:"operation"`
+	// Level is what commands may do to the path: none, view, read or write.
+	Level string `json:"level"`
+	Cause string `json:"cause"`
+}
+
 // Closed records the end of a sandbox.
 type Closed struct {
 	// Connections were made between commands, by background processes.
@@ -86,6 +97,7 @@ type Closed struct {
 func (Created) event() Event   { return SandboxCreated }
 func (Executed) event() Event  { return CommandExecuted }
 func (Violation) event() Event { return ViolationFound }
+func (Denied) event() Event    { return PermissionDenied }
 func (Closed) event() Event    { return SandboxClosed }
 
 // Outcome returns a [Violation] for each one in r, then r's [Executed].

@@ -85,6 +85,8 @@ type Scanner struct {
 	// View may be nil. Then no path is outside or disposable, and no script
 	// file is read.
 	View View
+	// AnyPath lets a command name paths that are outside the sandbox.
+	AnyPath bool
 	// HintCategory has hints name the category instead of repeating the command.
 	HintCategory bool
 	// Redacted is set for a command that holds a secret. It stands in for each dangerous
@@ -140,8 +142,8 @@ func (sc Scanner) Exec(file string, argv []string, dir string) Result {
 
 func (sc Scanner) begin(dir string) *scan {
 	s := &scan{view: sc.View, budget: workBudget, home: "/home/" + unknown}
-	s.checkPaths = sc.View != nil && sc.Mode != Off
-	s.readFiles, s.stdin = s.checkPaths, unknown
+	s.readFiles, s.stdin = sc.View != nil && sc.Mode != Off, unknown
+	s.checkPaths = s.readFiles && !sc.AnyPath
 	if sc.View != nil {
 		s.home, s.workdir = sc.View.Home(), sc.View.Workdir()
 	}

@@ -44,6 +44,8 @@ type Denial struct {
 	Cause Cause
 	// Level is what commands may do to Path now.
 	Level policy.Level
+	// Mount is the target of the mount that is read-only, if that is the cause.
+	Mount string
 	// Reason gives the cause in words, such as "it is not in the sandbox".
 	Reason string
 	// Grant is the mount that would allow the request, if one would and is fit to offer.
@@ -62,8 +64,8 @@ type Grant struct {
 	// created, removed or renamed.
 	Path, Resolved string
 	Writable       bool
-	// Missing is set for a folder that the host lacks, and that --rw would create.
-	Missing bool
+	// Folder is set for a folder, and Missing for one that the host lacks, and that --rw would create.
+	Folder, Missing bool
 }
 
 // Flag returns the flag that makes the grant, quoted for a shell.

@@ -118,7 +118,7 @@ func (j *Judge) judgeShown(r Request, at place, c cover) (Denial, bool) {
 	case verdict.Allowed || c.pinned:
 		d.Cause, d.Reason = Protected, "it is protected, because the host would run or obey what is written there"
 	default:
-		d.Cause, d.Reason = ReadOnly, c.Target+" is read-only"
+		d.Cause, d.Mount, d.Reason = ReadOnly, c.Target, c.Target+" is read-only"
 		j.offer(&d, at.path, host)
 	}
 	return d, true
@@ -161,7 +161,7 @@ func (j *Judge) judgeMove(d Denial, host place, c cover) (Denial, bool) {
 	case c.Target == d.Path:
 		d.Cause, d.Reason = MountPoint, "it is mounted by itself, so it can be written but not replaced or removed"
 		if dir := filepath.Dir(d.Path); host.kind == unix.S_IFREG && j.Fit(dir) && !hostpath.Within(dir, j.plan.Root) {
-			d.Grant = Grant{Path: dir, Resolved: dir, Writable: true}
+			d.Grant = Grant{Path: dir, Resolved: dir, Writable: true, Folder: true}
 			d.Flags = d.Grant.Flag()
 		}
 	case j.isPinned(d.Path):

@@ -36,6 +36,7 @@ func (j *Judge) offer(d *Denial, name string, host place) {
 			g, isDir = folder, true
 		}
 	}
+	g.Folder = isDir || g.Missing
 	switch {
 	case j.withholdKeys(d, name):
 	case hostpath.WithinAny(g.Resolved, xdg.All()):

@@ -19,6 +19,7 @@ type Call struct {
 	Context context.Context
 
 	id         uint64
+	arch       uint32
 	listener   uintptr
 	afterwards []func(delivered bool)
 }

@@ -25,6 +25,13 @@ type Handler struct {
 	Calls []seccomp.Notified
 	// Handle holds up every other call while it runs. It returns [Later] for what is slow.
 	Handle func(*Call) Answer
+	// Refused, if set, is told of each call that the guard or Profile refuses. Profile is the
+	// one that was given to [Deferring], if any. They take effect through [ShowRefusals].
+	Refused func(*Call, unix.Errno)
+	Profile seccomp.Program
+
+	// alsoWants, if set, picks more calls for Handle among those that the filter hands over.
+	alsoWants func(*Call) bool
 }
 
 // Calls returns what a filter must hand over for the handlers to see all that they want.
@@ -36,7 +43,7 @@ func Calls(handlers []Handler) (all []seccomp.Notified) {
 }
 
 func (h Handler) wants(c *Call) bool {
-	return slices.ContainsFunc(h.Calls, func(n seccomp.Notified) bool { return n.Matches(c.Number, c.Args) })
+	return h.alsoWants != nil && h.alsoWants(c) || slices.ContainsFunc(h.Calls, func(n seccomp.Notified) bool { return n.Matches(c.Number, c.Args) })
 }
 
 // maxLater bounds the calls that are being answered in goroutines of their own.
@@ -82,7 +89,7 @@ func Serve(socket *os.File, handlers []Handler) {
 			if ioctl(fd, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&n)) != 0 {
 				continue // the process was killed or got a signal
 			}
-			s.begin(&Call{Number: int(n.number), Args: n.args, PID: int(n.pid), Context: ctx, id: n.id, listener: fd})
+			s.begin(&Call{Number: int(n.number), Args: n.args, PID: int(n.pid), Context: ctx, id: n.id, arch: n.arch, listener: fd})
 		}
 	})
 }

@@ -91,6 +91,8 @@ func (j *Judge) scanner(c Command, words []string) danger.Scanner {
 	shell, v := j.policy.Shell(), j.view
 	v.Dir = filepath.Clean(v.Plan.Inside(c.Dir))
 	scanner := danger.Scanner{Mode: danger.Mode(shell.Dangerous), AllowCommands: append(shell.Allow, c.Allow...), AllowCategories: shell.AllowCategories, View: v}
+	// The kernel knows better than the scanner which paths a command misses.
+	scanner.AnyPath = j.policy.Sandbox().Explain
 	// The scanner splits, unquotes and cuts, which no mask can follow.
 	if text := strings.Join(words, " "); j.recorder.Secrets.Mask(text) != text {
 		scanner.Redacted = capture.Redacted

@@ -35,6 +35,7 @@ func (j *Judge) GateExec(c Command, isWorker bool, spec *nsinit.Command, violate
 		return nil
 	}
 	handlers = append(handlers, execgate.ChmodHandler(identity.Chmod(j.view.Backend, violated)))
+	spec.Guard, handlers = intercept.ShowRefusals(spec.Guard, handlers)
 	ours, theirs, err := utils.NewSockPair("exec gate")
 	if err != nil {
 		return fmt.Errorf("socketpair: %w", err)

@@ -13,6 +13,9 @@ import (
 // those beside the workspace that it names, and the rest of its program's installation. script
 // is the text that it gave to a shell, if any. The paths of the known hints are left out.
 func (v View) FailureHints(argv []string, script string, known []report.Violation) (hints []report.Violation) {
+	if v.Plan.Policy.Sandbox().Explain {
+		return nil // what was really denied is known
+	}
 	name := argv[0]
 	if script != "" {
 		name = firstProgram(script)

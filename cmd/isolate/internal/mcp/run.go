@@ -13,6 +13,7 @@ import (
 
 	"github.com/isolate/isolate/cmd/isolate/internal/warm"
 	"github.com/isolate/isolate/internal/autorun"
+	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/report"
 )
@@ -66,6 +67,8 @@ func (s *session) inTurn(ctx context.Context, capture func() (*launcher.Output, 
 	if err != nil {
 		return nil, err
 	}
+	// The model chose the paths, and must not learn which of them the host has. The audit log tells the user.
+	out.Violations = slices.DeleteFunc(out.Violations, record.Explained)
 	if out.Status == report.Denied && len(out.Violations) > 0 {
 		return nil, &warm.Denial{Violation: out.Violations[0]}
 	}
