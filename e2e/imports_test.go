@@ -16,7 +16,7 @@ import (
 var layers = [][]string{
 	{"internal/filelock", "internal/glob"},
 	{"report", "seccomp", "internal/pathrules", "internal/hostpath", "internal/passfd", "internal/xdg", "internal/diagnose"},
-	{"policy", "nsinit", "cgroups", "internal/capture", "internal/worker", "internal/injection", "internal/message", "internal/danger", "internal/aside", "internal/treesearch", "internal/gitstore"},
+	{"policy", "nsinit", "cgroups", "internal/capture", "internal/worker", "internal/injection", "internal/rundir", "internal/message", "internal/danger", "internal/aside", "internal/treesearch", "internal/gitstore"},
 	{"internal/audit", "internal/egress", "internal/autorun", "internal/gitmeta", "internal/hostview"},
 	{"internal/record", "internal/registries", "internal/workspace"},
 	{"internal/ownfiles"},
@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"internal/remembered"},
 	{"internal/planted", "internal/githistory", "launcher/internal/intercept"},
 	{"launcher/internal/plan", "launcher/internal/backend", "launcher/internal/limits", "launcher/internal/execgate", "launcher/internal/program"},
-	{"launcher/internal/access", "launcher/internal/gitguard", "launcher/internal/history", "launcher/internal/masking", "launcher/internal/network", "launcher/internal/writes", "launcher/internal/view", "launcher/internal/stdio", "launcher/internal/remount", "launcher/internal/identity"},
+	{"launcher/internal/access", "launcher/internal/gitguard", "launcher/internal/landlock", "launcher/internal/history", "launcher/internal/masking", "launcher/internal/network", "launcher/internal/writes", "launcher/internal/view", "launcher/internal/stdio", "launcher/internal/remount", "launcher/internal/identity"},
 	{"launcher/internal/judge", "launcher/internal/explain"},
 	{"launcher"},
 	{"wasm"},

@@ -37,10 +37,10 @@ func newLeftovers(v view.View, argv []string) *leftovers {
 		w.folders[dir] = sync.OnceValues(func() (*os.File, error) { return v.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY) })
 	}
 	if l.PrivateHome {
-		watch(l.Home)
+		watch(l.HomeInside)
 	}
 	// What lies directly in a folder such as /tmp is meant to be thrown away.
-	if dir, around := filepath.Dir(l.Root), l.Around(l.Root); around.Kind == nsinit.Scratch && around.Target != l.Home && around.Target != dir {
+	if dir, around := filepath.Dir(l.Root), l.Around(l.Root); around.Kind == nsinit.Scratch && around.Target != l.HomeInside && around.Target != dir {
 		watch(dir)
 	}
 	return w
@@ -72,7 +72,7 @@ func (w *leftovers) nameLeftovers(notify func(string)) {
 		// Beside a workspace that is directly in the home, only the command's words tell.
 		top := w.view.FolderToGrant(path)
 		isInProjects := hostpath.Within(l.Root, filepath.Dir(top)) && filepath.Dir(top) != l.Home
-		if rel, ok := strings.CutPrefix(path, l.Home+"/"); ok && !isInProjects && !slices.Contains(beside, top) {
+		if rel, ok := strings.CutPrefix(path, l.HomeInside+"/"); ok && !isInProjects && !slices.Contains(beside, top) {
 			inHome = append(inHome, "~/"+rel)
 		} else {
 			beside = append(beside, top)

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -36,15 +37,21 @@ func (s *Sandbox) start(ctx context.Context, patience time.Duration) (stopWatchi
 	if err := ctx.Err(); err != nil {
 		return stopWatching, err
 	}
-	// The back end comes up while the sandbox is planned.
-	s.backend, err = backend.Namespaces()
+	err = s.startBackend()
 	at, siteErr := site.Here(s.policy, s.options.dir)
-	if err == nil {
+	tell := s.tellOnce()
+	build := func(started error) error {
+		stopWatching()
+		stopWatching = func() bool { return false }
+		if err := cmp.Or(started, siteErr); err != nil {
+			return err
+		}
 		stopWatching = killWhenDone(ctx, patience, s.backend)
-		err = siteErr
+		return s.build(at, tell)
 	}
-	if err == nil {
-		err = s.build(at)
+	err = build(err)
+	if denied := s.namespacesDenied(ctx, err); denied != nil {
+		err = s.fallBack(denied, build)
 	}
 	if err != nil {
 		// A refusal is logged too, unless the log's place may be what was wrong.
@@ -77,15 +84,13 @@ func killWhenDone(ctx context.Context, patience time.Duration, b backend.Backend
 }
 
 // build takes the sandbox from its site to the back end.
-func (s *Sandbox) build(at site.Site) error {
+func (s *Sandbox) build(at site.Site, tell func(notices []string)) error {
 	if err := s.layOut(at); errors.Is(err, unix.ENOSYS) {
 		return backend.Explain(err)
 	} else if err != nil {
 		return err
 	}
-	for _, notice := range append(at.Policy.Notices(), s.plan.Notices...) {
-		s.recorder.Notify(notice)
-	}
+	tell(append(at.Policy.Notices(), s.plan.Notices...))
 	showsLimits := limits.Shown(at.Policy.Limits())
 	if showsLimits {
 		if err := s.applyAndShowLimits(at.Policy.Limits()); err != nil {
@@ -99,7 +104,9 @@ func (s *Sandbox) build(at site.Site) error {
 	s.judge = judge.New(view.View{Plan: s.plan, Backend: s.backend, Fresh: s.single}, s.recorder)
 	s.home = newLeftovers(view.View{Plan: s.plan, Backend: s.backend}, s.singleCommandArgv)
 	s.git.Attach(s.backend)
-	s.keeper = remount.Start(s.plan, s.backend, s.recorder, s.git.LiveCovers, s.masks.Moved)
+	if s.landlock() == nil {
+		s.keeper = remount.Start(s.plan, s.backend, s.recorder, s.git.LiveCovers, s.masks.Moved)
+	}
 	s.git.Watch(s.writes.Deferred())
 	var err error
 	if s.history, err = history.Start(s.plan, s.git.Repositories(), s.options.openGit, s.recorder); err != nil {
@@ -121,12 +128,10 @@ func (s *Sandbox) layOut(at site.Site) (err error) {
 	if at.Policy.Sandbox().Ask {
 		return errors.New("sandbox.ask is not available yet")
 	}
-	if at.Policy.Sandbox().Backend == "landlock" {
-		return errors.New("the Landlock back end is not available yet")
-	}
 	if s.plan, err = plan.New(at); err != nil {
 		return err
 	}
+	s.plan.WithoutMounts = s.landlock() != nil
 	if err := s.plan.CreateFolders(); err != nil {
 		return err
 	}
@@ -154,10 +159,15 @@ func (s *Sandbox) layOut(at site.Site) (err error) {
 	if err := s.writes.Plan(s.plan, writes.Options{OpenGit: o.openGit, Announce: s.single}); err != nil {
 		return err
 	}
-	if err := s.network.Plan(s.plan); err != nil {
-		return err
+	if s.landlock() == nil {
+		if err := s.network.Plan(s.plan); err != nil {
+			return err
+		}
 	}
 	s.plan.GuardUnasked()
 	s.git.AddCopies(s.plan)
-	return s.plan.ClearKeptHome(o.homeDir != "")
+	if err := s.plan.ClearKeptHome(o.homeDir != ""); err != nil || s.landlock() == nil {
+		return err
+	}
+	return s.landlock().Relocate(s.plan)
 }

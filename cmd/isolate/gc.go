@@ -13,6 +13,7 @@ import (
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/hostview"
 	"github.com/isolate/isolate/internal/planted"
+	"github.com/isolate/isolate/internal/rundir"
 	"github.com/isolate/isolate/internal/workspace/delta"
 	"github.com/isolate/isolate/report"
 	"github.com/isolate/isolate/wasm"
@@ -29,6 +30,7 @@ var sweepers = []struct {
 	{"lists of folders", sweepTreeMemos},
 	{"checks of killed runs", finishChecks},
 	{"masks of killed runs", sweepDeltas},
+	{"homes and temporary files of killed runs", rundir.Sweep},
 }
 
 func gcCommand() *cobra.Command {

@@ -21,6 +21,8 @@ type Diagnosis struct {
 type Error struct {
 	Err error
 	Diagnosis
+	// Lasting is the result of [Lasts].
+	Lasting bool
 }
 
 // Error gives the cause and the fix a line each, where they are known.
@@ -31,6 +33,9 @@ func (e *Error) Error() string {
 	}
 	if e.Fix != "" {
 		text += "\n  fix: " + e.Fix
+	}
+	if e.Lasting && e.Cause != "" {
+		text += "\n  or use Landlock, which needs no namespaces and enforces less, with: --backend auto"
 	}
 	return text
 }
@@ -45,6 +50,21 @@ func Start(err error) Diagnosis {
 		return Diagnosis{}
 	}
 	return explain(failure{errno, err.Error()}, readHost())
+}
+
+// Lasts reports whether a failure such as [Start] takes is a refusal of namespaces that will
+// come again. A shortage is not, as of memory, processes or namespaces.
+func Lasts(err error) bool {
+	var errno unix.Errno
+	return errors.As(err, &errno) && failure{errno, err.Error()}.lasts(readHost())
+}
+
+func (f failure) lasts(h host) bool {
+	return f.is(unix.ENOSYS) ||
+		f.privileged() && f.refused() ||
+		f.cloning() && f.is(unix.EINVAL) && !h.hasUserNamespaces ||
+		f.cloning() && f.is(unix.ENOSPC) && h.forbidden != "" ||
+		f.at("pivot") && f.is(unix.EINVAL) && h.onInitramfs
 }
 
 type failure struct {

@@ -23,7 +23,7 @@ func TestExplain(t *testing.T) {
 		{"clone", unix.EPERM, host{cloneOff: true, filtered: true}, "unprivileged_userns_clone=1"},
 		{"clone", unix.EPERM, host{cloneOff: true, admin: true}, "no sysctl says why"},
 		{"clone", unix.EPERM, host{container: true, filtered: true, apparmorRestricts: true}, "container's seccomp"},
-		{"clone", unix.EPERM, host{filtered: true}, "cannot run inside isolate"},
+		{"clone", unix.EPERM, host{filtered: true}, "inside isolate, use --backend auto"},
 		{"clone", unix.EPERM, host{chrooted: true}, "in a chroot"},
 		{"clone", unix.EACCES, host{apparmorRestricts: true}, "apparmor_parser"},
 		{"write uid_map", unix.EPERM, host{apparmorRestricts: true}, "apparmor_parser"},

@@ -53,7 +53,7 @@ func rules(f failure, h host) []rule {
 		}},
 		{f.is(unix.ENOSYS) && h.filtered, Diagnosis{
 			"a seccomp filter on this process hides a system call that isolate needs, such as openat2",
-			"isolate cannot run inside isolate; in a systemd service, turn off RestrictSUIDSGID=, and DynamicUser=, which implies it; in a container, update the runtime or use " + dockerFlags,
+			"inside isolate, use --backend auto; in a systemd service, turn off RestrictSUIDSGID=, and DynamicUser=, which implies it; in a container, update the runtime or use " + dockerFlags,
 		}},
 		{f.privileged() && f.refused() && h.container && h.confined, Diagnosis{
 			"the container's AppArmor profile forbids mounting",
@@ -61,7 +61,7 @@ func rules(f failure, h host) []rule {
 		}},
 		{f.cloning() && f.is(unix.EPERM) && h.filtered, Diagnosis{
 			"a seccomp filter on this process forbids new namespaces",
-			"isolate cannot run inside isolate; in a systemd service, turn off RestrictNamespaces= and SystemCallFilter=; in a container, use " + dockerFlags,
+			"inside isolate, use --backend auto; in a systemd service, turn off RestrictNamespaces= and SystemCallFilter=; in a container, use " + dockerFlags,
 		}},
 		{f.privileged() && f.refused() && h.apparmorRestricts && !h.admin, Diagnosis{
 			"AppArmor lets only programs with a profile use user namespaces (kernel.apparmor_restrict_unprivileged_userns is 1, as on Ubuntu since 24.04)",

@@ -46,6 +46,7 @@ func (g *Guard) CheckFound(found treesearch.Result) []Finding {
 	f := g.facts
 	g.checked = make(map[string]bool)
 	c := &check{facts: f, start: g.Started(), end: g.ended, now: fileClock(), visited: g.checked, searchedAll: found.Missed == ""}
+	g.putBack(c)
 	for _, path := range f.paths(factAbsent) {
 		c.stillAbsent(path, f.get(factAbsent, path))
 	}
@@ -99,7 +100,7 @@ func (c *check) stillInPlace(path string) {
 	st, ok := lstat(path)
 	inode := fmt.Sprint(st.Ino)
 	switch {
-	case !ok:
+	case !ok, c.has(factKept, path):
 	case c.has(factConfig, path):
 		if c.changed(path) || inode != c.get(factInode, path) {
 			c.config(path)
@@ -288,10 +289,11 @@ func (c *check) subfolders(dir string) []string {
 	return subfolders(dir)
 }
 
-// moveAside renames a file, and puts the replacement in its place unless that is "".
-func (c *check) moveAside(path, why, replacement string) {
+// moveAside renames a file, and puts the replacement in its place unless that is "". If
+// it succeeds, the last finding says so.
+func (c *check) moveAside(path, why, replacement string) (moved bool) {
 	if !c.writable(filepath.Dir(path)) || c.explicitlyWritable(path) {
-		return
+		return false
 	}
 	f, what := Finding{Path: path}, "was written"
 	switch st, _ := lstat(path); {
@@ -301,17 +303,19 @@ func (c *check) moveAside(path, why, replacement string) {
 		f.Detail = fmt.Sprintf("%s has changed since a run here was killed, and %s; it is left as it is", path, why)
 		f.Hint = "unless that was you, read it before your next git command"
 		c.findings = append(c.findings, f)
-		return
+		return false
 	}
 	switch newName, err := aside.Move(path, replacement); {
 	case errors.Is(err, fs.ErrNotExist):
-		return // another sandbox's check was first
+		return false // another sandbox's check was first
 	case err != nil:
 		f.Detail = fmt.Sprintf("%s %s during the run, and %s; moving it aside failed: %v", path, what, why, err)
 		f.Hint = "remove it before your next git command"
 	default:
 		f.Detail = fmt.Sprintf("%s %s during the run, and %s; it is now %s", path, what, why, newName)
 		f.Hint = "if it is yours or you want it, read it and move it back"
+		moved = true
 	}
 	c.findings = append(c.findings, f)
+	return moved
 }

@@ -31,6 +31,7 @@ const (
 	factNested     factKind = "nested"      // the identity of a git or hooks folder of the user's that is not protected
 	factRemovable  factKind = "removable"   // a linked work tree of the user's that is not protected
 	factAlternates factKind = "alternates"  // a git folder; the digest of its list of alternates
+	factKept       factKind = "kept"        // a protected path that no mount locks; its state
 	factSteps      factKind = "steps"       // a git folder; digests of the exec lines of its rebase
 )
 

@@ -27,6 +27,8 @@ type PrivateConfig struct {
 	// SparesWorktrees is set while the repository has a linked worktree that commands cannot
 	// see. It takes effect at the next [PrivateConfig.Refresh].
 	SparesWorktrees bool
+	// trusted, if set, is the text to take for that of the host's file, which commands can write.
+	trusted *string
 }
 
 // NewPrivateConfig returns a config for the host's file at path, and the text that its copy
@@ -99,10 +101,7 @@ func (c *PrivateConfig) Refresh(dir *os.File, name string) error {
 }
 
 // mustParse is for a text that has been parsed before.
-func mustParse(text string) variables {
-	entries, _ := parseConfig(text)
-	return variablesOf(entries)
-}
+func mustParse(text string) variables { return variablesOf(mustEntries(text)) }
 
 // Carried says what became of the changes to a copy. The names in it hold no login, but
 // commands chose them.
@@ -151,14 +150,19 @@ func (c *PrivateConfig) Carry(dir *os.File, name string, write bool) (Carried, e
 	if err != nil {
 		return result, err
 	}
-	result.Held = nil
-	for _, v := range harmless.sorted() {
-		if v.entry().name() == "remote.*.url" {
-			result.Remotes = append(result.Remotes, v.subsection+" ("+harmless.last(v)+")")
-		}
-	}
+	result.Held, result.Remotes = nil, remotesIn(harmless)
 	c.base, err = editConfig(c.base, harmless)
 	return result, err
+}
+
+// remotesIn returns the name and URL of each remote that the changes add.
+func remotesIn(changes variables) (remotes []string) {
+	for _, v := range changes.sorted() {
+		if v.entry().name() == "remote.*.url" {
+			remotes = append(remotes, v.subsection+" ("+changes.last(v)+")")
+		}
+	}
+	return remotes
 }
 
 // judge sorts the changes in private, given the text of the host's file.
@@ -210,6 +214,9 @@ func (c *PrivateConfig) everySetting() (all []entry) {
 		}
 		seen[file] = true
 		entries, _ := readConfig(file)
+		if file == c.Path && c.trusted != nil {
+			entries = mustEntries(*c.trusted)
+		}
 		all = append(all, entries...)
 		for _, e := range entries {
 			if e.includes() {

@@ -29,7 +29,9 @@ func (g *Guard) Record(dir string) (remove func(), err error) {
 			for _, absent := range other.paths(factAbsent) {
 				g.set(factAbsent, absent, other.get(factAbsent, absent))
 			}
-			break
+			if inherited := g.inheritKept(other); inherited {
+				break
+			}
 		}
 	}
 	prefix := dir + "/" + digest(g.root()) + "-"

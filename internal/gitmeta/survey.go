@@ -54,6 +54,8 @@ type Guard struct {
 	ended int64
 	// checked has the folders that the last check visited.
 	checked map[string]bool
+	// remotes are for [Guard.Remotes].
+	remotes []string
 }
 
 // Redacted is a file, and the text to show in its place.

@@ -113,10 +113,7 @@ func SameFile(a, b string) bool {
 // Open opens a path that [Resolve] returned, and fails if any part of it has
 // become a symlink since.
 func Open(path string, flags int) (*os.File, error) {
-	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{
-		Flags:   uint64(flags | unix.O_CLOEXEC),
-		Resolve: unix.RESOLVE_NO_SYMLINKS,
-	})
+	fd, err := OpenAt(unix.AT_FDCWD, path, flags)
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/hostpath"
 )
 
 // disposable are what tools make again by themselves, relative to the home.
@@ -40,6 +42,9 @@ func LeftInHome(home *os.File, given []File) (paths []string) {
 				Flags:   unix.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC,
 				Resolve: unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_NO_XDEV,
 			})
+			if errors.Is(err, unix.ENOSYS) { // inside another sandbox, where this one has no mounts
+				fd, err = hostpath.OpenAt(int(dir.Fd()), e.Name(), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY)
+			}
 			switch {
 			case errors.Is(err, unix.EXDEV):
 			case err != nil:

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/hostpath"
 )
 
 // Dir is an open folder. Its methods take clean relative paths, and "." is the
@@ -20,9 +22,7 @@ type Dir int
 
 // Open opens an absolute path that holds no symlink.
 func Open(name string) (Dir, error) {
-	fd, err := unix.Openat2(unix.AT_FDCWD, name, &unix.OpenHow{
-		Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS,
-	})
+	fd, err := hostpath.OpenAt(unix.AT_FDCWD, name, unix.O_PATH|unix.O_DIRECTORY)
 	if err != nil {
 		return -1, &fs.PathError{Op: "open", Path: name, Err: err}
 	}
@@ -34,13 +34,10 @@ func (d Dir) Close() { unix.Close(int(d)) }
 
 // Open returns a descriptor. With O_PATH, a symlink at the end is itself opened.
 func (d Dir) Open(rel string, flags int) (int, error) {
-	how := unix.OpenHow{Flags: uint64(flags | unix.O_NOFOLLOW | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_BENEATH}
-	for {
-		fd, err := unix.Openat2(int(d), rel, &how)
-		if !errors.Is(err, unix.EINTR) {
-			return fd, err
-		}
+	if strings.HasPrefix(rel, "/") {
+		return -1, unix.EXDEV
 	}
+	return hostpath.OpenAt(int(d), rel, flags|unix.O_NOFOLLOW)
 }
 
 // Folder opens a subfolder.

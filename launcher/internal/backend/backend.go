@@ -42,6 +42,12 @@ type Backend interface {
 	Close()
 }
 
+// AmongHostProcesses is a [Backend] whose commands have no PID namespace of their own.
+type AmongHostProcesses interface {
+	// Supervises tells a command's process. See [nsinit.Init.Supervises].
+	Supervises(pid int) bool
+}
+
 // A Process is a command that was started. [nsinit.Process] has each method's contract.
 type Process interface {
 	Done() <-chan struct{}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/isolate/isolate/internal/diagnose"
 	"github.com/isolate/isolate/nsinit"
+	"github.com/isolate/isolate/seccomp"
 )
 
 // namespaces is the back end whose sandbox is a set of Linux namespaces with a PID 1.
@@ -55,7 +56,7 @@ func (n *namespaces) Start(c *nsinit.Command) Process { return n.Run(c) }
 
 // Explain adds to a failed start what is wrong with the host, where that is known.
 func Explain(err error) error {
-	return &diagnose.Error{Err: fmt.Errorf("cannot start the sandbox: %w", err), Diagnosis: diagnose.Start(err)}
+	return &diagnose.Error{Err: fmt.Errorf("cannot start the sandbox: %w", err), Diagnosis: diagnose.Start(err), Lasting: diagnose.Lasts(err)}
 }
 
 var sealedProgram = sync.OnceValues(func() (*os.File, error) {
@@ -70,3 +71,27 @@ var sealedProgram = sync.OnceValues(func() (*os.File, error) {
 	}
 	return exeseal.CloneBinary(program, info.Size(), "isolate", os.TempDir())
 })
+
+// NamespacesDenied tries the smallest sandbox, and returns its failure if this host would refuse
+// every sandbox of namespaces. It returns nil for a failure that may pass.
+func NamespacesDenied() *diagnose.Error {
+	b, err := Namespaces()
+	if err == nil {
+		defer b.Close()
+		filters, _ := seccomp.Builtin("default") // that name is known
+		err = b.Setup(&nsinit.Spec{Hostname: "isolate", Filters: filters, Mounts: []nsinit.Mount{
+			{Kind: nsinit.Proc, Target: "/proc"},
+			{Kind: nsinit.Scratch, Target: "/tmp", Mode: 0o1777},
+			{Kind: nsinit.Ptys, Target: "/dev/pts"},
+			{Kind: nsinit.Device, Source: "/dev/null", Target: "/dev/null", System: true},
+		}})
+	}
+	if err == nil {
+		err = b.Ready()
+	}
+	if failure, ok := errors.AsType[*diagnose.Error](err); ok && failure.Lasting {
+		failure.Lasting = false // so that it does not advise the flag that is in force
+		return failure
+	}
+	return nil
+}

@@ -2,6 +2,8 @@
 // It protects git's hooks and configuration with mounts, and checks afterwards for what
 // no mount can prevent, such as a file that did not exist. The same check finds what
 // other programs on the host would run: see package planted.
+//
+// In a sandbox without mounts, the check also undoes what they would have prevented.
 package gitguard
 
 import (
@@ -74,8 +76,13 @@ func Plan(l *plan.Plan, recorder *record.Recorder) (*Guard, error) {
 	if err := shareAlternates(l, g.survey, level); err != nil {
 		return nil, err
 	}
-	g.copyable = findCopyable(l, g.survey, heldBack, level)
-	if err := addMounts(l, g.survey, unasked, level); err != nil {
+	if l.WithoutMounts {
+		err = keepCopies(l, g.survey)
+	} else {
+		g.copyable = findCopyable(l, g.survey, heldBack, level)
+		err = addMounts(l, g.survey, unasked, level)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if l.Policy.Ring() == 3 || l.Root == "" && len(scope.Writable) == 0 {
@@ -144,6 +151,9 @@ func (g *Guard) Check() {
 	if g.survey != nil {
 		for _, watch := range g.watches {
 			g.report(watch.Check())
+		}
+		for _, remote := range g.survey.Remotes() {
+			g.recorder.Notify("the git remote " + report.Printable(remote) + " was added during the run")
 		}
 	}
 }

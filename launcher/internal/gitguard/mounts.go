@@ -1,6 +1,7 @@
 package gitguard
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -120,6 +121,25 @@ func addMounts(l *plan.Plan, guard *gitmeta.Guard, unasked []string, level func(
 		if l.Visible(file.Path) && level(file.Path) >= policy.LevelRead {
 			l.Add(nsinit.Mount{Kind: nsinit.Mask, Target: file.Path, Source: file.Text})
 		}
+	}
+	return nil
+}
+
+// keepCopies takes the place of addMounts in a sandbox that can have none. It has the survey
+// keep what it protects, and refuses a login that commands could not be kept from.
+func keepCopies(l *plan.Plan, guard *gitmeta.Guard) error {
+	for _, file := range guard.Redacted {
+		if l.Writable(file.Path) {
+			return fmt.Errorf("the Landlock back end cannot hide the credentials in %s\n  take them out (in GitHub Actions: persist-credentials: false)\n  or let commands read them, and change that file unchecked, with: --rw %s",
+				report.Printable(file.Path), report.Printable(danger.Quote(file.Path)))
+		}
+		if l.Visible(file.Path) {
+			l.Add(nsinit.Mount{Kind: nsinit.Mask, Target: file.Path})
+			l.Noticef("%s holds credentials, so git inside cannot read it", report.Printable(file.Path))
+		}
+	}
+	if l.Policy.Ring() < 3 {
+		guard.Keep()
 	}
 	return nil
 }

@@ -27,17 +27,11 @@ func (g *Guard) StopGit() {
 	if g == nil || g.backend == nil {
 		return
 	}
-	b := g.backend
-	proc, err := os.OpenRoot("/proc/" + strconv.Itoa(b.PID()) + "/root/proc")
-	if err != nil {
+	proc, ok := openProc(g.backend)
+	if !ok {
 		return
 	}
 	defer proc.Close()
-	// Had the sandbox ended, its number could be another process's, and this the host's list.
-	// Only a list that does not have this process lacks "self".
-	if _, err := proc.Readlink("self"); !errors.Is(err, fs.ErrNotExist) || hasEnded(b) {
-		return
-	}
 	asked, known := map[string]bool{}, map[string]bool{}
 	for began := time.Now(); time.Since(began) < stopPatience; time.Sleep(5 * time.Millisecond) {
 		// A process that was still starting may have become git since the last look.
@@ -61,7 +55,35 @@ func (g *Guard) StopGit() {
 	}
 }
 
-func runningGits(proc *os.Root) []string {
+// procFolder is a /proc that lists a sandbox's processes.
+type procFolder struct {
+	*os.Root
+	// owns tells them from the host's, if it lists those too.
+	owns func(pid string) bool
+}
+
+func openProc(b backend.Backend) (proc procFolder, ok bool) {
+	if shared, isShared := b.(backend.AmongHostProcesses); isShared {
+		root, err := os.OpenRoot("/proc")
+		return procFolder{root, func(name string) bool {
+			pid, err := strconv.Atoi(name)
+			return err == nil && shared.Supervises(pid)
+		}}, err == nil
+	}
+	root, err := os.OpenRoot("/proc/" + strconv.Itoa(b.PID()) + "/root/proc")
+	if err != nil {
+		return proc, false
+	}
+	// Had the sandbox ended, its number could be another process's, and this the host's list.
+	// Only a list that does not have this process lacks "self".
+	if _, err := root.Readlink("self"); !errors.Is(err, fs.ErrNotExist) || hasEnded(b) {
+		root.Close()
+		return proc, false
+	}
+	return procFolder{root, func(string) bool { return true }}, true
+}
+
+func runningGits(proc procFolder) []string {
 	entries, _ := fs.ReadDir(proc.FS(), ".") // what is not listed is killed
 	var pids []string
 	for _, e := range entries {
@@ -73,8 +95,8 @@ func runningGits(proc *os.Root) []string {
 }
 
 // gitState returns the letter for a process's state, or 0 if it is not git or has gone.
-func gitState(proc *os.Root, pid string) byte {
-	if pid[0] > '9' {
+func gitState(proc procFolder, pid string) byte {
+	if pid[0] > '9' || !proc.owns(pid) {
 		return 0
 	}
 	stat, _ := proc.ReadFile(pid + "/stat")
@@ -85,7 +107,7 @@ func gitState(proc *os.Root, pid string) byte {
 }
 
 // pause stops the processes, and waits a little for each to finish its system call.
-func pause(proc *os.Root, pids []string) {
+func pause(proc procFolder, pids []string) {
 	signal(proc, pids, unix.SIGSTOP)
 	isBusy := func(pid string) bool { return strings.IndexByte("RSD", gitState(proc, pid)) >= 0 }
 	for began := time.Now(); time.Since(began) < stopPatience/10 && slices.ContainsFunc(pids, isBusy); {
@@ -94,7 +116,7 @@ func pause(proc *os.Root, pids []string) {
 }
 
 // noteLocks adds the lock files that the processes have open to known, and reports whether any was new.
-func noteLocks(proc *os.Root, pids []string, known map[string]bool) (anyNew bool) {
+func noteLocks(proc procFolder, pids []string, known map[string]bool) (anyNew bool) {
 	for _, pid := range pids {
 		descriptors, _ := fs.ReadDir(proc.FS(), pid+"/fd") // it may have ended
 		for _, fd := range descriptors {
@@ -107,10 +129,12 @@ func noteLocks(proc *os.Root, pids []string, known map[string]bool) (anyNew bool
 }
 
 // signal goes through each process's folder, since its number means another on the host.
-func signal(proc *os.Root, pids []string, sig unix.Signal) {
+func signal(proc procFolder, pids []string, sig unix.Signal) {
 	for _, pid := range pids {
 		if dir, err := proc.Open(pid); err == nil {
-			_ = unix.PidfdSendSignal(int(dir.Fd()), sig, nil, 0) // it may have ended
+			if proc.owns(pid) {
+				_ = unix.PidfdSendSignal(int(dir.Fd()), sig, nil, 0) // it may have ended
+			}
 			dir.Close()
 		}
 	}

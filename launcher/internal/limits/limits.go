@@ -29,6 +29,8 @@ type Limits struct {
 	// Cgroup and Pids are as in the report's "enforced".
 	Cgroup string
 	Pids   int64
+	// SharesUser must be set before Apply for a sandbox that has no user namespace.
+	SharesUser bool
 
 	sweeping sync.WaitGroup
 
@@ -67,8 +69,12 @@ func (l *Limits) chooseRlimits(asked []policy.Rlimit) error {
 	// The kernel counts processes for each user namespace, and so for each sandbox.
 	// It exempts the host's root.
 	if l.Pids == 0 && os.Geteuid() != 0 && unix.Getrlimit(unix.RLIMIT_NPROC, &own) == nil {
-		byResource[unix.RLIMIT_NPROC] = nsinit.Rlimit{Resource: unix.RLIMIT_NPROC, Soft: min(own.Cur, policy.DefaultPids), Hard: min(own.Max, policy.DefaultPids)}
-		l.Pids = int64(min(own.Max, policy.DefaultPids))
+		most := uint64(policy.DefaultPids)
+		if l.SharesUser {
+			most += threadsOnHost() // the user's other processes count too, and are among these
+		}
+		byResource[unix.RLIMIT_NPROC] = nsinit.Rlimit{Resource: unix.RLIMIT_NPROC, Soft: min(own.Cur, most), Hard: min(own.Max, most)}
+		l.Pids = int64(min(own.Max, most))
 	}
 	for _, r := range asked {
 		if err := unix.Getrlimit(r.Resource, &own); err != nil {
@@ -91,6 +97,15 @@ func (l *Limits) chooseRlimits(asked []policy.Rlimit) error {
 		l.Rlimits = append(l.Rlimits, r)
 	}
 	return nil
+}
+
+// threadsOnHost returns 0 if it cannot tell.
+func threadsOnHost() (all uint64) {
+	var load float64
+	var running uint64
+	text, _ := os.ReadFile("/proc/loadavg")
+	_, _ = fmt.Sscanf(string(text), "%f %f %f %d/%d", &load, &load, &load, &running, &all)
+	return all
 }
 
 // Close removes the sandbox's cgroup, and kills what is left in it.

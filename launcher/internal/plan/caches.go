@@ -16,11 +16,16 @@ type cacheLayers struct {
 	// workspace is nil if earlier runs' writes are not shown, and this one's are dropped.
 	workspace *hostview.Layers
 	public    []*hostview.PublicLayer
+	// own is nil unless it takes the place of both.
+	own *hostview.OwnCaches
 }
 
 func (c *cacheLayers) close() {
 	if c.workspace != nil {
 		c.workspace.Close()
+	}
+	if c.own != nil {
+		c.own.Close()
 	}
 	for _, layer := range c.public {
 		layer.Close()
@@ -44,6 +49,10 @@ func (l *Plan) AddCaches() error {
 		return granted || c.Installs && l.keptHomeHas(c.Path)
 	})
 	if len(caches) == 0 {
+		return nil
+	}
+	if l.WithoutMounts {
+		l.addCachesWithoutOverlays(caches)
 		return nil
 	}
 	l.layers.workspace = l.openLayers()

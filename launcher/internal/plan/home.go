@@ -130,6 +130,10 @@ func (l *Plan) makeWay(home *os.Root, m nsinit.Mount) error {
 		case at != m.Target && info.IsDir():
 			continue
 		case at != m.Target:
+		case l.WithoutMounts:
+			return nil // that back end makes its own way
+		case isLink && l.isOwnLink(home, at):
+			return home.Remove(at)
 		case m.Kind == nsinit.File:
 			return nil
 		case m.Kind == nsinit.Symlink:
@@ -151,6 +155,14 @@ func (l *Plan) makeWay(home *os.Root, m nsinit.Mount) error {
 		return nil
 	}
 	return nil
+}
+
+// isOwnLink reports whether a symlink in a kept home is one that a sandbox without mounts has
+// made, to the host's home or to a workspace's own cache.
+func (l *Plan) isOwnLink(home *os.Root, at string) bool {
+	target, _ := home.Readlink(at) // then it is moved aside
+	store, err := hostview.LayerStore()
+	return target == l.Home+"/"+at || err == nil && hostpath.Within(target, store)
 }
 
 func mountsFolder(m nsinit.Mount) bool {

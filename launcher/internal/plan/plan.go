@@ -40,6 +40,13 @@ type Plan struct {
 	GitConfigs []string
 	// Network is the way to the launcher's relay, or nil for a sandbox without one.
 	Network *nsinit.Network
+	// WithoutMounts is set, before anything is added, if Landlock rules will stand for the mounts.
+	WithoutMounts bool
+	// HomeInside is where commands find their home. It is Home, unless that back end moves it.
+	HomeInside string
+	// AlsoRead are host folders that such a sandbox reads by their own paths, although it has
+	// something else in their place.
+	AlsoRead []string
 
 	// tree has one mount for each target; covers go on top of them.
 	tree, covers []nsinit.Mount
@@ -56,7 +63,7 @@ type Plan struct {
 
 // New lays out what the site's policy asks for. Close the plan once the sandbox has ended.
 func New(at site.Site) (*Plan, error) {
-	l, p := &Plan{Site: at}, at.Policy
+	l, p := &Plan{Site: at, HomeInside: at.Home}, at.Policy
 	if at.Notice != "" {
 		l.Notices = append(l.Notices, at.Notice)
 	}

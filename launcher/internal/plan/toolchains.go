@@ -28,7 +28,7 @@ func (l *Plan) AddToolchains() {
 			l.Add(nsinit.Mount{Kind: nsinit.File, Target: "/etc/" + name, Source: text, Optional: true})
 		}
 		l.addView(hostview.View{
-			Files: []hostview.File{{Path: gitConfig, Text: git.Config}, {Path: gitIgnore, Text: host.Read(git.IgnoreFile)}},
+			Files: []hostview.File{{Path: gitConfig, Text: git.Config}, {Path: GitIgnore, Text: host.Read(git.IgnoreFile)}},
 			Env:   []string{"GIT_CONFIG_SYSTEM=" + gitConfig}, // for a git that was built to look elsewhere
 		})
 	}
@@ -36,7 +36,10 @@ func (l *Plan) AddToolchains() {
 
 // The user's git settings are shown as the system's. There they are fresh in a kept home too,
 // and leave `git config --global` to the commands.
-const gitConfig, gitIgnore = "/etc/gitconfig", "/etc/gitignore"
+const gitConfig = "/etc/gitconfig"
+
+// GitIgnore is the copy of the user's ignore rules, which that config names.
+const GitIgnore = "/etc/gitignore"
 
 // AddGitConfig adds text to the system's git config inside.
 func (l *Plan) AddGitConfig(text string) {
@@ -51,7 +54,7 @@ func (l *Plan) AddGitConfig(text string) {
 }
 
 func (l *Plan) gitSettings() gitmeta.Personal {
-	return gitmeta.ReadPersonal(l.Root, l.Caller.Environ, gitIgnore, l.Visible)
+	return gitmeta.ReadPersonal(l.Root, l.Caller.Environ, GitIgnore, l.Visible)
 }
 
 // SkippedCommitSteps returns what the user's git config asks of a commit, and git inside leaves

@@ -56,6 +56,9 @@ func (l *Plan) GuardUnasked() {
 	for _, dir := range folders {
 		l.overlayUnasked(l.Follow(dir), mountPoints)
 	}
+	if l.WithoutMounts {
+		return // that back end judges each connection
+	}
 	for _, socket := range hostview.BoundSockets() {
 		l.coverUnasked(socket, "")
 	}
@@ -75,7 +78,7 @@ func (l *Plan) overlayUnasked(dir string, mountPoints func() ([]*mountinfo.Info,
 		return
 	}
 	source := m.Source + dir[len(m.Target):]
-	if !canBeLowerLayer(source) {
+	if l.WithoutMounts || !canBeLowerLayer(source) {
 		l.coverSpecialFiles(source)
 		return
 	}

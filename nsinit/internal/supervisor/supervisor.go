@@ -41,7 +41,7 @@ func takeOver() {
 	}
 	// This goroutine is locked to its thread, so each wait would switch threads.
 	go func() {
-		h := &host{prepared: prepare(), ruleset: -1}
+		h := &host{prepared: prepare(), ruleset: -1, private: -1}
 		err := serve.Run(h)
 		h.end()
 		if err != nil {
@@ -82,7 +82,7 @@ type host struct {
 	// prepared is the error of prepare.
 	prepared error
 	ruleset  int
-	private  string
+	private  int
 	mark     uint64
 	// confined takes work to the thread that is under the ruleset.
 	confined chan func()
@@ -94,7 +94,12 @@ type host struct {
 }
 
 func (h *host) SetUp(spec *wire.Spec) (err error) {
-	h.private, h.mark = spec.Private, spec.Mark
+	h.mark = spec.Mark
+	if spec.Private != nil {
+		if h.private, err = unix.FcntlInt(spec.Private.Fd(), unix.F_DUPFD_CLOEXEC, 0); err != nil {
+			return fmt.Errorf("keep the private folder: %w", err)
+		}
+	}
 	if h.prepared != nil {
 		return h.prepared
 	}
@@ -158,7 +163,8 @@ func (h *host) end() {
 		signalDescendants(unix.SIGKILL, func(int) bool { return true })
 		time.Sleep(pause)
 	}
-	if h.private != "" {
-		_, _ = hostpath.RemoveTree(path.Dir(h.private), path.Base(h.private)) // the launcher tries again, and so does gc
+	held := "/proc/self/fd/" + strconv.Itoa(h.private)
+	if dir, err := os.Readlink(held); err == nil && hostpath.SameFile(dir, held) {
+		_, _ = hostpath.RemoveTree(path.Dir(dir), path.Base(dir)) // the launcher tries again, and so does gc
 	}
 }

@@ -27,8 +27,9 @@ type Spec struct {
 	// Ruleset is the Landlock ruleset of a sandbox without namespaces, for which only Filters
 	// and Private count besides. A rule that is added to it later holds for later commands.
 	Ruleset *os.File
-	// Private, if set, is a host folder that the supervisor removes when the sandbox ends.
-	Private string
+	// Private, if set, is a host folder that the supervisor keeps open, and removes when the
+	// sandbox ends.
+	Private *os.File
 	// Mark is a multiple of 1<<32 that no other sandbox has. See [MarkResource].
 	Mark uint64
 }
@@ -46,7 +47,7 @@ func codeSpec(c *codec, s *Spec) {
 	list(c, &s.Filters.Command, text)
 	optional(c, &s.Network, codeNetwork)
 	file(c, &s.Ruleset)
-	text(c, &s.Private)
+	file(c, &s.Private)
 	number(c, &s.Mark)
 }
 

@@ -90,33 +90,13 @@ func (s *Sandbox) write(at place, content []byte) error {
 	return errors.Join(err, f.Close())
 }
 
-// mkdir goes through a descriptor from inside, so the sandbox's mounts apply.
+// mkdir has the sandbox make a folder, so that a command's rights apply.
 func (s *Sandbox) mkdir(parent, name string) error {
-	dir, err := s.open(parent, unix.O_PATH, true)
+	dir, err := s.Launcher.OpenFile(parent+"/"+name, os.O_CREATE|unix.O_DIRECTORY, 0o777)
 	if err != nil {
 		return err
 	}
-	defer dir.Close()
-	var st unix.Stat_t
-	if err := unix.Fstat(int(dir.Fd()), &st); err != nil {
-		return err
-	}
-	if os.Geteuid() == 0 && !openToRoot(&st) {
-		return unix.EACCES
-	}
-	return unix.Mkdirat(int(dir.Fd()), name, 0o777)
-}
-
-// openToRoot reports whether root may add to a folder without the privilege that
-// this process has and its commands lack.
-func openToRoot(st *unix.Stat_t) bool {
-	mode := st.Mode
-	if st.Uid == 0 {
-		mode >>= 6
-	} else if int(st.Gid) == os.Getegid() {
-		mode >>= 3
-	}
-	return mode&0o3 == 0o3
+	return dir.Close()
 }
 
 // Entry is a name in a folder.
