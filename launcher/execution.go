@@ -251,9 +251,9 @@ func (e *execution) describe() *nsinit.Command {
 		name, value, _ := strings.Cut(variable, "=")
 		env.Set(name, value)
 	}
-	argv := e.report.Command
+	argv := e.sandbox.network.Conceal(e.report.Command)
 	return &nsinit.Command{
-		Program: argv[0], Argv: argv, Env: env, Dir: dir,
+		Program: argv[0], Argv: argv, Env: e.sandbox.network.Conceal(env), Dir: dir,
 		CgroupRootTasks: e.sandbox.limits.RootTasks, Rlimits: e.sandbox.limits.Rlimits, Timeout: e.limits.Timeout, KillAfter: e.limits.KillAfter,
 	}
 }

@@ -136,6 +136,8 @@ func parseCredentialHost(text string) (string, error) {
 		return "", errors.New(`what follows "=" is a host such as api.example.com, not the value (a name with no dot needs its port)`)
 	case broadHost(e.String()) != "":
 		return "", errors.New("anyone could own a host that matches: put the wildcard before a domain, as in *.example.com")
+	case e.Port == hostname.AnyPort:
+		return "", errors.New("name each port that speaks HTTPS, in the place of *")
 	case e.Port == 80:
 		return "", errors.New("a credential is never sent over plain HTTP")
 	case e.Port == hostname.WebPorts:

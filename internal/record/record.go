@@ -36,16 +36,19 @@ type Recorder struct {
 }
 
 // New returns the recorder of a new sandbox. It logs nothing until [Recorder.Open].
-func New(p *policy.Policy, notify func(text string)) *Recorder {
+func New(p *policy.Policy, notify func(text string)) *Recorder { return NewWithSecrets(p, nil, notify) }
+
+// NewWithSecrets is [New] for a sandbox that was given values, as [FindSecrets] takes them.
+func NewWithSecrets(p *policy.Policy, given map[string]string, notify func(text string)) *Recorder {
 	var id [8]byte
 	rand.Read(id[:])
-	return &Recorder{ID: hex.EncodeToString(id[:]), Secrets: FindSecrets(p), policy: p, notify: notify}
+	return &Recorder{ID: hex.EncodeToString(id[:]), Secrets: FindSecrets(p, given), policy: p, notify: notify}
 }
 
 // Attach returns a recorder that adds to the log of the sandbox id, for a front end that
 // judges some requests itself. The launcher logs that sandbox's start and end.
-func Attach(id string, p *policy.Policy, notify func(text string)) *Recorder {
-	r := New(p, notify)
+func Attach(id string, p *policy.Policy, given map[string]string, notify func(text string)) *Recorder {
+	r := NewWithSecrets(p, given, notify)
 	r.ID, r.opened = id, true
 	// The launcher has told the user of a default log that cannot be found.
 	if log, err := audit.Open(p.Audit().Path); err == nil && !p.Audit().Off {

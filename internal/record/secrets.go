@@ -3,6 +3,7 @@ package record
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -19,15 +20,17 @@ type Secrets []namedSecret
 
 type namedSecret struct {
 	name string
+	// credential is set for a value that commands must not get.
+	credential bool
 	// value returns a copy of the secret, which is empty after wipe. These are functions,
 	// because fmt prints unexported fields, and follows pointers for some verbs.
 	value func() []byte
 	wipe  func()
 }
 
-func newSecret(name string, value []byte) namedSecret {
+func newSecret(name string, credential bool, value []byte) namedSecret {
 	var mu sync.Mutex
-	return namedSecret{name, func() []byte {
+	return namedSecret{name, credential, func() []byte {
 		mu.Lock()
 		defer mu.Unlock()
 		return slices.Clone(value)
@@ -39,23 +42,61 @@ func newSecret(name string, value []byte) namedSecret {
 	}}
 }
 
-// FindSecrets reads the values of p's secrets from what a command would be given.
-func FindSecrets(p *policy.Policy) (found Secrets) {
-	names := p.Secrets()
-	if len(names) == 0 {
-		return nil
-	}
-	for _, pair := range p.Environ(os.Environ()) {
-		if name, value, _ := strings.Cut(pair, "="); value != "" && slices.Contains(names, name) {
-			found = append(found, newSecret(name, []byte(value)))
+// FindSecrets returns those of p's secrets and credentials that have a value. That comes from
+// given, which may be nil, or else from this process's environment.
+func FindSecrets(p *policy.Policy, given map[string]string) (found Secrets) {
+	add := func(name string, credential bool) {
+		value, isGiven := given[name]
+		if !isGiven {
+			value = os.Getenv(name)
 		}
+		if value != "" && !found.Has(name) {
+			found = append(found, newSecret(name, credential, []byte(value)))
+		}
+	}
+	for _, c := range p.Credentials() {
+		add(c.Env, true)
+	}
+	for _, name := range p.Secrets() {
+		add(name, false)
 	}
 	return found
 }
 
-// Reveal calls use with each secret, to put it in a command's environment.
+// CheckGiven refuses values that [FindSecrets] would not use, or that no variable can hold.
+func CheckGiven(p *policy.Policy, given map[string]string) error {
+	for name, value := range given {
+		if !slices.Contains(p.Secrets(), name) && !slices.ContainsFunc(p.Credentials(), func(c policy.Credential) bool { return c.Env == name }) {
+			return fmt.Errorf("a value was given for %.80q, which is neither a secret nor a credential of the policy", name)
+		}
+		if strings.ContainsRune(value, 0) {
+			return fmt.Errorf("the value of %s holds a NUL character", name)
+		}
+	}
+	return nil
+}
+
+// Has reports whether a secret or a credential has a value.
+func (s Secrets) Has(name string) bool {
+	return slices.ContainsFunc(s, func(one namedSecret) bool { return one.name == name })
+}
+
+// Credential returns the value of a credential, or "" if it has none.
+func (s Secrets) Credential(name string) string {
+	for _, one := range s {
+		if one.credential && one.name == name {
+			return string(one.value())
+		}
+	}
+	return ""
+}
+
+// Reveal calls use with each secret, to put it in a command's environment. It leaves out the credentials.
 func (s Secrets) Reveal(use func(name, value string)) {
 	for _, one := range s {
+		if one.credential {
+			continue
+		}
 		value := one.value()
 		use(one.name, string(value))
 		clear(value)

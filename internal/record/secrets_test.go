@@ -9,7 +9,7 @@ import (
 )
 
 func TestSecretsAreNeverPrinted(t *testing.T) {
-	holder := struct{ Open, closed Secrets }{Secrets{newSecret("A", []byte("made-up"))}, Secrets{newSecret("B", []byte("made-up"))}}
+	holder := struct{ Open, closed Secrets }{Secrets{newSecret("A", false, []byte("made-up"))}, Secrets{newSecret("B", true, []byte("made-up"))}}
 	encoded, err := json.Marshal(holder)
 	if err != nil {
 		t.Fatal(err)
@@ -27,7 +27,7 @@ func TestSecretsAreNeverPrinted(t *testing.T) {
 
 func TestWipeOverwritesTheValue(t *testing.T) {
 	held := []byte("made-up")
-	s := Secrets{newSecret("A", held)}
+	s := Secrets{newSecret("A", false, held)}
 	if s.Mask("made-up") == "made-up" {
 		t.Fatal("it was not masked")
 	}

@@ -206,7 +206,11 @@ func (r *Record) checkTexts(p *policy.Policy, caller site.Caller) error {
 	if slices.ContainsFunc(texts, func(text string) bool { return !utf8.ValidString(text) }) {
 		return errors.New("a flag or a path is not UTF-8")
 	}
-	for _, name := range p.Secrets() {
+	names := p.Secrets()
+	for _, c := range p.Credentials() {
+		names = append(names, c.Env)
+	}
+	for _, name := range names {
 		value := caller.Environ.Get(name)
 		if len(value) >= minSecret && slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, value) }) {
 			return fmt.Errorf("a flag or the policy holds the value of the secret %s, which would be stored with it", name)

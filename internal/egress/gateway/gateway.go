@@ -15,6 +15,7 @@ import (
 
 	"github.com/isolate/isolate/internal/egress"
 	"github.com/isolate/isolate/internal/egress/relay"
+	"github.com/isolate/isolate/internal/egress/tlsproxy"
 )
 
 // ProxyPort is where the HTTP proxy is, at [Address].
@@ -43,6 +44,8 @@ type Gateway struct {
 	slots chan struct{}
 	// inside is unset until [Gateway.ReachInside].
 	inside Inside
+	// opener is nil unless [Gateway.OpenTLS] was called.
+	opener *tlsproxy.Proxy
 
 	// Close ends these in turn: when nothing new is taken on, when the listeners are
 	// empty, and when the connections that are left must go.

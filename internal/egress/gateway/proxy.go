@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"io"
 	"net"
@@ -48,7 +49,7 @@ func (g *Gateway) serveProxy(client net.Conn) {
 func (g *Gateway) dialForProxy(host string, port int, plainHTTP bool) (*upstream, error) {
 	if _, denial := g.dialer.Check(host, port); denial != nil {
 		if conn := g.dialOwn(host, port); conn != nil {
-			return &upstream{Conn: conn, host: host, port: port, release: g.own(conn)}, nil
+			return &upstream{Conn: conn, host: host, port: port, release: g.own(conn), own: true}, nil
 		}
 	}
 	return g.dial(host, port, plainHTTP)
@@ -115,6 +116,9 @@ func (x *exchange) passRequest() error {
 		if err := x.switchServer(x.splitAuthority(authority, 80)); err != nil {
 			return err
 		}
+		if x.opens(x.server) {
+			return x.handOver(head)
+		}
 	}
 	if err := head.Judge(x.server.judge); err != nil {
 		return err
@@ -147,6 +151,16 @@ func (x *exchange) passRequest() error {
 	return x.upload(x.client, x.from, x.server)
 }
 
+// handOver has the request that starts with head served as those to an opened host are. That
+// ends the connection, so it returns io.EOF.
+func (x *exchange) handOver(head *inspect.Head) error {
+	server := x.server
+	defer server.release()
+	x.server = nil
+	x.serveOpened(x.client, bufio.NewReader(io.MultiReader(bytes.NewReader(head.Bytes()), x.from)), server, true)
+	return io.EOF
+}
+
 // switchServer makes a host the server. A client turns to another only when it has had
 // all its replies.
 func (x *exchange) switchServer(host string, port int) (err error) {
@@ -157,7 +171,7 @@ func (x *exchange) switchServer(host string, port int) (err error) {
 		x.down.stop()
 		x.server.release()
 	}
-	if x.server, err = x.dialForProxy(host, port, true); err == nil {
+	if x.server, err = x.dialForProxy(host, port, true); err == nil && !x.opens(x.server) {
 		x.down = x.startDownload(x.client, x.server.Conn)
 	}
 	return err

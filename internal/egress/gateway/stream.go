@@ -24,11 +24,13 @@ type upstream struct {
 	// forward is set if the connection ends at the caller's HTTP proxy.
 	forward *egress.Forward
 	release func()
+	// plainHTTP is as it was given to dial. own is set for a server inside the sandbox.
+	plainHTTP, own bool
 }
 
 // dial connects, and records the outcome.
 func (g *Gateway) dial(host string, port int, plainHTTP bool) (*upstream, error) {
-	u := &upstream{port: port}
+	u := &upstream{port: port, plainHTTP: plainHTTP}
 	var denial *egress.Denial
 	var err error
 	if u.host, denial = g.dialer.Check(host, port); denial != nil {
@@ -121,15 +123,20 @@ func (g *Gateway) await(d download, client net.Conn) {
 // serveDirect serves a client that believes it is connected to the server itself.
 func (g *Gateway) serveDirect(client net.Conn, server *upstream) {
 	defer g.own(client)()
-	if server.forward != nil {
+	if server.forward != nil && !g.opens(server) {
 		g.serveRequests(client, bufio.NewReader(client), server)
 	} else {
 		g.tunnel(client, bufio.NewReader(client), server)
 	}
 }
 
-// tunnel relays both directions, and judges the names in the client's.
+// tunnel relays both directions, and judges the names in the client's. It has the requests
+// read instead where the host has a credential or an HTTP rule.
 func (g *Gateway) tunnel(client net.Conn, from *bufio.Reader, server *upstream) {
+	if g.opens(server) {
+		g.serveOpened(client, from, server, false)
+		return
+	}
 	down := g.startDownload(client, server.Conn)
 	g.endConnection(client, server, down, g.upload(client, from, server))
 }

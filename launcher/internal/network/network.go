@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 
 	"github.com/isolate/isolate/internal/egress"
+	"github.com/isolate/isolate/internal/egress/credential"
 	"github.com/isolate/isolate/internal/egress/gateway"
 	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/internal/registries"
@@ -38,6 +39,8 @@ type Network struct {
 	allowed *policy.Network
 	gateway *gateway.Gateway
 	supply  *socketSupply
+	// credentials is nil unless the policy has a credential or an HTTP rule.
+	credentials *credential.Set
 	// registries learns them on its first call, which most runs never make.
 	registries func() *registries.Set
 	// stopAsking ends the requests that ask registries where their files are.
@@ -95,6 +98,10 @@ func (w *Network) Plan(l *plan.Plan) error {
 	if listed.listeners == 0 && len(listed.hostPorts) == 0 {
 		switchOffRetries(l)
 	}
+	opener, err := w.planOpening(l)
+	if err != nil {
+		return err
+	}
 	supply, err := newSocketSupply()
 	if err != nil {
 		return err
@@ -107,6 +114,7 @@ func (w *Network) Plan(l *plan.Plan) error {
 		pointAtLoopback(l)
 	}
 	w.gateway = gateway.New(dialer, gateway.Events{Violated: w.denied, Connected: w.connected, Failed: w.noteUnreached})
+	w.gateway.OpenTLS(opener)
 	w.gateway.ReachInside(gateway.Inside{NewSocket: supply.request, Hostname: plan.Hostname, HostAddress: netip.AddrFrom4([4]byte{127, 0, 1, 1})})
 	go func() {
 		defer close(supply.ready)
@@ -129,9 +137,6 @@ func checkPolicy(l *plan.Plan, n *policy.Network) error {
 	}
 	if n.SSHAgent() {
 		return errors.New("network.ssh_agent is not available yet")
-	}
-	if len(l.Policy.Credentials())+len(n.RuledHosts()) > 0 {
-		return errors.New("network.credentials and network.http are not available yet")
 	}
 	for _, host := range n.Hosts() {
 		if strings.HasPrefix(host, "127.") || strings.HasPrefix(host, "[::1]") {

@@ -34,7 +34,7 @@ func Start(ctx context.Context, p *policy.Policy, notify func(string), opts ...l
 	if err != nil {
 		return nil, err
 	}
-	recorder := record.Attach(s.ID(), at.Policy, notify)
+	recorder := record.Attach(s.ID(), at.Policy, nil, notify)
 	return &Sandbox{s, at.Policy, recorder.Secrets, recorder}, nil
 }
 

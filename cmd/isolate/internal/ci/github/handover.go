@@ -48,7 +48,7 @@ func (s *step) handOver(r *report.Report) error {
 // record adds what was kept from the runner to the audit log.
 func (s *step) record(r *report.Report, violations []report.Violation) error {
 	// As in the launcher, only a log that was asked for fails a run.
-	logged := record.Attach(r.ID, s.policy, s.log.say).Log(violations...)
+	logged := record.Attach(r.ID, s.policy, nil, s.log.say).Log(violations...)
 	if path := s.policy.Audit().Path; !logged && path != "" {
 		return fmt.Errorf("the audit log %s is incomplete", path)
 	}
@@ -58,7 +58,7 @@ func (s *step) record(r *report.Report, violations []report.Violation) error {
 // mask takes the policy's secrets out of a text of the step's that we are to repeat.
 func (s *step) mask(text string) string {
 	var values [][]byte
-	record.FindSecrets(s.given).Reveal(func(_, value string) {
+	record.FindSecrets(s.given, nil).Reveal(func(_, value string) {
 		// GITHUB_PATH and GITHUB_ENV are taken apart at line ends.
 		for line := range strings.FieldsFuncSeq(value, isLineEnd) {
 			values = append(values, []byte(line))
