@@ -9,9 +9,11 @@ package access
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/isolate/isolate/internal/danger"
+	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/hostview"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/nsinit"
@@ -93,6 +95,8 @@ type Judge struct {
 	host   hostFiles
 	// served is the workspace if this process serves it through FUSE, and else empty.
 	served string
+	// caches are the tools' caches that have nothing else mounted in them.
+	caches []string
 	// rules are nil without file rules.
 	rules *policy.FileRules
 
@@ -119,6 +123,11 @@ func New(l *plan.Plan, openRoot func() (*os.File, error)) *Judge {
 		case nsinit.File, nsinit.Folder, nsinit.Symlink: // they are part of the mount around them
 		default:
 			j.mounts[m.Target] = m
+		}
+		// Parents come first.
+		j.caches = slices.DeleteFunc(j.caches, func(cache string) bool { return hostpath.Within(m.Target, cache) })
+		if m.Kind == nsinit.Overlay && m.Writable && m.Target != l.Home && !hostpath.Within(m.Target, l.Root) {
+			j.caches = append(j.caches, m.Target)
 		}
 		if m.Kind == nsinit.Fuse {
 			j.served = m.Target

@@ -16,17 +16,26 @@ var habits = [...]string{
 	"~/.config/fish", "~/.inputrc", "~/.editrc", "~/.terminfo", "~/.lesshst", "~/.lesskey", "~/.dircolors",
 	"/etc/profile", "/etc/profile.d", "/etc/bash.*", "/etc/bashrc", "/etc/bash_completion*", "/etc/zsh", "/etc/fish", "/etc/shells",
 	// Git, whose harmless settings the sandbox has as the system's.
-	"~/.gitconfig", "~/.gitignore*", "~/.gitattributes", "~/.config/git/config", "~/.config/git/ignore", "~/.config/git/attributes",
+	"~/.git", "~/.gitconfig", "~/.gitignore*", "~/.gitattributes", "~/.config/git/config", "~/.config/git/ignore", "~/.config/git/attributes",
 	"/etc/gitconfig", "/etc/gitattributes",
 	// Languages and their tools.
 	"~/.python_history", "~/.pythonrc*", "~/.pydistutils.cfg", "~/.node_repl_history", "~/.npm/_logs", "~/.npm/_update-notifier-last-checked",
 	"~/.config/go/telemetry", "~/.editorconfig", "~/.curlrc", "~/.wgetrc", "/etc/wgetrc",
+	// Package managers, whose settings the sandbox has without their logins.
+	"~/.config/go/env", "~/.npmrc", "~/.yarnrc*", "~/.config/yarn", "~/.config/pnpm/rc", "~/.pip", "~/.config/pip", "~/.config/uv",
+	// Libraries that curl and git load.
+	"/etc/gnutls", "/etc/gcrypt", "/etc/pkcs11", "/etc/gss", "/etc/krb5.conf*", "/etc/ldap/ldap.conf", "/etc/openldap/ldap.conf",
+	// Manuals.
+	"/var/cache/man", "/etc/papersize",
 	// The C library, with its name services and its log.
 	"/etc/ld.so.preload", "/etc/locale.*", "/etc/default/locale", "/etc/host.conf", "/etc/gai.conf", "/etc/resolv.conf", "/etc/hostname",
 	"/etc/machine-id", "/etc/selinux", "/etc/login.defs", "/etc/netconfig", "/etc/networks", "/etc/rpc", "/run/nscd", "/run/systemd", "/run/utmp", "/dev/log",
 	// Runtimes size their heaps and their pools of threads by these.
 	"/sys/kernel/mm", "/sys/fs/cgroup", "/sys/fs/selinux", "/sys/devices/system/node", "/sys/devices/system/memory",
 }
+
+// habitNames are as habits, wherever an installation keeps them.
+var habitNames = [...]string{"npmrc", "pip.conf"}
 
 // cacheFolders are the folders beside their sources in which interpreters try to keep compiled code.
 var cacheFolders = [...]string{"__pycache__"}
@@ -44,7 +53,7 @@ func (j *Judge) isHarmless(r Request, d Denial) bool {
 	if d.Op == Look && d.Cause == NotShown && j.places.Crowded(d.Path) {
 		return true
 	}
-	return j.isHabit(d.Path) || j.isHabit(j.plan.Follow(filepath.Clean(r.Path)))
+	return slices.Contains(habitNames[:], filepath.Base(d.Path)) || j.isHabit(d.Path) || j.isHabit(j.plan.Follow(filepath.Clean(r.Path)))
 }
 
 func (j *Judge) isHabit(path string) bool {

@@ -63,6 +63,12 @@ func (j *Judge) isPlainRead(r Request) bool {
 	return !errors.Is(err, unix.ELOOP)
 }
 
+// IsCacheRead reports whether a request reads from a tool's cache, where nothing is denied.
+// It looks at no file, and so spares the judging of half the requests of some builds.
+func (j *Judge) IsCacheRead(r Request) bool {
+	return r.Op <= Read && hostpath.WithinAny(r.Path, j.caches) && !strings.Contains(r.Path, "/..")
+}
+
 func (j *Judge) hasRulesFor(path string) bool {
 	return j.rules != nil && hostpath.Within(path, j.plan.Root)
 }

@@ -96,6 +96,9 @@ func (w *Watch) handle(c *intercept.Call) intercept.Answer {
 		return intercept.Pass // its paths mean other files
 	}
 	for _, r := range access.Requests(c) {
+		if w.explainer.judge.IsCacheRead(r) {
+			continue
+		}
 		j := job{watch: w, request: r}
 		if r.Op == access.MakeFolder && !w.explainer.view.Plan.Visible(filepath.Clean(r.Path)) {
 			j.goal = goalOfMkdir(c, filepath.Clean(r.Path))

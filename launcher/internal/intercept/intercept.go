@@ -62,36 +62,23 @@ type server struct {
 //
 // It must not return earlier: without a listener a process could add its own.
 func Serve(socket *os.File, handlers []Handler) {
-	listener := receive(socket)
-	if listener == nil {
+	listener, _ := passfd.Receive(int(socket.Fd()))
+	socket.Close()
+	if listener < 0 {
 		return // the command did not get that far
 	}
-	defer listener.Close()
-	raw, err := listener.SyscallConn()
-	if err != nil {
-		return
-	}
+	defer unix.Close(listener)
 	s := &server{handlers: handlers, later: make(chan struct{}, maxLater)}
 	defer s.running.Wait()
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	_ = raw.Read(func(fd uintptr) (done bool) { // nothing else closes the file
-		for {
-			// Receiving would block, whatever the file's mode.
-			ready := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
-			if _, err := unix.Poll(ready, 0); err != nil || ready[0].Revents&unix.POLLERR != 0 {
-				continue // interrupted
-			}
-			if ready[0].Revents&unix.POLLIN == 0 {
-				return ready[0].Revents&unix.POLLHUP != 0
-			}
-			var n notification
-			if ioctl(fd, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&n)) != 0 {
-				continue // the process was killed or got a signal
-			}
-			s.begin(&Call{Number: int(n.number), Args: n.args, PID: int(n.pid), Context: ctx, id: n.id, arch: n.arch, listener: fd})
+	for w := newWaiter(listener); w.await(); {
+		var n notification
+		if ioctl(uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&n)) != 0 {
+			continue // the process was killed or got a signal
 		}
-	})
+		s.begin(&Call{Number: int(n.number), Args: n.args, PID: int(n.pid), Context: ctx, id: n.id, arch: n.arch, listener: uintptr(listener)})
+	}
 }
 
 func (s *server) begin(c *Call) {
@@ -123,14 +110,4 @@ func (s *server) proceed(c *Call, a Answer, left []Handler) {
 	default:
 		c.send(Fail(unix.EAGAIN))
 	}
-}
-
-func receive(socket *os.File) *os.File {
-	defer socket.Close()
-	fd, _ := passfd.Receive(int(socket.Fd())) // without a listener, the command did not start
-	if fd < 0 {
-		return nil
-	}
-	_ = unix.SetNonblock(fd, true) // it only has the runtime poll the file
-	return os.NewFile(uintptr(fd), "seccomp listener")
 }

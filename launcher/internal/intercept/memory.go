@@ -45,12 +45,15 @@ func (m *Memory) Pointer(at uint64) uint64 {
 
 // Text reads the C string at an address.
 func (m *Memory) Text(at uint64) string {
-	// Aligned pieces never cross into a page that is not mapped.
-	const piece = 512
+	// No piece crosses into the next page, which may not be mapped.
+	const piece, smallestPage = 256, 4096
 	var text []byte
 	for m.Errno == 0 {
-		part, _, ended := bytes.Cut(m.read(at, int(piece-at%piece)), []byte{0})
+		part, _, ended := bytes.Cut(m.read(at, int(min(piece, smallestPage-at%smallestPage))), []byte{0})
 		m.spend(len(part))
+		if ended && text == nil {
+			return string(part)
+		}
 		text, at = append(text, part...), at+uint64(len(part))
 		if ended {
 			break
