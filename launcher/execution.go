@@ -13,6 +13,7 @@ import (
 	"github.com/isolate/isolate/cgroups"
 	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/launcher/internal/backend"
+	"github.com/isolate/isolate/launcher/internal/explain"
 	"github.com/isolate/isolate/launcher/internal/stdio"
 	"github.com/isolate/isolate/launcher/internal/view"
 	"github.com/isolate/isolate/nsinit"
@@ -37,6 +38,8 @@ type execution struct {
 	streams *stdio.Streams
 	// hints join the report if the command fails.
 	hints []report.Violation
+	// watch is nil unless the policy explains denials.
+	watch *explain.Watch
 
 	output  outputLimit
 	flushes []func() error
@@ -178,6 +181,7 @@ func (e *execution) wait(ctx context.Context) error {
 // finish does what follows each command, whether it ran or not.
 func (e *execution) finish() {
 	s := e.sandbox
+	e.report.Violations = append(e.report.Violations, e.watch.End(e.report.ExitCode != 0)...)
 	if e.report.ExitCode != 0 {
 		s.git.CommandFailed(s.plan, e.report.Command)
 		e.report.Violations = append(e.report.Violations, e.hints...)
@@ -290,7 +294,8 @@ func (e *execution) spawn(spec *nsinit.Command) (err error) {
 			return err
 		}
 	}
-	if err := e.sandbox.judge.GateExec(e.command.forJudge(), e.command.Worker != nil, spec, e.record.Violated); err != nil {
+	e.watch = e.sandbox.explainer.Watch(spec, e.command.Worker != nil, e.record.Violated)
+	if err := e.sandbox.judge.GateExec(e.command.forJudge(), e.command.Worker != nil, spec, e.record.Violated, e.watch.Handlers()...); err != nil {
 		return err
 	}
 	e.process = e.sandbox.backend.Start(spec)

@@ -11,7 +11,9 @@ import (
 
 	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/internal/workspace/delta"
+	"github.com/isolate/isolate/launcher/internal/access"
 	"github.com/isolate/isolate/launcher/internal/backend"
+	"github.com/isolate/isolate/launcher/internal/explain"
 	"github.com/isolate/isolate/launcher/internal/gitguard"
 	"github.com/isolate/isolate/launcher/internal/history"
 	"github.com/isolate/isolate/launcher/internal/judge"
@@ -43,6 +45,10 @@ type Sandbox struct {
 	judge   *judge.Judge
 	home    *leftovers
 	keeper  *remount.Keeper
+
+	// The next two are nil unless the policy needs them.
+	access    *access.Judge
+	explainer *explain.Explainer
 
 	recorder *record.Recorder
 	git      *gitguard.Guard
@@ -152,6 +158,8 @@ func (s *Sandbox) tearDown(empty bool) error {
 	if s.backend == nil {
 		return nil
 	}
+	s.explainer.Close()
+	s.access.Close()
 	s.home.nameLeftovers(s.recorder.Notify)
 	if !empty && (s.single || s.recorder.Idle()) {
 		s.git.StopGit()

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/site"
+	"github.com/isolate/isolate/launcher/internal/access"
 	"github.com/isolate/isolate/launcher/internal/backend"
+	"github.com/isolate/isolate/launcher/internal/explain"
 	"github.com/isolate/isolate/launcher/internal/gitguard"
 	"github.com/isolate/isolate/launcher/internal/history"
 	"github.com/isolate/isolate/launcher/internal/judge"
@@ -97,7 +100,15 @@ func (s *Sandbox) build(at site.Site, tell func(notices []string)) error {
 			return err
 		}
 	}
-	if err := s.backend.Setup(s.plan.Spec()); err != nil {
+	spec := s.plan.Spec()
+	if at.Policy.Sandbox().Explain {
+		if err := explain.Check(); err != nil {
+			return err
+		}
+		s.access = access.New(s.plan, func() (*os.File, error) { return s.backend.Open("/", unix.O_PATH, 0) })
+		s.explainer = explain.New(view.View{Plan: s.plan, Backend: s.backend}, s.access, s.recorder, spec)
+	}
+	if err := s.backend.Setup(spec); err != nil {
 		return err
 	}
 	// The rest is done while the back end is busy mounting.
@@ -122,9 +133,6 @@ func (s *Sandbox) build(at site.Site, tell func(notices []string)) error {
 // order matters: what protects comes after what shows, and the file rules see it all.
 func (s *Sandbox) layOut(at site.Site) (err error) {
 	o := s.options
-	if at.Policy.Sandbox().Explain {
-		return errors.New("sandbox.explain is not available yet")
-	}
 	if at.Policy.Sandbox().Ask {
 		return errors.New("sandbox.ask is not available yet")
 	}
