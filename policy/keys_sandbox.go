@@ -77,6 +77,7 @@ func sandboxKeys() []key {
 			func(_, _ string) bool { return true }),
 		single("sandbox.home", text(parseHome), func(p *Policy) *string { return &p.sandbox.Home },
 			func(child, _ string) bool { return child == "" }),
+		configFilesKey(),
 		list("sandbox.read_only", text(parsePath), func(p *Policy) *[]string { return &p.mounts.readOnly }).
 			narrowedBy(readOnlyWithin),
 		list("sandbox.read_write", text(parsePath), func(p *Policy) *[]string { return &p.mounts.readWrite }).

@@ -71,7 +71,7 @@ func (s syntax) value(k key, items []string) string {
 		for i, item := range items {
 			name, value, _ := strings.Cut(item, "=")
 			// The log outlives the run, and --env TOKEN=… is a common mistake.
-			if s.json && k.name == "env.set" {
+			if s.json && (k.name == "env.set" || k.name == keyConfigFiles) {
 				value = "<redacted>"
 			}
 			pairs[i] = s.pair(name, s.quote(value))
@@ -204,7 +204,7 @@ func (p *Policy) MarshalTOML() ([]byte, error) {
 }
 
 // MarshalJSON returns p with the keys of a policy file, for logs. Every value
-// of env.set is <redacted>.
+// of env.set and sandbox.config_files is <redacted>.
 func (p *Policy) MarshalJSON() ([]byte, error) {
 	s := syntax{assign: ":", comma: ",", json: true}
 	object := func(pairs []string) string { return "{" + strings.Join(pairs, ",") + "}" }

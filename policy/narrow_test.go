@@ -31,6 +31,7 @@ func TestEveryKeyHasASubsetRule(t *testing.T) {
 		"sandbox.root":             {narrow: "none", wide: "/ws"},
 		"sandbox.workdir":          {narrow: "/ws/a"}, // grants nothing
 		"sandbox.home":             {narrow: "", wide: "agent"},
+		"sandbox.config_files": {"/etc/a=1", "/etc/b=2", "sandbox.config_files=/etc/a=1"},
 		"sandbox.read_only":        {narrow: "/data/a", wide: "/data"},
 		"sandbox.read_write":       {narrow: "/data/a", wide: "/data"},
 		"sandbox.devices":          {"/dev/a", "/dev/b", "sandbox.devices=/dev/a"},

@@ -30,6 +30,8 @@ type Policy struct {
 	network networkTable
 	wasm    Wasm
 
+	configFiles []ConfigFile // sorted by path, once it is validated
+
 	guest    bool
 	folder   string   // see RelativeTo
 	aliases  []string // other names of the workspace
