@@ -22,6 +22,7 @@ import (
 	"github.com/isolate/isolate/launcher/internal/network"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/launcher/internal/remount"
+	"github.com/isolate/isolate/launcher/internal/sshagent"
 	"github.com/isolate/isolate/launcher/internal/writes"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
@@ -56,6 +57,7 @@ type Sandbox struct {
 	masks    *masking.Masks
 	writes   *writes.Writes
 	network  *network.Network
+	sshAgent *sshagent.Agent
 	limits   limits.Limits
 
 	// running counts the commands, and the work that goes on after one has ended.
@@ -176,6 +178,7 @@ func (s *Sandbox) tearDown(empty bool) error {
 	if s.judge != nil {
 		s.judge.Close()
 	}
+	s.sshAgent.Close()
 	networkErr := s.network.Close()
 	s.reviewHistory()
 	_ = s.writes.Use(func(d *delta.Delta) error { s.git.WatchMerge(d); return nil }) // it cannot fail

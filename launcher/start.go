@@ -20,6 +20,7 @@ import (
 	"github.com/isolate/isolate/launcher/internal/masking"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/launcher/internal/remount"
+	"github.com/isolate/isolate/launcher/internal/sshagent"
 	"github.com/isolate/isolate/launcher/internal/view"
 	"github.com/isolate/isolate/launcher/internal/writes"
 )
@@ -147,6 +148,7 @@ func (s *Sandbox) layOut(at site.Site) (err error) {
 		return err
 	}
 	s.plan.AddToolchains()
+	s.plan.AddConfigFiles()
 	if err := s.plan.AddCaches(); err != nil {
 		return err
 	}
@@ -171,6 +173,9 @@ func (s *Sandbox) layOut(at site.Site) (err error) {
 		if err := s.network.Plan(s.plan); err != nil {
 			return err
 		}
+	}
+	if s.sshAgent, err = sshagent.Plan(s.plan, s.recorder); err != nil {
+		return err
 	}
 	s.plan.GuardUnasked()
 	s.git.AddCopies(s.plan)

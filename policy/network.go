@@ -87,9 +87,9 @@ func NormalizeHost(host string) (string, error) {
 	return normal, nil
 }
 
-// Empty reports whether there is nothing to set up: no host, no registry and no port.
+// Empty reports whether there is nothing to set up: no host, registry, port or SSH agent.
 func (n *Network) Empty() bool {
-	return len(n.entries)+len(n.table.publish)+len(n.table.hostPorts) == 0 && !n.table.registries
+	return len(n.entries)+len(n.table.publish)+len(n.table.hostPorts) == 0 && !n.table.registries && !n.table.sshAgent
 }
 
 // Registries reports whether native commands may also reach the package registries that the

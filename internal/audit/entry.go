@@ -38,16 +38,17 @@ const (
 	ViolationFound   Event = "violation"         // [Violation]
 	SandboxClosed    Event = "sandbox_closed"    // [Closed]
 	PermissionDenied Event = "permission_denied" // [Denied]
+	SSHSignature     Event = "ssh_signature"     // [Signature]
 )
 
 // ParseEvent checks the name of an event that a user gave.
 func ParseEvent(name string) (Event, error) {
 	switch e := Event(name); e {
-	case SandboxCreated, CommandExecuted, ViolationFound, PermissionDenied, SandboxClosed:
+	case SandboxCreated, CommandExecuted, ViolationFound, PermissionDenied, SSHSignature, SandboxClosed:
 		return e, nil
 	}
-	return "", fmt.Errorf("unknown audit event %q (want %s, %s, %s, %s or %s)",
-		name, SandboxCreated, CommandExecuted, ViolationFound, PermissionDenied, SandboxClosed)
+	return "", fmt.Errorf("unknown audit event %q (want %s, %s, %s, %s, %s or %s)",
+		name, SandboxCreated, CommandExecuted, ViolationFound, PermissionDenied, SSHSignature, SandboxClosed)
 }
 
 // Details is what is particular to one event. The log cannot tell a secret

@@ -117,7 +117,7 @@ func (g *Guard) report(result githistory.Result) {
 		g.recorder.Notify(fmt.Sprintf(start+"lacks the filters that your git config requires: %s\n  a file that uses one is stored unfiltered; on the host, run: git add --renormalize .", report.Printable(strings.Join(filters, ", "))))
 	}
 	if g.skipped.Sign && result.Unsigned {
-		g.recorder.Notify(start + "does not sign, though your git config sets commit.gpgSign\n  sign it on the host with: git commit --amend --no-edit")
+		g.recorder.Notify(start + "does not sign, though your git config sets commit.gpgSign\n  sign it on the host with: git commit --amend --no-edit\n  or, if you sign with an SSH key, run with: --ssh-agent")
 	}
 	g.skipped = gitmeta.CommitSteps{Sign: g.skipped.Sign && !result.Unsigned}
 }

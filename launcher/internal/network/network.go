@@ -135,9 +135,6 @@ func checkPolicy(l *plan.Plan, n *policy.Network) error {
 	if l.Policy.Ring() == 3 && asksForNetwork(l.Policy) {
 		l.Noticef("ring 3 has no network, whatever the policy lists\n  allow it with: --trust 0.6")
 	}
-	if n.SSHAgent() {
-		return errors.New("network.ssh_agent is not available yet")
-	}
 	for _, host := range n.Hosts() {
 		if strings.HasPrefix(host, "127.") || strings.HasPrefix(host, "[::1]") {
 			l.Noticef("%s inside is the sandbox's own loopback: reach a port of the host with --host-port PORT", host)
