@@ -85,18 +85,22 @@ func standardError(process int) (fd int, id fileID) {
 	return fd, fileID{st.Dev, st.Ino}
 }
 
-// isCollected reports whether the caller is a new child whose parent has given it a standard
-// error of its own. A shell's child is not: it reports the failure itself, and exits.
+// isCollected reports whether the caller is a child that still runs its parent's program, and
+// has been given a standard error of its own. A shell's child does not count: it reports the
+// failure itself, and exits.
 func isCollected(c *intercept.Call, stderr fileID) bool {
-	const forkedWithoutExec = 0x40 // PF_FORKNOEXEC
 	stat, _ := os.ReadFile(c.Proc("stat"))
-	// After the program's name come the state, the parent, four more fields, and the flags.
+	// After the program's name come the state and the parent.
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) < 7 || danger.IsShell(Caller(c)[0]) {
+	if len(fields) < 2 || danger.IsShell(Caller(c)[0]) {
 		return false
 	}
-	pid, _ := strconv.Atoi(fields[1]) // 0 cannot be opened
-	flags, _ := strconv.ParseUint(fields[6], 10, 64)
+	program, err := os.Stat(c.Proc("exe"))
+	parentsProgram, parentErr := os.Stat("/proc/" + fields[1] + "/exe")
+	if err != nil || parentErr != nil || !os.SameFile(program, parentsProgram) {
+		return false
+	}
+	pid, _ := strconv.Atoi(fields[1]) // it has named a folder in /proc
 	parent, err := unix.PidfdOpen(pid, 0)
 	if err != nil {
 		return false
@@ -106,7 +110,7 @@ func isCollected(c *intercept.Call, stderr fileID) bool {
 	if fd >= 0 {
 		unix.Close(fd)
 	}
-	return flags&forkedWithoutExec != 0 && parents != stderr
+	return parents != stderr
 }
 
 // writeAndClose reports whether text was written. The descriptor's blocking mode is the
