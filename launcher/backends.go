@@ -30,6 +30,9 @@ func (s *Sandbox) startLandlock() error {
 	if err := landlock.Check(s.policy); err != nil {
 		return err
 	}
+	if err := s.startMediator(); err != nil {
+		return err
+	}
 	b, err := landlock.Start(s.single)
 	if err == nil {
 		s.backend, s.limits.SharesUser = b, true

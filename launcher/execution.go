@@ -106,7 +106,7 @@ func (e *execution) execute(ctx context.Context) error {
 // is no error.
 func (e *execution) start(ctx context.Context) (err error) {
 	s := e.sandbox
-	e.report.Enforced = report.Enforced{Seccomp: s.policy.Sandbox().Seccomp, Cgroup: s.limits.Cgroup, Pids: s.limits.Pids}
+	e.report.Enforced = report.Enforced{Backend: s.backendName(), Seccomp: s.policy.Sandbox().Seccomp, Cgroup: s.limits.Cgroup, Pids: s.limits.Pids}
 	e.report.Published = s.network.Published()
 	if err := errors.Join(e.command.validate(), ctx.Err()); err != nil {
 		return err
@@ -295,7 +295,8 @@ func (e *execution) spawn(spec *nsinit.Command) (err error) {
 		}
 	}
 	e.watch = e.sandbox.explainer.Watch(spec, e.command.Worker != nil, e.record.Violated)
-	if err := e.sandbox.judge.GateExec(e.command.forJudge(), e.command.Worker != nil, spec, e.record.Violated, e.watch.Handlers()...); err != nil {
+	handlers := append(e.watch.Handlers(), e.sandbox.enforcers()...)
+	if err := e.sandbox.judge.GateExec(e.command.forJudge(), e.command.Worker != nil, spec, e.record.Violated, handlers...); err != nil {
 		return err
 	}
 	e.process = e.sandbox.backend.Start(spec)

@@ -19,6 +19,7 @@ import (
 	"github.com/isolate/isolate/launcher/internal/judge"
 	"github.com/isolate/isolate/launcher/internal/limits"
 	"github.com/isolate/isolate/launcher/internal/masking"
+	"github.com/isolate/isolate/launcher/internal/mediate"
 	"github.com/isolate/isolate/launcher/internal/network"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/launcher/internal/remount"
@@ -46,6 +47,8 @@ type Sandbox struct {
 	judge   *judge.Judge
 	home    *leftovers
 	keeper  *remount.Keeper
+	// mediator is set under the Landlock back end.
+	mediator *mediate.Mediator
 
 	// The next two are nil unless the policy needs them.
 	access    *access.Judge
@@ -179,6 +182,9 @@ func (s *Sandbox) tearDown(empty bool) error {
 		s.judge.Close()
 	}
 	s.sshAgent.Close()
+	if s.mediator != nil {
+		s.mediator.Close()
+	}
 	networkErr := s.network.Close()
 	s.reviewHistory()
 	_ = s.writes.Use(func(d *delta.Delta) error { s.git.WatchMerge(d); return nil }) // it cannot fail

@@ -112,6 +112,9 @@ func (s *Sandbox) build(at site.Site, tell func(notices []string)) error {
 	if err := s.backend.Setup(spec); err != nil {
 		return err
 	}
+	if s.mediator != nil {
+		s.configureMediator()
+	}
 	// The rest is done while the back end is busy mounting.
 	s.judge = judge.New(view.View{Plan: s.plan, Backend: s.backend, Fresh: s.single}, s.recorder)
 	s.home = newLeftovers(view.View{Plan: s.plan, Backend: s.backend}, s.singleCommandArgv)
@@ -169,10 +172,8 @@ func (s *Sandbox) layOut(at site.Site) (err error) {
 	if err := s.writes.Plan(s.plan, writes.Options{OpenGit: o.openGit, Announce: s.single}); err != nil {
 		return err
 	}
-	if s.landlock() == nil {
-		if err := s.network.Plan(s.plan); err != nil {
-			return err
-		}
+	if err := s.network.Plan(s.plan); err != nil {
+		return err
 	}
 	if s.sshAgent, err = sshagent.Plan(s.plan, s.recorder); err != nil {
 		return err

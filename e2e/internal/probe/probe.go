@@ -21,6 +21,10 @@ var actions = map[string]func(args []string) error{
 
 	"listener":    listener,
 	"race_setgid": raceSetgid,
+
+	"change_file":   changeFile,
+	"race_chmod":    raceChmod,
+	"touch_process": touchProcess,
 }
 
 // Main runs the action named by args[0].

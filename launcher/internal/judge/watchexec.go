@@ -26,6 +26,10 @@ func (j *Judge) GateExec(c Command, isWorker bool, spec *nsinit.Command, violate
 	}
 	handlers = append(handlers, others...)
 	guard := identity.GuardOptions(j.view.Plan)
+	if j.view.Plan.WithoutMounts {
+		// Every id is the host's own, so the listener can carry out a chown.
+		guard = seccomp.GuardOptions{SharedHost: true}
+	}
 	guard.Notify = intercept.Calls(handlers)
 	if _, wanted := j.wantsSetgid(c, spec); wanted {
 		guard.NotifyModes = intercept.Available()

@@ -64,7 +64,7 @@ func TestAListenerIsForgottenOnceItStops(t *testing.T) {
 		if err := unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}); err != nil {
 			t.Fatal(err)
 		}
-		m, own := New(Config{}), bindingOf(&heldFile{fd: fd, kind: unix.SOCK_STREAM})
+		m, own := New(), bindingOf(&heldFile{fd: fd, kind: unix.SOCK_STREAM})
 		if err := unix.Listen(fd, 1); err != nil {
 			t.Fatal(err)
 		}

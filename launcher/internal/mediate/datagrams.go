@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"net/netip"
 	"os"
 	"time"
 	"unsafe"
@@ -187,8 +188,31 @@ func (r request) sendFor(h *heldFile, addressAt uint64, addressSize int, data []
 	} else if d == nil {
 		return unix.EDESTADDRREQ
 	}
-	_, err := r.send(r.Context, h, d, data, flags&unix.MSG_DONTWAIT == 0 && !isNonblocking(h.fd))
+	reply, err := r.send(r.Context, h, d, data, flags&unix.MSG_DONTWAIT == 0 && !isNonblocking(h.fd))
+	if reply != nil {
+		return replyFrom(d.ip, h, reply)
+	}
 	return err
+}
+
+// replyFrom delivers a name server's reply to a socket that has no stand-in, as musl's.
+// The resolver wants it from the server's own address. Containers let anyone bind to that,
+// and most other hosts do not.
+func replyFrom(server netip.AddrPort, h *heldFile, reply []byte) error {
+	sender, err := unix.Socket(h.family, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(sender)
+	if unix.SetsockoptInt(sender, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1) != nil || !server.Addr().IsLoopback() ||
+		unix.Bind(sender, sockaddr(h.family, server)) != nil || bindIfUnbound(h) != nil {
+		return unix.ENETUNREACH
+	}
+	own := bindingOf(h)
+	if to := (address{family: h.family, ip: loopbackFor(server.Addr(), own.ip.Port())}); own.receives(h.kind, to) {
+		return unix.Sendto(sender, reply, 0, sockaddr(h.family, to.ip))
+	}
+	return unix.ENETUNREACH
 }
 
 func isNonblocking(fd int) bool {

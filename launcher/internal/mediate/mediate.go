@@ -72,13 +72,18 @@ type Mediator struct {
 	sharing sync.Mutex
 }
 
-// New returns the mediator of a sandbox in which no command has run yet.
-func New(config Config) *Mediator {
-	m := &Mediator{Config: config}
-	m.Readable = slices.Concat(config.Writable, config.Readable)
+// New returns the mediator of a sandbox that has not been planned yet.
+func New() *Mediator {
+	m := new(Mediator)
 	m.held.processes = m.processes
 	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &m.began) // every kernel has this clock
 	return m
+}
+
+// Configure describes the sandbox. It must come before [Mediator.Handler].
+func (m *Mediator) Configure(config Config) {
+	m.Config = config
+	m.Readable = slices.Concat(config.Writable, config.Readable)
 }
 
 // Close releases what commands left behind. Their listeners must have ended.
@@ -91,11 +96,11 @@ func (m *Mediator) Close() {
 // Check returns why commands cannot be mediated on this host, or nil.
 func Check() error {
 	if !intercept.Available() {
-		return errors.New("it needs a seccomp listener, and this process is under a filter that has the only one")
+		return errors.New("the Landlock back end needs a seccomp listener, and this process is under a filter that has the only one")
 	}
 	scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope") // without Yama, there is no such file
 	if level := strings.TrimSpace(string(scope)); level == "2" || level == "3" {
-		return errors.New("it must read the arguments of a command's system calls, which kernel.yama.ptrace_scope = " + level + " forbids")
+		return errors.New("the Landlock back end must read the arguments of a command's system calls, which kernel.yama.ptrace_scope = " + level + " forbids")
 	}
 	return nil
 }

@@ -60,6 +60,14 @@ func (w *Network) dropDeniedPorts(listed *listing) {
 	listed.hostAddresses = slices.DeleteFunc(listed.hostAddresses, func(a netip.AddrPort) bool { return deniedWithNotice(a.Addr().String(), int(a.Port())) })
 }
 
+// offline reports whether the policy lists no host.
+func (w *Network) offline() bool {
+	if w.shared != nil {
+		return w.shared.listed.listeners == 0
+	}
+	return w.plan.Network.Listeners == 0
+}
+
 // withBestHint adds to a denial what the gateway does not know: the ring, and whether the
 // host is a package registry.
 func (w *Network) withBestHint(v report.Violation) report.Violation {
@@ -71,12 +79,17 @@ func (w *Network) withBestHint(v report.Violation) report.Violation {
 		host = v.Target // a lookup
 	}
 	port, _ := strconv.Atoi(digits) // 0 stands for any
-	if w.plan.Network.Listeners == 0 && v.Kind == report.KindNetwork {
-		v.Category, v.Detail = "offline", "denied: look up "+host+": no host is allowed"
+	// With a network namespace and no route, only lookups get this far.
+	denied := "denied: look up " + host
+	if w.shared != nil && port != 0 {
+		denied = "denied: connect to " + v.Target
+	}
+	if w.offline() && v.Kind == report.KindNetwork && v.Category != categoryHostServer {
+		v.Category, v.Detail = "offline", denied+": no host is allowed"
 	}
 	switch {
 	case w.plan.Policy.Ring() == 3:
-		v.Kind, v.Detail, v.Hint = report.KindRing, "denied: look up "+host+": ring 3 may not use the network", "allow it with: --trust 0.6"
+		v.Kind, v.Detail, v.Hint = report.KindRing, denied+": ring 3 may not use the network", "allow it with: --trust 0.6"
 	case w.allowed.Registries():
 		w.saidGaps.Do(w.sayGaps)
 	default:

@@ -34,6 +34,9 @@ type Network struct {
 	// onDenial, unless nil, is told of each denial as it happens.
 	onDenial func(report.Violation)
 
+	// shared is nil unless [Network.ShareHost] was called.
+	shared *Shared
+
 	// The rest is set by Plan.
 	plan    *plan.Plan
 	allowed *policy.Network
@@ -102,6 +105,11 @@ func (w *Network) Plan(l *plan.Plan) error {
 	if err != nil {
 		return err
 	}
+	w.gateway = gateway.New(dialer, gateway.Events{Violated: w.denied, Connected: w.connected, Failed: w.noteUnreached})
+	w.gateway.OpenTLS(opener)
+	if w.shared != nil {
+		return w.shared.plan(l, listed)
+	}
 	supply, err := newSocketSupply()
 	if err != nil {
 		return err
@@ -113,8 +121,6 @@ func (w *Network) Plan(l *plan.Plan) error {
 	} else {
 		pointAtLoopback(l)
 	}
-	w.gateway = gateway.New(dialer, gateway.Events{Violated: w.denied, Connected: w.connected, Failed: w.noteUnreached})
-	w.gateway.OpenTLS(opener)
 	w.gateway.ReachInside(gateway.Inside{NewSocket: supply.request, Hostname: plan.Hostname, HostAddress: netip.AddrFrom4([4]byte{127, 0, 1, 1})})
 	go func() {
 		defer close(supply.ready)
@@ -122,7 +128,11 @@ func (w *Network) Plan(l *plan.Plan) error {
 			supply.close() // fail closed: PID 1 cannot finish, or nothing answers
 		}
 	}()
-	for _, port := range w.Published() {
+	return w.publish(w.Published())
+}
+
+func (w *Network) publish(ports []report.PublishedPort) error {
+	for _, port := range ports {
 		if err := w.gateway.Publish(port.Host, port.Inside); err != nil {
 			return fmt.Errorf("cannot publish port %d: %w", port.Host, err)
 		}
@@ -184,8 +194,10 @@ func (w *Network) Close() error {
 	if w.stopAsking != nil {
 		w.stopAsking()
 	}
-	w.supply.close()
-	<-w.supply.ready
+	if w.supply != nil {
+		w.supply.close()
+		<-w.supply.ready
+	}
 	w.gateway.Close()
 	w.anchor.Close()
 	for _, text := range w.unreached {
@@ -207,9 +219,12 @@ func asksForNetwork(p *policy.Policy) bool {
 // pointAtGateway tells programs where the name server and the proxy are. They work
 // without the proxy too, but with it they can show why they were denied.
 func pointAtGateway(l *plan.Plan) {
-	address := gateway.Address().String()
-	l.Add(nsinit.Mount{Kind: nsinit.File, Target: "/etc/resolv.conf", Source: "nameserver " + address + "\n"})
-	proxy := "http://" + egress.HostPort(address, gateway.ProxyPort)
+	l.Add(nsinit.Mount{Kind: nsinit.File, Target: "/etc/resolv.conf", Source: "nameserver " + gateway.Address().String() + "\n"})
+	pointAtProxy(l)
+}
+
+func pointAtProxy(l *plan.Plan) {
+	proxy := "http://" + egress.HostPort(gateway.Address().String(), gateway.ProxyPort)
 	// The caller's own setting may hold a password, and could not be reached anyway.
 	chosen := func(name string) bool {
 		return l.Policy.NamesVariable(name) && l.Env.Get(name) != l.Caller.Environ.Get(name)

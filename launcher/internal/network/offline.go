@@ -45,7 +45,7 @@ func offerVariable(l *plan.Plan, name, value string) {
 // host is allowed. Such a sandbox has no route, so nothing sees the address. The kernel
 // keeps count, which is read through the process pid in it. Each attempt is explained once.
 func (w *Network) OfflineHint(l *plan.Plan, pid int) []report.Violation {
-	if l.Network != nil && l.Network.Listeners > 0 {
+	if w.shared != nil || l.Network != nil && l.Network.Listeners > 0 {
 		return nil
 	}
 	table, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/net/snmp") // without it, no hint

@@ -13,6 +13,9 @@ const (
 // terminalTakeover is an ioctl that types into the caller's terminal, or takes it over.
 var terminalTakeover = when(Refuse, is(1, unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCSETD, unix.TIOCCONS))
 
+// othersLimits is a prlimit64 that sets a limit of any process but the caller.
+var othersLimits = when(Refuse, hasAny(0, allBits), notNull(2))
+
 // guard holds whatever the profile. Each command loads it, so keep it small.
 var guard = Profile{Name: "guard", Otherwise: Allow, Rules: []Rule{
 	{Calls: "ioctl", Verdict: Allow, Except: []Case{terminalTakeover}},
@@ -31,7 +34,7 @@ var guard = Profile{Name: "guard", Otherwise: Allow, Rules: []Rule{
 
 	// Lowering PID 1's RLIMIT_CPU would kill it. The id of any of its threads
 	// would do, so no pid but 0 is safe.
-	{Calls: "prlimit64", Verdict: Allow, Except: []Case{when(Refuse, hasAny(0, allBits), notNull(2))}},
+	{Calls: "prlimit64", Verdict: Allow, Except: []Case{othersLimits}},
 
 	// The owner of a cgroup namespace can mount its cgroup and lift its limits.
 	{Calls: "clone unshare", Verdict: Allow, Except: []Case{when(Refuse, hasAny(0, unix.CLONE_NEWCGROUP))}},

@@ -41,6 +41,10 @@ var guardSharedHost = Profile{Name: "guardsharedhost", Otherwise: Allow, Rules: 
 	// The listener cannot read the arguments of a process that is not dumpable, as ssh-agent asks to be.
 	{Calls: "prctl", Verdict: Allow, Except: []Case{when(succeed, is(0, unix.PR_SET_DUMPABLE), is(1, 0))}},
 
+	// The supervisor and the listener know a command's processes by this limit, which Linux does not use.
+	{Calls: "setrlimit", Verdict: Allow, Except: []Case{when(Refuse, is(0, unix.RLIMIT_LOCKS))}},
+	{Calls: "prlimit64", Verdict: Allow, Except: []Case{othersLimits, when(Refuse, is(1, unix.RLIMIT_LOCKS), notNull(2))}},
+
 	// These name the user's keys, queues and files in ways that Landlock does not see.
 	{Calls: "add_key request_key keyctl fanotify_init fanotify_mark open_by_handle_at bpf", Verdict: Refuse},
 	{Calls: "mq_open mq_unlink", Verdict: Absent},

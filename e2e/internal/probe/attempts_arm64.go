@@ -1,0 +1,3 @@
+package probe
+
+func olderCalls(string) []attempt { return nil }
