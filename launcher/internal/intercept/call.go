@@ -2,7 +2,6 @@ package intercept
 
 import (
 	"context"
-	"os"
 	"strconv"
 	"unsafe"
 
@@ -39,6 +38,9 @@ func (c *Call) Afterwards(f func(delivered bool)) { c.afterwards = append(c.afte
 
 // Install gives the call's process a copy of fd, and returns its number there. The copy
 // takes the place of the descriptor target, unless that is negative.
+//
+// It does not answer the call in the same step, as SECCOMP_ADDFD_FLAG_SEND would: if a signal
+// to this process interrupts that, the call returns 0 and no descriptor.
 func (c *Call) Install(fd, target int, closeOnExec bool) (int, unix.Errno) {
 	add := addition{id: c.id, source: uint32(fd)}
 	if target >= 0 {
@@ -60,8 +62,6 @@ type Answer struct {
 	kind  answerKind
 	value int64
 	errno unix.Errno
-	file  *os.File
-	flags uint32 // those of the new descriptor
 	later func() Answer
 }
 
@@ -70,7 +70,6 @@ type answerKind uint8
 const (
 	pass answerKind = iota
 	result
-	descriptor
 	later
 )
 
@@ -83,16 +82,7 @@ func Fail(errno unix.Errno) Answer { return Answer{kind: result, errno: errno} }
 // Return makes the call return value. The kernel does not carry it out.
 func Return(value int64) Answer { return Answer{kind: result, value: value} }
 
-// Descriptor makes the call return a new descriptor for f, and closes f. It needs Linux 5.14.
-func Descriptor(f *os.File, closeOnExec bool) Answer {
-	a := Answer{kind: descriptor, file: f}
-	if closeOnExec {
-		a.flags = unix.O_CLOEXEC
-	}
-	return a
-}
-
-// Later has f find the answer in a goroutine of its own, while other calls are served. f
+// Later has f find the answer. Other calls are served meanwhile, unless it is quick. f
 // must return soon after [Call.Context] has ended. If too many calls wait like this, f is
 // not called and the call fails with EAGAIN.
 func Later(f func() Answer) Answer { return Answer{kind: later, later: f} }
@@ -128,30 +118,10 @@ func (c *Call) send(a Answer) {
 
 func (c *Call) deliver(a Answer) bool {
 	r := response{id: c.id, value: a.value, errno: -int32(a.errno)}
-	switch a.kind {
-	case pass:
+	if a.kind == pass {
 		r.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
-	case descriptor:
-		errno := c.addDescriptor(a.file, a.flags)
-		if errno == 0 {
-			return true
-		}
-		r.errno = -int32(errno) // such as EMFILE
 	}
 	return ioctl(c.listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&r)) == 0
-}
-
-func (c *Call) addDescriptor(f *os.File, flags uint32) unix.Errno {
-	defer f.Close()
-	errno := unix.EBADF
-	// f.Fd would change the file's blocking mode, which the new descriptor shares.
-	if raw, err := f.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { // if it fails, errno stays as it is
-			add := addition{id: c.id, flags: unix.SECCOMP_ADDFD_FLAG_SEND, source: uint32(fd), targetFlags: flags}
-			errno = ioctl(c.listener, unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add))
-		})
-	}
-	return errno
 }
 
 func ioctl(fd, request uintptr, argument unsafe.Pointer) unix.Errno {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -46,13 +47,23 @@ func (h Handler) wants(c *Call) bool {
 	return h.alsoWants != nil && h.alsoWants(c) || slices.ContainsFunc(h.Calls, func(n seccomp.Notified) bool { return n.Matches(c.Number, c.Args) })
 }
 
-// maxLater bounds the calls that are being answered in goroutines of their own.
+// maxLater bounds the calls whose answers are being found at once.
 const maxLater = 1024
+
+// patience is how long a call that is answered [Later] may hold up the others. Most such
+// answers take microseconds, and handing each to another thread would cost far more.
+const patience = 500 * time.Microsecond
 
 type server struct {
 	handlers []Handler
-	// later has a token for each goroutine that running counts.
-	later   chan struct{}
+	listener int
+	waiter   waiter
+	// ctx is ended, by end, when no process is left.
+	ctx context.Context
+	end context.CancelFunc
+	// later has a token for each answer that is being found.
+	later chan struct{}
+	// running counts the goroutine that receives calls, and those that it has relieved.
 	running sync.WaitGroup
 }
 
@@ -68,46 +79,66 @@ func Serve(socket *os.File, handlers []Handler) {
 		return // the command did not get that far
 	}
 	defer unix.Close(listener)
-	s := &server{handlers: handlers, later: make(chan struct{}, maxLater)}
-	defer s.running.Wait()
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	for w := newWaiter(listener); w.await(); {
+	s := &server{handlers: handlers, listener: listener, waiter: newWaiter(listener), later: make(chan struct{}, maxLater)}
+	s.ctx, s.end = context.WithCancel(context.Background())
+	s.running.Add(1)
+	s.receive()
+	s.running.Wait()
+}
+
+// receive answers calls until no process is left, or another goroutine has taken over.
+func (s *server) receive() {
+	defer s.running.Done()
+	for s.waiter.await() {
 		var n notification
-		if ioctl(uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&n)) != 0 {
+		if ioctl(uintptr(s.listener), unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&n)) != 0 {
 			continue // the process was killed or got a signal
 		}
-		s.begin(&Call{Number: int(n.number), Args: n.args, PID: int(n.pid), Context: ctx, id: n.id, arch: n.arch, listener: uintptr(listener)})
-	}
-}
-
-func (s *server) begin(c *Call) {
-	if !slices.ContainsFunc(s.handlers, func(h Handler) bool { return h.wants(c) }) {
-		c.send(Fail(unix.ENOSYS)) // as the kernel answers when there is no listener
-		return
-	}
-	s.proceed(c, Pass, s.handlers)
-}
-
-// proceed sends a, or if that passes, the answer of the handlers that are left.
-func (s *server) proceed(c *Call, a Answer, left []Handler) {
-	for ; a.kind == pass && len(left) > 0; left = left[1:] {
-		if left[0].wants(c) {
-			a = left[0].Handle(c)
+		c := &Call{Number: int(n.number), Args: n.args, PID: int(n.pid), Context: s.ctx, id: n.id, arch: n.arch, listener: uintptr(s.listener)}
+		if relieved := s.answer(c); relieved {
+			return
 		}
 	}
-	if a.kind != later {
-		c.send(a)
-		return
+	s.end()
+}
+
+// answer sends the first answer that does not pass. It reports whether that took so long
+// that another goroutine now receives the calls.
+func (s *server) answer(c *Call) (relieved bool) {
+	a, wanted := Pass, false
+	for _, h := range s.handlers {
+		if a.kind != pass || !h.wants(c) {
+			continue
+		}
+		for a, wanted = h.Handle(c), true; a.kind == later; {
+			a, relieved = s.find(a.later, relieved)
+		}
 	}
+	if !wanted {
+		a = Fail(unix.ENOSYS) // as the kernel answers when there is no listener
+	}
+	c.send(a)
+	return relieved
+}
+
+// find calls slow. If that outlasts patience, another goroutine takes over the receiving,
+// unless one has already.
+func (s *server) find(slow func() Answer, wasRelieved bool) (a Answer, relieved bool) {
 	select {
 	case s.later <- struct{}{}:
-		s.running.Go(func() {
-			slow := a.later()
-			<-s.later
-			s.proceed(c, slow, left)
-		})
+		defer func() { <-s.later }()
 	default:
-		c.send(Fail(unix.EAGAIN))
+		return Fail(unix.EAGAIN), wasRelieved
 	}
+	if wasRelieved {
+		return slow(), true
+	}
+	s.running.Add(1)
+	relief := time.AfterFunc(patience, s.receive)
+	a = slow()
+	if !relief.Stop() {
+		return a, true
+	}
+	s.running.Done()
+	return a, false
 }

@@ -1,6 +1,7 @@
 package mediate
 
 import (
+	"context"
 	"errors"
 	"net"
 	"net/netip"
@@ -60,7 +61,7 @@ func (m *Mediator) listens(kind int, to address) bool {
 
 func (r request) connectTCP(h *heldFile, to address) error {
 	if own, ok := findOwn(to, func(a address) bool { return r.listens(h.kind, a) }); ok {
-		return r.connectTo(h, sockaddr(h.family, own.ip))
+		return r.connectOnLoopback(h, own.ip)
 	}
 	return r.Network.Connect(r.Context, to.ip, func() (net.Conn, error) { return r.attach(h, to.ip.Addr()) })
 }
@@ -76,7 +77,7 @@ func (r request) attach(h *heldFile, family netip.Addr) (net.Conn, error) {
 		return nil, err
 	}
 	defer l.Close()
-	err = r.connectTo(h, sockaddr(h.family, loopbackFor(family, l.Addr().(*net.TCPAddr).AddrPort().Port())))
+	err = r.connectOnLoopback(h, loopbackFor(family, l.Addr().(*net.TCPAddr).AddrPort().Port()))
 	if err != nil && !errors.Is(err, unix.EINPROGRESS) {
 		return nil, err
 	}
@@ -95,9 +96,24 @@ func (r request) attach(h *heldFile, family netip.Addr) (net.Conn, error) {
 	}
 }
 
-// connectTo makes the call. It can block for as long as the server's queue is full, so it
-// is made on a descriptor of its own, and is left behind if the command ends first.
-func (r request) connectTo(h *heldFile, to unix.Sockaddr) error {
+// connectOnLoopback makes the call for TCP. It blocks while the server's queue is full, and
+// is aborted if the command ends first.
+func (r request) connectOnLoopback(h *heldFile, to netip.AddrPort) error {
+	aborted := make(chan struct{})
+	stop := context.AfterFunc(r.Context, func() {
+		defer close(aborted)
+		_ = unix.Shutdown(h.fd, unix.SHUT_RDWR) // it may have failed already
+	})
+	err := connectSocket(h.fd, sockaddr(h.family, to))
+	if !stop() {
+		<-aborted
+	}
+	return err
+}
+
+// connectByName makes the call for a Unix socket. Nothing aborts its wait for a full queue,
+// so it has a descriptor of its own, and is left behind if the command ends first.
+func (r request) connectByName(h *heldFile, name string) error {
 	fd, err := unix.FcntlInt(uintptr(h.fd), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
 		return err
@@ -106,7 +122,7 @@ func (r request) connectTo(h *heldFile, to unix.Sockaddr) error {
 	go func() {
 		done <- withoutCapabilities(func() error {
 			defer unix.Close(fd)
-			return connectSocket(fd, to)
+			return connectSocket(fd, &unix.SockaddrUnix{Name: name})
 		})
 	}()
 	select {
@@ -137,14 +153,14 @@ func (r request) connectUnix(h *heldFile, to address) error {
 		if !r.listens(h.kind, to) {
 			return unix.ECONNREFUSED
 		}
-		return r.connectTo(h, &unix.SockaddrUnix{Name: to.name})
+		return r.connectByName(h, to.name)
 	}
 	socket, err := r.openSocketFile(to.name)
 	if err != nil {
 		return err
 	}
 	defer socket.Close()
-	return r.connectTo(h, &unix.SockaddrUnix{Name: file(socket.Fd()).path()})
+	return r.connectByName(h, file(socket.Fd()).path())
 }
 
 // systemServices are the folders of the sockets that the C library tries unasked, for

@@ -9,7 +9,7 @@ import (
 )
 
 // carriedOut returns an answer that has act find the result with a command's rights, and
-// in a goroutine of its own, since a file system or a peer may be slow.
+// without holding up other calls, since a file system or a peer may be slow.
 func carriedOut(act answer) answer {
 	return func(r request) intercept.Answer {
 		return intercept.Later(func() (a intercept.Answer) {
