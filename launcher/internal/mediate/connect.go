@@ -178,7 +178,7 @@ func (r request) openSocketFile(path string) (*os.File, error) {
 	switch {
 	case f.kind() != unix.S_IFSOCK:
 		err = unix.ECONNREFUSED
-	case slices.Contains(r.Sockets, location), slices.Contains(r.Writable, location), f.in(r.Writable) && !f.madeBefore(r.began):
+	case slices.Contains(r.Writable, location), f.in(r.Writable) && !f.madeBefore(r.began):
 		return os.NewFile(uintptr(f), location), nil
 	case f.in(r.Writable) && isStale(f):
 		err = unix.ECONNREFUSED // programs take this as leave to remove the file

@@ -26,11 +26,8 @@ import (
 // Config describes a sandbox. Its paths are absolute, and have no symlink in them.
 type Config struct {
 	// Writable and Readable are the files and folders that Landlock grants. What is
-	// writable is readable too.
+	// writable is readable too. A Unix socket of the host's is open only if Writable names it.
 	Writable, Readable []string
-	// Sockets are Unix sockets of the host's that commands may connect to, as they may to
-	// one that Writable names itself.
-	Sockets []string
 	// Kernel is what Landlock enforces, and so needs no answer here.
 	Kernel Kernel
 	// Owns reports whether a process or a thread belongs to one of the sandbox's commands.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -16,9 +17,8 @@ import (
 // connectDatagrams gives a datagram socket its peer.
 func (r request) connectDatagrams(h *heldFile, to address) error {
 	if to.family == unix.AF_UNSPEC {
-		// The kernel is not told, since it would untie the socket from the loopback device.
 		r.held.update(h.link, func(h *heldFile) { h.peer = nil })
-		return nil
+		return disconnect(h)
 	}
 	d, err := r.destinationFor(h, to)
 	if err != nil {
@@ -46,6 +46,20 @@ func (r request) connectDatagrams(h *heldFile, to address) error {
 		return nil
 	}
 	return r.installStandIn(h)
+}
+
+// disconnect also makes the kernel forget the address that it picked for the socket, which
+// getaddrinfo relies on. It unties a UDP socket from its device, and leaves it mute.
+func disconnect(h *heldFile) error {
+	unspecified := new(unix.RawSockaddr)
+	if _, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(h.fd), uintptr(unsafe.Pointer(unspecified)), unsafe.Sizeof(*unspecified)); errno != 0 {
+		return errno
+	}
+	if h.family != unix.AF_UNIX {
+		// If the command has been quicker with another device, the socket's filter drops all.
+		_ = unix.SetsockoptInt(h.fd, unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, loopbackDevice)
+	}
+	return nil
 }
 
 // isPolled reports whether a socket is in one of the caller's epoll sets, where a stand-in
