@@ -32,13 +32,7 @@ func buildSuite(shared *lab) ([]result, error) {
 
 // buildComparison sets a build inside against the same outside plus an empty run.
 func (l *lab) buildComparison(name string, rounds int, edit func() error, argv ...string) comparison {
-	edited := func(cmd *exec.Cmd) (float64, error) {
-		if err := edit(); err != nil {
-			return 0, err
-		}
-		return wallTime(cmd)
-	}
-	both := l.contenders(argv, edited, isolate, bare)
+	both := l.contenders(argv, afterEdit(edit), isolate, bare)
 	build, start := both[1].sample, l.contenders([]string{"/bin/true"}, wallTime, isolate)[0].sample
 	both[1] = contender{name: "bare, plus the start", sample: func() (float64, error) {
 		a, buildErr := build()
@@ -48,6 +42,16 @@ func (l *lab) buildComparison(name string, rounds int, edit func() error, argv .
 	return comparison{
 		name: name, unit: "ms", rounds: rounds, warmups: 2, contenders: both, baseline: both[1].name,
 		target: &target{Contender: isolate.name, MaxRatio: 1.05},
+	}
+}
+
+// afterEdit returns the measure of a command's wall time after edit has been called.
+func afterEdit(edit func() error) func(*exec.Cmd) (float64, error) {
+	return func(cmd *exec.Cmd) (float64, error) {
+		if err := edit(); err != nil {
+			return 0, err
+		}
+		return wallTime(cmd)
 	}
 }
 
@@ -106,15 +110,20 @@ func TestJSON(t *testing.T) {
 }
 
 var (
-	isolateWithoutCaches = sandbox{"isolate --no-caches", false, func(l *lab, argv []string) (func() *exec.Cmd, error) {
+	isolateWithoutCaches = isolateWith("--no-caches")
+	sameMounts           = sandbox{"bubblewrap, same mounts", true, prepareSameMounts}
+)
+
+// isolateWith returns isolate with one more flag.
+func isolateWith(flag string) sandbox {
+	return sandbox{"isolate " + flag, false, func(l *lab, argv []string) (func() *exec.Cmd, error) {
 		path, err := l.isolate()
 		if err != nil {
 			return nil, err
 		}
-		return prepareBare(l, slices.Concat([]string{path, "run", "--no-caches", "--"}, argv))
+		return prepareBare(l, slices.Concat([]string{path, "run", flag, "--"}, argv))
 	}}
-	sameMounts = sandbox{"bubblewrap, same mounts", true, prepareSameMounts}
-)
+}
 
 // prepareSameMounts gives bubblewrap what isolate mounts in the home and the
 // workspace. In its favour, a cache is a plain read-only bind and not an overlay.

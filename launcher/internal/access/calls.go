@@ -3,6 +3,7 @@ package access
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
 	"os"
 	"strconv"
 
@@ -78,6 +79,7 @@ var pathArguments = [...]pathArgument{
 	{unix.SYS_EXECVE, Execute, none, 0, none, false},
 	{unix.SYS_EXECVEAT, Execute, 0, 1, 4, false},
 	{unix.SYS_CONNECT, Connect, none, 1, none, false},
+	{unix.SYS_SENDTO, Connect, none, 4, none, false},
 	{unix.SYS_BIND, CreateNew, none, 1, none, true},
 	{unix.SYS_TRUNCATE, Write, none, 0, none, false},
 	{unix.SYS_FCHMODAT, Write, 0, 1, none, false},
@@ -106,6 +108,8 @@ func Calls() (calls []seccomp.Notified) {
 		call := seccomp.Notified{Number: a.number}
 		if a.op == Look && a.flags != none {
 			call.Arg, call.Mask = a.flags, unix.AT_EMPTY_PATH // not with that flag, which is how C libraries make fstat
+		} else if a.number == unix.SYS_SENDTO {
+			call.Arg, call.AnyOf = a.path, math.MaxUint64 // only with an address
 		}
 		calls = append(calls, call)
 	}
@@ -138,7 +142,7 @@ func (a *pathArgument) read(c *intercept.Call) (r Request, ok bool) {
 		r.NoFollow = c.Args[a.flags]&unix.AT_SYMLINK_NOFOLLOW != 0
 	}
 	var errno unix.Errno
-	if a.number == unix.SYS_CONNECT || a.number == unix.SYS_BIND {
+	if a.op == Connect || a.number == unix.SYS_BIND {
 		var abstract bool
 		m := c.Memory(unix.SizeofSockaddrUnix)
 		r.Path, abstract = socketPath(m.Bytes(c.Args[a.path], int(int32(c.Args[a.path+1]))))

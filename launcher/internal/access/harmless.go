@@ -20,7 +20,7 @@ var habits = [...]string{
 	"/etc/gitconfig", "/etc/gitattributes",
 	// Languages and their tools.
 	"~/.python_history", "~/.pythonrc*", "~/.pydistutils.cfg", "~/.node_repl_history", "~/.npm/_logs", "~/.npm/_update-notifier-last-checked",
-	"~/.config/go/telemetry", "~/.editorconfig", "~/.curlrc", "~/.wgetrc", "/etc/wgetrc",
+	"~/.config/go/telemetry", "/tmp/hsperfdata_*", "~/.editorconfig", "~/.curlrc", "~/.wgetrc", "/etc/wgetrc",
 	// Package managers, whose settings the sandbox has without their logins.
 	"~/.config/go/env", "~/.npmrc", "~/.yarnrc*", "~/.config/yarn", "~/.config/pnpm/rc", "~/.pip", "~/.config/pip", "~/.config/uv",
 	// Libraries that curl and git load.

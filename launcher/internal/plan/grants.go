@@ -3,7 +3,9 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -42,9 +44,22 @@ func (l *Plan) addGrants(p *policy.Policy) error {
 	for _, m := range l.granted {
 		if !m.Writable {
 			l.pinParents(m.Target)
+		} else if l.isNeedlessFileMount(m.Target) {
+			l.Remove(m.Target)
 		}
 	}
 	return nil
+}
+
+// isNeedlessFileMount reports whether a writable grant is of a file that the grant of a folder
+// makes writable anyway. A mount of its own would only keep the file from being replaced, as
+// by sed -i. In the workspace and in git's folders, the grant has more to say.
+func (l *Plan) isNeedlessFileMount(path string) bool {
+	if _, writable := l.Granted(l.Around(path).Target); !writable || hostpath.Within(path, l.Root) || strings.Contains(path, ".git") {
+		return false
+	}
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode().IsRegular()
 }
 
 func (l *Plan) grant(m policy.Mount, mustBeFolder bool) error {

@@ -141,6 +141,13 @@ func addFilter(script *vfork.Script, filter seccomp.Program, flags uintptr) *vfo
 
 // addListener loads filter with a listener, and sends that over socket.
 func addListener(script *vfork.Script, filter seccomp.Program, flags uintptr, socket int) {
+	// A signal would otherwise interrupt a call that is being answered, and one such as stat
+	// would fail with EINTR, which no program expects. Linux has the flag since 5.19, and then
+	// fails only at the missing program.
+	const killable = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, killable, 0); errno == unix.EFAULT {
+		flags |= killable
+	}
 	rights := unix.UnixRights(-1)
 	addFilter(script, filter, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|flags).StoreIn((*int32)(unsafe.Pointer(&rights[unix.CmsgLen(0)])))
 	message := &unix.Msghdr{Iov: &unix.Iovec{Base: new(byte), Len: 1}, Iovlen: 1, Control: &rights[0], Controllen: uint64(len(rights))}
