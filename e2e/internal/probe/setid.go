@@ -38,6 +38,9 @@ func raceSetgid([]string) error {
 			if i%3 == 0 {
 				_ = unix.Renameat2(unix.AT_FDCWD, "folder", unix.AT_FDCWD, "victim", unix.RENAME_EXCHANGE)
 			}
+			if runtime.NumCPU() == 1 { // or each call below would wait for a whole time slice
+				_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+			}
 		}
 	}()
 	cwd := unix.AT_FDCWD
