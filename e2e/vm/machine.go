@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"debug/elf"
 	"embed"
 	"errors"
 	"fmt"
@@ -25,21 +24,13 @@ func script(name string) string {
 	return string(text)
 }
 
-func static(program string) bool {
-	f, err := elf.Open(program)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	return !slices.ContainsFunc(f.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
-}
-
 // A machine is one boot of a lane.
 type machine struct {
 	options
+	lane
 	work   string // a scratch folder
-	kernel string // from fetchKernel
-	system string // from fetchSystem, or ""
+	kernel string // what host/kernel.sh left
+	system string // what host/system.sh left, or ""
 }
 
 // share is the only host folder that the guest can write to.
@@ -51,10 +42,10 @@ func (m machine) pack(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := command(ctx, source, "sh", "-euc", script("pack.sh"), "sh", m.work, m.kernel, strconv.FormatBool(m.benchmarks)); err != nil {
+	if _, err := command(ctx, source, "sh", "-euc", script("pack.sh"), "sh", m.work, m.kernel, m.cpu().arch, m.programs); err != nil {
 		return fmt.Errorf("pack the guest: %w", err)
 	}
-	for name, text := range map[string]string{"lane": m.name, "scripts": m.scripts, "command": m.command} {
+	for name, text := range map[string]string{"lane": m.steps, "steps": m.only, "scripts": m.scripts, "command": m.command} {
 		if err := os.WriteFile(m.share()+"/"+name, []byte(text), 0o644); err != nil {
 			return err
 		}
@@ -62,27 +53,37 @@ func (m machine) pack(ctx context.Context) error {
 	return nil
 }
 
+// At loglevel 2 the OOM killer's reports, which are slow on a serial line, stay off it.
+// QEMU translates a program anew for each address that it is loaded at, hence norandmaps.
+const kernelOptions = "loglevel=2 panic=-1 mitigations=off cryptomgr.notests norandmaps init_on_alloc=0 systemd.show_status=false"
+
 // boot runs the guest until it powers off, and returns its verdict.
 func (m machine) boot(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, m.timeout)
+	ctx, cancel := context.WithTimeout(ctx, laneTimeout)
 	defer cancel()
 	escape := strings.NewReplacer(",", ",,").Replace
 	folder := func(tag, path, more string) string {
 		return "local,security_model=none,multidevs=remap,mount_tag=" + tag + ",path=" + escape(path) + more
 	}
-	disk := func(name string) string { return "if=virtio,format=raw,cache=unsafe,file=" + escape(m.work+"/"+name) }
-	borrowed := folder("usr", "/usr", ",readonly=on")
-	if m.systemd {
-		borrowed = folder("system", m.system, ",readonly=on")
+	disk := func(path, more string) string { return "if=virtio,format=raw,cache=unsafe,file=" + escape(path) + more }
+	root := disk(m.work+"/root.img", "")
+	if m.system != "" {
+		root = disk(m.system+"/system.img", ",snapshot=on")
 	}
-	cmd := exec.CommandContext(ctx, "qemu-system-x86_64",
-		"-accel", m.accel, "-cpu", "max", "-smp", strconv.Itoa(m.cpus), "-m", "3G",
+	goroot, err := command(ctx, "", "go", "env", "GOROOT")
+	if err != nil {
+		return err
+	}
+	cpu := m.cpu()
+	cmd := exec.CommandContext(ctx, cpu.qemu, slices.Concat(cpu.options, []string{
+		"-accel", m.accel, "-smp", strconv.Itoa(m.cpus), "-m", "3G",
 		"-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot",
-		"-kernel", m.kernel+"/vmlinuz", "-initrd", m.work+"/initramfs",
-		// At loglevel 2 the OOM killer's reports, which are slow on a serial line, stay off it.
-		"-append", "console=ttyS0 loglevel=2 panic=-1 mitigations=off cryptomgr.notests systemd.show_status=false",
-		"-drive", disk("root.img"), "-drive", disk("swap.img"),
-		"-virtfs", folder("share", m.share(), ""), "-virtfs", borrowed)
+		"-kernel", m.kernel + "/vmlinuz", "-initrd", m.work + "/initramfs",
+		"-append", "console=" + cpu.console + " " + kernelOptions,
+		"-drive", root, "-drive", disk(m.work+"/swap.img", ""), "-drive", disk(m.work+"/payload.img", ""),
+		"-virtfs", folder("share", m.share(), ""), "-virtfs", folder("usr", "/usr", ",readonly=on"),
+		"-virtfs", folder("goroot", goroot, ",readonly=on"),
+	})...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Run(); err != nil {

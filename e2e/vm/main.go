@@ -1,7 +1,7 @@
-// Command vm runs isolate's tests on Debian's kernel under QEMU, for what the
-// developer's own kernel cannot show. The guest has no network.
+// Command vm runs isolate's tests on Debian's kernels under QEMU, for what the
+// developer's own machine cannot show. The guest has no network.
 //
-//	go run ./e2e/vm [flags] LANE
+//	go run ./e2e/vm [flags] LANE...
 //
 // It needs a Debian amd64 host, and keeps downloads in the user's cache folder.
 package main
@@ -18,74 +18,72 @@ import (
 	"time"
 )
 
-// A lane is one kind of host. Its steps are in guest/NAME.sh.
-type lane struct {
-	name, about string
-	// systemd boots a Debian system, instead of borrowing the host's /usr.
-	systemd bool
-	// benchmarks also builds the benchmarks.
-	benchmarks bool
-	// scripts matches the names of the files in e2e/testdata to run.
-	scripts string
-	timeout time.Duration
-}
-
-var lanes = []lane{
-	{name: "v2", about: "cgroup v2, as root and as a user with a delegated cgroup", scripts: "^(limit|contain|doctor|fuse)_", timeout: time.Hour},
-	{name: "v1", about: "cgroup v1 with swap, co-mounted controllers and a container's mounts", scripts: "^limit_", timeout: 10 * time.Minute},
-	{name: "systemd", about: "a logged-in user and system services under systemd", systemd: true, timeout: 15 * time.Minute},
-	{name: "vagrant", about: "the test and benchmark steps of the Vagrant machine", systemd: true, benchmarks: true, scripts: "^(limit|doctor)_", timeout: 20 * time.Minute},
-}
-
+// options are the flags, which apply to every lane.
 type options struct {
-	lane
 	accel   string
 	cpus    int
+	only    string
 	command string
 	results string
 }
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx)
+	o, chosen := parse()
+	var failures error
+	for _, l := range chosen {
+		if err := run(ctx, o, l); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("lane %s: %w", l.name, err))
+		}
+		if ctx.Err() != nil {
+			break
+		}
+	}
 	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "vm:", err)
+	if failures != nil {
+		fmt.Fprintln(os.Stderr, "vm:", failures)
 		os.Exit(1)
 	}
 }
 
-func parse() options {
-	var o options
+func parse() (o options, chosen []lane) {
 	scripts := flag.String("run", "", "run the e2e scripts whose names match this `regexp`, instead of the lane's")
+	flag.StringVar(&o.only, "steps", "", "run only the steps whose names match this `regexp`")
 	flag.StringVar(&o.command, "c", "", "run this shell `command` in the guest, instead of the lane's steps")
 	flag.StringVar(&o.accel, "accel", "tcg", "QEMU's accelerator: tcg, or kvm")
 	flag.IntVar(&o.cpus, "cpus", 1, "the guest's processors")
-	flag.StringVar(&o.results, "results", "", "copy what the guest leaves in /mnt/share/results to this `folder`")
+	flag.StringVar(&o.results, "results", "", "copy what each guest leaves in /mnt/share/results to this `folder`")
 	flag.Usage = func() {
-		fmt.Fprintln(os.Stderr, "usage: go run ./e2e/vm [flags] LANE\n\nlanes:")
+		fmt.Fprintln(os.Stderr, "usage: go run ./e2e/vm [flags] LANE...\n\nlanes:")
 		for _, l := range lanes {
-			fmt.Fprintf(os.Stderr, "  %-8s %s\n", l.name, l.about)
+			fmt.Fprintf(os.Stderr, "  %-12s %s\n", l.name, l.about)
 		}
-		fmt.Fprintln(os.Stderr, "\nflags:")
+		fmt.Fprintf(os.Stderr, "  %-12s %s\n\nflags:\n", "hosts", "all but quick, one after another")
 		flag.PrintDefaults()
-	}
-	flag.Parse()
-	i := slices.IndexFunc(lanes, func(l lane) bool { return l.name == flag.Arg(0) })
-	if i < 0 || flag.NArg() != 1 {
-		flag.Usage()
 		os.Exit(2)
 	}
-	o.lane = lanes[i]
-	if *scripts != "" {
-		o.scripts = *scripts
+	flag.Parse()
+	for _, name := range flag.Args() {
+		named := slices.DeleteFunc(slices.Clone(lanes), func(l lane) bool { return l.name != name && (name != "hosts" || l.name == "quick") })
+		if len(named) == 0 {
+			flag.Usage()
+		}
+		chosen = append(chosen, named...)
 	}
-	return o
+	if chosen == nil {
+		flag.Usage()
+	}
+	if *scripts != "" {
+		for i := range chosen {
+			chosen[i].scripts = *scripts
+		}
+	}
+	return o, chosen
 }
 
-func run(ctx context.Context) error {
-	o := parse()
-	if err := checkTools(o.lane); err != nil {
+// run boots one lane's guest, and returns its verdict.
+func run(ctx context.Context, o options, l lane) error {
+	if err := checkTools(l); err != nil {
 		return err
 	}
 	work, err := os.MkdirTemp("", "isolate-vm-")
@@ -94,13 +92,13 @@ func run(ctx context.Context) error {
 	}
 	defer os.RemoveAll(work)
 
-	m := machine{options: o, work: work}
-	if m.kernel, err = fetchKernel(ctx); err != nil {
-		return fmt.Errorf("fetch the kernel: %w", err)
+	m := machine{options: o, lane: l, work: work}
+	if m.kernel, err = fetch(ctx, "kernel", l.release, l.cpu().arch, modules); err != nil {
+		return err
 	}
-	if o.systemd {
-		if m.system, err = fetchSystem(ctx); err != nil {
-			return fmt.Errorf("build the Debian system: %w", err)
+	if l.packages != "" {
+		if m.system, err = fetch(ctx, "system", l.release, l.cpu().arch, l.packages); err != nil {
+			return err
 		}
 	}
 	if err := m.pack(ctx); err != nil {
@@ -109,12 +107,13 @@ func run(ctx context.Context) error {
 	start := time.Now()
 	err = m.boot(ctx)
 	if o.results != "" {
-		_, copyErr := command(context.WithoutCancel(ctx), "", "cp", "-rT", m.share()+"/results", o.results)
+		err = errors.Join(err, os.MkdirAll(o.results, 0o755))
+		_, copyErr := command(context.WithoutCancel(ctx), "", "cp", "-rT", m.share()+"/results", o.results+"/"+l.name)
 		err = errors.Join(err, copyErr)
 	}
 	if err != nil {
-		return fmt.Errorf("lane %s: %w", o.name, err)
+		return err
 	}
-	fmt.Printf("ok  lane %s  %.0fs\n", o.name, time.Since(start).Seconds())
+	fmt.Printf("ok  lane %s  %.0fs\n", l.name, time.Since(start).Seconds())
 	return nil
 }

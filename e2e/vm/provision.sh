@@ -1,10 +1,10 @@
 #!/bin/sh
-# Provisions the Vagrant machine, as root.
+# Provisions a Vagrant machine, as root.
 #
 #   provision.sh USER RESULTS STEP...
 #
-# The steps are install, build, test and benchmark. Each leaves a log in the
-# folder RESULTS, and a line in RESULTS/summary.txt. E2E_RUN, a pattern for
+# The steps are install, build, apparmor, test and benchmark. Each leaves a log in
+# the folder RESULTS, and a line in RESULTS/summary.txt. E2E_RUN, a pattern for
 # -test.run, and BENCHMARK_FLAGS narrow the last two.
 set -eu
 user=$1 results=$2
@@ -33,6 +33,22 @@ build_step() {
 	go build -o $payload/isolate ./cmd/isolate
 	go build -o $payload/benchmarks ./benchmarks
 	go test -c -o $payload/e2e.test ./e2e
+}
+
+# Ubuntu's own restriction leads to the fall-back, and our profile lifts it. The tests
+# that follow run isolate from temporary folders, so the restriction is then turned off.
+apparmor_step() {
+	runs_on() {
+		runuser -l "$user" -c 'isolate run --root none --report report.json -- true && cat report.json' | grep "\"backend\": *\"$1\""
+	}
+	install $payload/isolate /usr/local/bin/isolate
+	install -m 644 $source/packaging/apparmor/isolate /etc/apparmor.d/isolate
+	apparmor_parser -R /etc/apparmor.d/isolate || true # an earlier provisioning loaded it
+	sysctl -w kernel.apparmor_restrict_unprivileged_userns=1
+	trap 'sysctl -w kernel.apparmor_restrict_unprivileged_userns=0' EXIT
+	runs_on landlock
+	apparmor_parser -r /etc/apparmor.d/isolate
+	runs_on namespaces
 }
 
 test_step() {

@@ -11,6 +11,7 @@ printf '[shell]\ndangerous_commands = "off"\n' >/run/bare.toml
 step() {
 	name=$1 began=$(date +%s)
 	shift
+	echo "$name" | grep -Eq -- "$(cat $share/steps)" || return 0
 	if ("$@") </dev/null >/run/step.log 2>&1; then
 		echo "ok    $name  $(($(date +%s) - began))s" "$(cat /run/step.note 2>/dev/null)"
 	else
@@ -26,18 +27,21 @@ steps() {
 	if [ -s $share/command ]; then
 		(. $share/command) </dev/null || echo "the command failed" >>/run/failed
 	else
-		"$@"
+		"$@" || echo "the steps were cut short" >>/run/failed
 	fi
 }
 
 as_user() { setpriv --reuid 1000 --regid 1000 --clear-groups env HOME=/home/user "$@"; }
 
+# runuser -l goes through PAM, so logind gives it a session, as it does for ssh.
+login() { runuser -l user -c 'exec "$@"' -- sh env PATH="$PATH" ISOLATE_BIN="$ISOLATE_BIN" "$@"; }
+
 # go_test COMMAND... runs a test binary. To skip a test, or to find none, is to fail.
 go_test() {
-	"$@" -test.v >/run/test.log 2>&1
-	status=$?
+	# The host can watch this log grow.
+	{ "$@" -test.v 2>&1; echo $? >/run/test.status; } | tee "$share/results/$name.log" >/run/test.log
+	status=$(cat /run/test.status)
 	echo "($(grep -c -- '--- PASS' /run/test.log) passed)" >/run/step.note
-	cp /run/test.log "$share/results/$name.log"
 	if [ $status = 0 ] && ! grep -q -e '--- SKIP' -e 'no tests to run' /run/test.log; then return; fi
 	# Leave out the transcripts of the tests that passed.
 	awk 'NR == FNR { if ($2 == "PASS:") passed[$3]; next }

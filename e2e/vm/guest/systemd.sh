@@ -5,11 +5,10 @@ brood='for i in 1 2 3 4 5 6 7 8 9 10 11 12; do sleep 1 & done; wait'
 spin='timeout 4 sh -c "while :; do :; done"; true'
 mkdir -m 777 /run/reports
 
-# runuser -l goes through PAM, so logind gives it a session, as it does for ssh.
-login() { runuser -l user -c 'exec "$@"' -- sh env PATH="$PATH" ISOLATE_BIN="$ISOLATE_BIN" "$@"; }
 service() { systemd-run --quiet --wait --pipe --collect "$@"; }
 terminal() { login systemd-run --user --quiet --scope --collect "$@"; }
 delegated_service() { service -p User=user -p Delegate=yes -p MemoryMax=1G "$@"; }
+user_service() { login systemd-run --user --quiet --wait --pipe --collect "$@"; }
 
 # ends CODE STATUS STARTER FLAGS SCRIPT runs a sandbox and checks its report.
 ends() {
@@ -73,6 +72,28 @@ no_escape() {
 		eventually no_scopes
 }
 
+# Under its own limit, a sandbox can only go beneath the service, which takes delegation.
+delegated_by_user() {
+	ends 137 oom 'user_service -p Delegate=yes -p MemoryMax=1G' '--memory 32m' "$hog" &&
+		ends 137 oom 'terminal -p Delegate=yes -p MemoryMax=1G' '--memory 32m' "$hog" &&
+		refuses 'would not bind' user_service -p MemoryMax=1G "$ISOLATE_BIN" run --root none --memory 32m -- true &&
+		eventually no_scopes
+}
+
+# The kernel does not apply RLIMIT_NPROC to root. A run that asks for no limit does not
+# leave its service's limits or filters for the sake of the cap.
+root_is_capped() {
+	ends 0 exited service '' true && grep '"pids": *[1-9]' /run/reports/r &&
+		ends 0 exited 'service -p TasksMax=infinity' '' true && grep '"pids": *4096\b' /run/reports/r &&
+		ends 0 exited 'service -p Delegate=yes -p TasksMax=infinity timeout 600' '' true && grep '"pids": *4096\b' /run/reports/r &&
+		for kept in MemoryMax=1G IPAddressDeny=any DevicePolicy=closed; do
+			ends 0 exited "service -p $kept" '' true && grep '"cgroup": *"none"' /run/reports/r || return
+		done &&
+		{ service -p TasksMax=infinity "$ISOLATE_BIN" run --root none -- sleep 90 & } && eventually sleeping &&
+		grep -x 4096 "/sys/fs/cgroup$(cut -d: -f3 "/proc/$(sleeping)/cgroup")/pids.max" && kill "$(sleeping)" &&
+		eventually no_scopes
+}
+
 hardened() {
 	refuses 'RestrictNamespaces=' service -p User=user -p RestrictNamespaces=yes "$ISOLATE_BIN" run --root none -- true &&
 		refuses 'ProtectHostname=' service -p User=user -p ProtectHostname=yes "$ISOLATE_BIN" run --root none -- true &&
@@ -94,6 +115,8 @@ all() {
 	step "desktop terminal's scope" holds terminal
 	step "system service, root" holds service
 	step "system service, user with Delegate=yes" holds delegated_service
+	step "user's service with Delegate=yes" delegated_by_user
+	step "root has a cap on processes" root_is_capped
 	step "a scope only for a limit, and none after SIGKILL" scope_only_for_limits
 	step "system service, user without Delegate=yes" not_delegated
 	step "the caller's limits are not escaped" no_escape
