@@ -34,6 +34,7 @@ var suites = []suite{
 	{"rules", "time to set up 20 file rules, beside find", setupSuite},
 	{"masks", "work under the preset everyday, beside the same with no masks", masksSuite},
 	{"network", "speed, delay and memory of the relay, beside direct loopback", networkSuite},
+	{"credentials", "the start, requests and downloads with a credential, beside direct TLS", credentialSuite},
 	{"wasm", "metered guests beside plain wazero; a cached start beside a cold one", wasmSuite},
 }
 
@@ -43,6 +44,9 @@ func main() {
 	}
 	if os.Getenv(networkWorkerEnv) != "" {
 		exit(networkWorker(os.Args[1:]))
+	}
+	if os.Getenv(credentialWorkerEnv) != "" {
+		exit(credentialWorker(os.Args[1:]))
 	}
 	if os.Getenv(warmWorkerEnv) != "" {
 		exit(warmWorker())

@@ -66,25 +66,31 @@ func networkSuite(l *lab) ([]result, error) {
 }
 
 func networkTables(both func(action string) []contender, holding contender) []comparison {
-	connecting := both("connect")
-	added := contender{name: "added", sample: func() (float64, error) {
-		inside, err := connecting[0].sample()
-		if err != nil {
-			return 0, err
-		}
-		outside, err := connecting[1].sample()
-		return inside - outside, err
-	}}
 	return []comparison{{
 		name: "download 1 GiB; 0.35 of the speed is a ratio of 2.85", unit: "ms", rounds: 9, warmups: 1, baseline: direct,
 		contenders: both("download"), target: &target{Contender: isolate.name, MaxRatio: 2.85},
 	}, {
 		name: "connect and exchange a byte", unit: "µs", rounds: 9, warmups: 1, baseline: direct,
-		contenders: append(connecting, added), target: &target{Contender: added.name, MaxMedian: 500},
+		contenders: withDifference(both("connect")), target: &target{Contender: difference, MaxMedian: 500},
 	}, {
 		name: "the launcher's peak resident memory with 1,000 connections", unit: "MiB", rounds: 5, baseline: isolate.name,
 		contenders: []contender{holding}, target: &target{Contender: isolate.name, MaxMedian: 64},
 	}}
+}
+
+// difference names the row that [withDifference] adds.
+const difference = "added"
+
+// withDifference adds to two contenders a third, which is what the first takes beyond the second.
+func withDifference(pair []contender) []contender {
+	return append(pair, contender{name: difference, sample: func() (float64, error) {
+		first, err := pair[0].sample()
+		if err != nil {
+			return 0, err
+		}
+		second, err := pair[1].sample()
+		return first - second, err
+	}})
 }
 
 func serveClients(l net.Listener) {
@@ -133,9 +139,9 @@ func networkWorker(args []string) error {
 	}
 	switch args[0] {
 	case "download":
-		return printMedian(1, time.Millisecond, server, askDownload, downloadSize)
+		return printMedian(1, time.Millisecond, asking(server, askDownload, downloadSize))
 	case "connect":
-		return printMedian(500, time.Microsecond, server, askByte, 1)
+		return printMedian(500, time.Microsecond, asking(server, askByte, 1))
 	}
 	var held []net.Conn
 	for range heldConnections {
@@ -152,16 +158,25 @@ func networkWorker(args []string) error {
 	return err
 }
 
-func printMedian(times int, unit time.Duration, server *net.TCPAddr, what byte, size int) error {
-	samples := make([]float64, times)
-	for i := range samples {
-		start := time.Now()
+// asking returns [ask] for a connection that is closed at once.
+func asking(server *net.TCPAddr, what byte, size int) func() error {
+	return func() error {
 		conn, err := ask(server, what, size)
 		if err != nil {
 			return err
 		}
+		return conn.Close()
+	}
+}
+
+func printMedian(times int, unit time.Duration, action func() error) error {
+	samples := make([]float64, times)
+	for i := range samples {
+		start := time.Now()
+		if err := action(); err != nil {
+			return err
+		}
 		samples[i] = float64(time.Since(start)) / float64(unit)
-		conn.Close()
 	}
 	_, err := fmt.Print(quantile(samples, 0.5))
 	return err

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unsafe"
 
 	"golang.org/x/crypto/cryptobyte"
 	"golang.org/x/crypto/cryptobyte/asn1"
@@ -16,18 +17,28 @@ import (
 // may hold a private key too.
 func Certificates(text string) string {
 	const begin, end = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
-	var kept strings.Builder
-	kept.Grow(len(text) + 1)
-	for {
-		_, rest, _ := strings.Cut(text, begin)
-		size := strings.IndexByte(rest, '-') // base64 has none
-		if size < 0 {
-			return kept.String()
+	// Most bundles are nothing but certificates, and then no copy is made.
+	var runs []string
+	for start, stop := 0, 0; ; {
+		at := strings.Index(text[stop:], begin)
+		if at < 0 {
+			return strings.Join(runs, "")
 		}
-		if text = rest[size:]; strings.HasPrefix(text, end) {
-			kept.WriteString(begin)
-			kept.WriteString(rest[:size])
-			kept.WriteString(end + "\n")
+		if at > 0 || len(runs) == 0 {
+			start, runs = stop+at, append(runs, "")
+		}
+		stop += at + len(begin)
+		stop += max(0, strings.IndexByte(text[stop:], '-')) // base64 has none
+		switch {
+		case strings.HasPrefix(text[stop:], end+"\n"):
+			stop += len(end) + 1
+			runs[len(runs)-1] = text[start:stop]
+		case strings.HasPrefix(text[stop:], end):
+			stop += len(end)
+			runs[len(runs)-1] = text[start:stop] + "\n"
+			fallthrough
+		default:
+			start, runs = stop, append(runs, "")
 		}
 	}
 }
@@ -45,24 +56,25 @@ const (
 
 // JavaStore returns a Java trust store with the entries of another, and a's certificate. The
 // other may be JKS, or PKCS #12 with no password, as JDKs ship. Of any other it reports false.
-func (a *Authority) JavaStore(old []byte) ([]byte, bool) {
+func (a *Authority) JavaStore(old string) (string, bool) {
 	const headSize = len(jksStart) + 4
 	var store []byte
-	if bytes.HasPrefix(old, []byte(jksStart)) && len(old) >= headSize+sha1.Size {
+	if strings.HasPrefix(old, jksStart) && len(old) >= headSize+sha1.Size {
 		store = append(make([]byte, 0, len(old)+2*len(a.DER())), old[:len(old)-sha1.Size]...)
-	} else if certificates := baggedCertificates(old); len(certificates) > 0 {
+	} else if certificates := baggedCertificates([]byte(old)); len(certificates) > 0 {
 		store = append([]byte(jksStart), 0, 0, 0, 0)
 		for i, der := range certificates {
 			store = addTrusted(store, strconv.Itoa(i), der)
 		}
 	} else {
-		return nil, false
+		return "", false
 	}
 	store = addTrusted(store, strings.ToLower(a.certificate.Subject.CommonName), a.DER())
 	sum := sha1.New() //nolint:gosec // see above
 	sum.Write([]byte(jksSalt))
 	sum.Write(store)
-	return sum.Sum(store), true
+	store = sum.Sum(store)
+	return unsafe.String(unsafe.SliceData(store), len(store)), true // a copy would show in the time of a start
 }
 
 func addTrusted(store []byte, alias string, der []byte) []byte {

@@ -12,7 +12,6 @@ import (
 	"net/http/httputil"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/isolate/isolate/internal/egress"
@@ -126,16 +125,3 @@ func (s *session) withoutServersWords(err error) error {
 	}
 	return errors.New("the server closed the connection, or its answer is not valid HTTP")
 }
-
-const bufferSize = 64 << 10
-
-type bufferPool struct{ pool sync.Pool }
-
-func (p *bufferPool) Get() []byte {
-	if buffer, ok := p.pool.Get().(*[bufferSize]byte); ok {
-		return buffer[:]
-	}
-	return make([]byte, bufferSize)
-}
-
-func (p *bufferPool) Put(buffer []byte) { p.pool.Put((*[bufferSize]byte)(buffer)) }

@@ -40,7 +40,8 @@ type Proxy struct {
 	// Roots returns the authorities that a server's certificate must come from.
 	Roots func() *x509.CertPool
 
-	buffers bufferPool
+	buffers copyBuffers
+	batches bufferPool[[batchSize]byte]
 }
 
 // Opens reports whether connections to a normalized host and port are for p to serve. A nil
@@ -98,20 +99,21 @@ func (p *Proxy) Serve(client net.Conn, from *bufio.Reader, route Route) {
 	if err != nil {
 		return
 	}
-	client, speaksHTTP2 := &bufferedConn{client, from}, false
+	var conn net.Conn = newWriteBehind(client, from, &p.batches)
+	speaksHTTP2 := false
 	if first[0] == recordHandshake {
-		secure := tls.Server(client, &tls.Config{GetConfigForClient: s.configFor})
+		secure := tls.Server(conn, &tls.Config{GetConfigForClient: s.configFor})
 		if err := secure.Handshake(); err != nil {
 			s.handshakeFailed(err)
 			return
 		}
-		client, speaksHTTP2 = secure, secure.ConnectionState().NegotiatedProtocol == "h2"
+		conn, speaksHTTP2 = secure, secure.ConnectionState().NegotiatedProtocol == "h2"
 		s.scheme, s.swap = "https", p.Credentials.For(s.Host, s.Port)
 	}
 	transport := s.newTransport(speaksHTTP2)
 	defer transport.CloseIdleConnections()
 	s.forward = s.newForwarder(transport)
-	sentBytes := s.serveHTTP(client)
+	sentBytes := s.serveHTTP(conn)
 	if sentBytes && !speaksHTTP2 && !s.sawRequest.Load() {
 		s.Denied(s.otherProtocol())
 	}
@@ -201,11 +203,3 @@ func (l *oneListener) Accept() (net.Conn, error) {
 
 func (l *oneListener) Close() error   { return nil }
 func (l *oneListener) Addr() net.Addr { return l.conn.LocalAddr() }
-
-// A bufferedConn is a connection of which some bytes have been read ahead.
-type bufferedConn struct {
-	net.Conn
-	from io.Reader
-}
-
-func (c *bufferedConn) Read(p []byte) (int, error) { return c.from.Read(p) }

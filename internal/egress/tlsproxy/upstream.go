@@ -36,14 +36,14 @@ type dialError struct{ error }
 func (e dialError) Unwrap() error { return e.error }
 
 func (s *session) dial(ctx context.Context, _, _ string) (net.Conn, error) {
-	if conn := s.spare.take(); conn != nil {
-		return conn, nil
+	conn := s.spare.take()
+	if conn == nil {
+		var err error
+		if conn, err = s.Dial(ctx); err != nil {
+			return nil, dialError{err}
+		}
 	}
-	conn, err := s.Dial(ctx)
-	if err != nil {
-		return nil, dialError{err}
-	}
-	return conn, nil
+	return &readAhead{Conn: conn, batches: &s.batches}, nil
 }
 
 // A spare is a connection to the server that waits for the client's first request.

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/isolate/isolate/internal/egress/authority"
 	"github.com/isolate/isolate/internal/hostpath"
@@ -31,49 +32,56 @@ var extraVariables = [...]string{"NODE_EXTRA_CA_CERTS", "DENO_CERT"}
 // javaStores are the places of trust stores. A JDK's often is a link to the system's.
 var javaStores = [...]string{"/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts"}
 
-const trustFolder = "/etc/isolate-tls"
+// TrustFolder holds the files that [Plan.TrustAuthority] makes up. Variables, and one of the
+// files, name it in the middle of their text.
+const TrustFolder = "/etc/isolate-tls"
 
 // TrustAuthority has the programs inside trust a, beside the authorities that they would trust
 // anyway. It returns those of the system and of the caller's own environment, in PEM.
 func (l *Plan) TrustAuthority(a *authority.Authority) (callers string) {
 	var files pemFiles
-	system := l.shownFiles(systemBundles[:])
 	for _, path := range systemBundles {
-		if files.add(path) {
+		if files.add(path) != "" {
 			break
 		}
 	}
-	var extra pemFiles
-	for _, name := range extraVariables {
-		extra.add(l.Caller.Environ.Get(name))
+	variables := slices.Concat(bundleVariables[:], extraVariables[:])
+	var extra []string
+	add := func(variable, path string) {
+		if text := files.add(path); text != "" && slices.Contains(extraVariables[:], variable) && !slices.Contains(extra, text) {
+			extra = append(extra, text)
+		}
 	}
-	for _, name := range slices.Concat(bundleVariables[:], extraVariables[:]) {
-		files.add(l.Caller.Environ.Get(name))
+	for _, name := range variables {
+		add(name, l.Caller.Environ.Get(name))
 	}
 	callers = strings.Join(files.texts, "")
 
 	// A policy's own setting counts only inside, and only for a file that commands can read.
-	for _, name := range slices.Concat(bundleVariables[:], extraVariables[:]) {
+	for _, name := range variables {
 		if path := l.Env.Get(name); path != l.Caller.Environ.Get(name) && l.mayRead(path) {
-			files.add(l.Inside(path))
-			if slices.Contains(extraVariables[:], name) {
-				extra.add(l.Inside(path))
-			}
+			add(name, l.Inside(path))
 		}
 	}
 	// Ours comes first, since some programs stop at a certificate that they cannot read.
 	bundle, bundlePath := strings.Join(append([]string{a.PEM()}, files.texts...), ""), ""
-	for _, path := range system {
-		l.Add(nsinit.Mount{Kind: nsinit.Mask, Target: path, Source: bundle})
-		bundlePath = path
+	if !l.WithoutMounts {
+		for _, bundlePath = range l.shownFiles(systemBundles[:]) {
+			l.Add(nsinit.Mount{Kind: nsinit.Mask, Target: bundlePath, Source: bundle})
+		}
 	}
 	if bundlePath == "" {
+		// wget reads no variable for its authorities.
 		bundlePath = l.addTrustFile("bundle.pem", bundle)
+		l.Env.Set("SYSTEM_WGETRC", l.addTrustFile("wgetrc", "ca_certificate="+bundlePath+"\n"))
 	}
 	for _, name := range bundleVariables {
 		l.Env.Set(name, bundlePath)
 	}
-	extraPath := l.addTrustFile("extra.pem", a.PEM()+strings.Join(extra.texts, ""))
+	extraPath := bundlePath
+	if !slices.Equal(extra, files.texts) {
+		extraPath = l.addTrustFile("extra.pem", a.PEM()+strings.Join(extra, ""))
+	}
 	for _, name := range extraVariables {
 		l.Env.Set(name, extraPath)
 	}
@@ -82,8 +90,8 @@ func (l *Plan) TrustAuthority(a *authority.Authority) (callers string) {
 }
 
 func (l *Plan) addTrustFile(name, content string) (path string) {
-	path = trustFolder + "/" + name
-	l.Add(nsinit.Mount{Kind: nsinit.File, Target: path, Source: content})
+	path = TrustFolder + "/" + name
+	l.Add(nsinit.Mount{Kind: nsinit.File, Target: path, Source: content, Optional: l.WithoutMounts})
 	return path
 }
 
@@ -94,12 +102,15 @@ func (l *Plan) mayRead(path string) bool {
 
 // shownFiles returns where the paths lead, each once. It leaves out what commands do not see, or can write.
 func (l *Plan) shownFiles(paths []string) (shown []string) {
+	var seen []os.FileInfo
 	for _, path := range paths {
-		if _, err := os.Stat(path); err != nil {
-			continue // most are not there, and this is the quickest way to tell
+		// Most are missing or are links to one file, and this is the quickest way to tell.
+		info, err := os.Stat(path)
+		if err != nil || slices.ContainsFunc(seen, func(other os.FileInfo) bool { return os.SameFile(info, other) }) {
+			continue
 		}
-		if r, err := hostpath.Resolve(path); err == nil && l.Visible(r.Path) && !l.Writable(r.Path) && !slices.Contains(shown, r.Path) {
-			shown = append(shown, r.Path)
+		if r, err := hostpath.Resolve(path); err == nil && l.Visible(r.Path) && !l.Writable(r.Path) {
+			shown, seen = append(shown, r.Path), append(seen, info)
 		}
 	}
 	return shown
@@ -113,51 +124,68 @@ func (l *Plan) trustInJava(a *authority.Authority) {
 			homes = append(homes, "/usr/lib/jvm/"+e.Name())
 		}
 	}
+	var programs []string
 	for _, dir := range filepath.SplitList(l.Env.Get("PATH")) {
-		for _, program := range l.shownFiles([]string{dir + "/java"}) {
-			homes = append(homes, filepath.Dir(filepath.Dir(program)))
-		}
+		programs = append(programs, dir+"/java")
+	}
+	for _, program := range l.shownFiles(programs) {
+		homes = append(homes, filepath.Dir(filepath.Dir(program)))
 	}
 	stores := javaStores[:]
-	for _, home := range homes {
-		if filepath.IsAbs(home) {
+	for i, home := range homes {
+		if filepath.IsAbs(home) && slices.Index(homes, home) == i {
 			stores = append(stores, home+"/lib/security/cacerts", home+"/jre/lib/security/cacerts")
 		}
 	}
 	for _, path := range l.shownFiles(stores) {
-		if store, ok := a.JavaStore(readBounded(path)); ok {
-			l.Add(nsinit.Mount{Kind: nsinit.Mask, Target: path, Source: string(store), Optional: true})
+		switch store, ok := a.JavaStore(readBounded(path)); {
+		case ok && l.WithoutMounts:
+			// Java announces this variable at each start, so it is the last resort.
+			option := "-Djavax.net.ssl.trustStore=" + l.addTrustFile("cacerts", store)
+			l.Env.Set("JAVA_TOOL_OPTIONS", strings.TrimSpace(option+" "+l.Env.Get("JAVA_TOOL_OPTIONS")))
+			return
+		case ok:
+			l.Add(nsinit.Mount{Kind: nsinit.Mask, Target: path, Source: store, Optional: true})
 		}
 	}
 }
 
 // pemFiles collects the certificates of several files, each of which it reads once.
 type pemFiles struct {
-	seen  []os.FileInfo
+	read []pemFile
+	// texts has each different text once.
 	texts []string
 }
 
-// add reports whether the file is there.
-func (f *pemFiles) add(path string) bool {
-	info, err := os.Stat(path)
-	if err != nil {
-		return false
-	}
-	if !slices.ContainsFunc(f.seen, func(seen os.FileInfo) bool { return os.SameFile(seen, info) }) {
-		f.seen = append(f.seen, info)
-		if text := authority.Certificates(string(readBounded(path))); !slices.Contains(f.texts, text) {
-			f.texts = append(f.texts, text)
-		}
-	}
-	return true
+type pemFile struct {
+	info os.FileInfo
+	text string
 }
 
-// readBounded returns the content of a regular file of the size that a trust store may have, or else nil.
-func readBounded(path string) []byte {
+// add returns the file's certificates, or "" if it has none or is not there.
+func (f *pemFiles) add(path string) string {
+	info, err := os.Stat(path)
+	if err != nil {
+		return ""
+	}
+	if i := slices.IndexFunc(f.read, func(file pemFile) bool { return os.SameFile(file.info, info) }); i >= 0 {
+		return f.read[i].text
+	}
+	text := authority.Certificates(readBounded(path))
+	if f.read = append(f.read, pemFile{info, text}); text != "" && !slices.Contains(f.texts, text) {
+		f.texts = append(f.texts, text)
+	}
+	return text
+}
+
+// readBounded returns the content of a regular file of the size that a trust store may have, or else "".
+// Each copy of such a file shows in the time of a start, so it makes only one.
+func readBounded(path string) string {
 	const maxSize = 8 << 20
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > maxSize {
-		return nil
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || info.Size() > maxSize {
+		return ""
 	}
 	data, _ := os.ReadFile(path) // what cannot be read is trusted by no program either
-	return data
+	return unsafe.String(unsafe.SliceData(data), len(data))
 }

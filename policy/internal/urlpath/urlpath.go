@@ -69,7 +69,7 @@ func checkName(name string) error {
 	// Unicode normalization turns these into dots, slashes and the characters above.
 	case strings.ContainsAny(name, "․‥…︙︰﹒．／＼﹨；﹔％﹪"):
 		return errors.New("it holds a character that some servers take for a dot or a separator")
-	case strings.Trim(name, ". ") == "":
+	case strings.TrimFunc(name, func(r rune) bool { return r == '.' || unicode.IsSpace(r) }) == "":
 		return errors.New("it has a dot segment")
 	}
 	return nil
