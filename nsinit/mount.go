@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -21,10 +23,14 @@ const (
 // its target. No symlink is followed, and a missing target is an error even if m is
 // optional. What a command has opened already stays open.
 //
+// It also adds a [Bind], whose Dev and Ino must be set, or a [Symlink]. Their target is made
+// if it is missing, but only in the sandbox's own tmpfs. A writable Bind of what is mounted
+// at its target already makes that mount writable.
+//
 // PID 1's filter forbids it to mount, so a helper process enters its user and mount
 // namespaces. The helper is in no other namespace of the sandbox, so commands cannot see it.
 func (i *Init) Mount(m Mount) error {
-	if m.Kind != Pin && m.Kind != Mask && m.Kind != Divert {
+	if !slices.Contains([]wire.MountKind{Pin, Mask, Divert, Bind, Symlink}, m.Kind) {
 		return fmt.Errorf("a mount of kind %d cannot be added to a running sandbox", m.Kind)
 	}
 	if err := i.Ready(); err != nil {
@@ -37,10 +43,17 @@ func (i *Init) Mount(m Mount) error {
 	defer unix.Close(pidfd)
 	i.mounting.Lock()
 	defer i.mounting.Unlock()
-	err = runHelper(pidfd, m, false)
+	switch m.Kind {
+	case Bind:
+		err = i.bind(pidfd, m)
+	case Symlink:
+		err = i.create(pidfd, m, unix.S_IFLNK)
+	default:
+		err = cover(pidfd, m, false)
+	}
 	// The kernel mounts only a folder on a folder.
 	if failed, ok := errors.AsType[*vfork.Error](err); ok && m.Kind == Mask && failed.Step == stepAttach && failed.Errno == unix.EINVAL {
-		err = runHelper(pidfd, m, true)
+		err = cover(pidfd, m, true)
 	}
 	if errors.Is(err, unix.ESRCH) {
 		return ErrGone
@@ -58,12 +71,37 @@ func (i *Init) openPID() (int, error) {
 	return unix.PidfdOpen(i.PID(), 0)
 }
 
-// runHelper mounts m in the namespaces of the process pidfd. folder says that a mask is one.
-func runHelper(pidfd int, m Mount, folder bool) error {
+// enter returns a script that starts in the namespaces of the process pidfd, with no
+// descriptor but those to keep.
+func enter(pidfd int, keep ...*os.File) *vfork.Script {
 	s := new(vfork.Script)
 	s.Add("enter the sandbox", unix.SYS_SETNS, uintptr(pidfd), unix.CLONE_NEWUSER|unix.CLONE_NEWNS)
 	// With a copy of the FUSE device, it would wait for ever if the launcher were killed.
-	s.Add("close descriptors", unix.SYS_CLOSE_RANGE, 0, uintptr(^uint32(0)))
+	first := uintptr(0)
+	for _, f := range slices.SortedFunc(slices.Values(keep), func(a, b *os.File) int { return cmp.Compare(a.Fd(), b.Fd()) }) {
+		if first < f.Fd() {
+			s.Add("close descriptors", unix.SYS_CLOSE_RANGE, first, f.Fd()-1)
+		}
+		first = f.Fd() + 1
+	}
+	s.Add("close descriptors", unix.SYS_CLOSE_RANGE, first, uintptr(^uint32(0)))
+	return s
+}
+
+// run has a helper process carry out s. flags are those of clone(2).
+func run(s *vfork.Script, flags uintptr) error {
+	var pid int32
+	err := s.Start(flags, &pid)
+	if err == nil {
+		err = s.Wait()
+		reap(int(pid))
+	}
+	return err
+}
+
+// cover mounts m in the namespaces of the process pidfd. folder says that a mask is one.
+func cover(pidfd int, m Mount, folder bool) error {
+	s := enter(pidfd)
 	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_NOFOLLOW, Resolve: unix.RESOLVE_NO_SYMLINKS}
 	target := s.Add("open the target", unix.SYS_OPENAT2, vfork.CWD, s.String(m.Target), vfork.Pointer(s, how), unsafe.Sizeof(*how))
 
@@ -84,14 +122,7 @@ func runHelper(pidfd int, m Mount, folder bool) error {
 	target.Feed(attach, 2)
 	// This waits for an RCU grace period, so it comes after the target is covered.
 	s.Add("detach the tmpfs", unix.SYS_UMOUNT2, s.String(wire.OwnFolder), unix.MNT_DETACH).Optional()
-
-	var pid int32
-	err := s.Start(0, &pid)
-	if err == nil {
-		err = s.Wait()
-		reap(int(pid))
-	}
-	return err
+	return run(s, 0)
 }
 
 // restrict takes devices and set-id programs from a mount, and writing unless it is writable.
