@@ -14,10 +14,10 @@ import (
 // folder and from those in earlier rows, and so never from a neighbour in its row.
 // A package belongs to the longest folder that is listed.
 var layers = [][]string{
-	{"internal/filelock", "internal/glob"},
+	{"internal/filelock", "internal/glob", "internal/localsocket"},
 	{"report", "seccomp", "internal/pathrules", "internal/hostpath", "internal/passfd", "internal/xdg", "internal/diagnose"},
 	{"policy", "nsinit", "cgroups", "internal/capture", "internal/worker", "internal/injection", "internal/rundir", "internal/message", "internal/danger", "internal/aside", "internal/treesearch", "internal/gitstore"},
-	{"internal/audit", "internal/egress", "internal/autorun", "internal/gitmeta", "internal/hostview"},
+	{"internal/audit", "internal/ask", "internal/egress", "internal/autorun", "internal/gitmeta", "internal/hostview"},
 	{"internal/record", "internal/registries", "internal/workspace"},
 	{"internal/ownfiles"},
 	{"internal/masks"},
@@ -26,6 +26,7 @@ var layers = [][]string{
 	{"internal/planted", "internal/githistory", "launcher/internal/intercept"},
 	{"launcher/internal/plan", "launcher/internal/backend", "launcher/internal/limits", "launcher/internal/execgate", "launcher/internal/program"},
 	{"launcher/internal/access", "launcher/internal/gitguard", "launcher/internal/landlock", "launcher/internal/history", "launcher/internal/masking", "launcher/internal/network", "launcher/internal/sshagent", "launcher/internal/writes", "launcher/internal/view", "launcher/internal/stdio", "launcher/internal/remount", "launcher/internal/identity"},
+	{"launcher/internal/asking"},
 	{"launcher/internal/judge", "launcher/internal/explain", "launcher/internal/mediate"},
 	{"launcher"},
 	{"wasm"},

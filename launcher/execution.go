@@ -88,6 +88,7 @@ func (s *Sandbox) newExecution(c Command) *execution {
 
 // execute starts the command, waits for it and fills in its report.
 func (e *execution) execute(ctx context.Context) error {
+	defer e.sandbox.asker.UseTerminal(e.job)()
 	err := e.start(ctx)
 	if e.process != nil {
 		err = e.wait(ctx)
@@ -113,6 +114,7 @@ func (e *execution) start(ctx context.Context) (err error) {
 	}
 	spec := e.describe()
 	if e.command.Worker == nil {
+		e.askForCommand(ctx)
 		result, err := s.judge.Admit(e.command.forJudge(), spec)
 		if err != nil {
 			return err
@@ -204,6 +206,7 @@ func (e *execution) finish() {
 			})
 		}
 		s.git.Check()
+		s.asked.Check()
 		s.masks.CheckGit()
 		e.report.Enforced.Search = s.git.Coverage()
 		if lostHidden := s.history.Check(); lostHidden && e.report.ExitCode == 0 {
@@ -295,7 +298,7 @@ func (e *execution) spawn(spec *nsinit.Command) (err error) {
 		}
 	}
 	e.watch = e.sandbox.explainer.Watch(spec, e.command.Worker != nil, e.record.Violated)
-	handlers := append(e.watch.Handlers(), e.sandbox.enforcers()...)
+	handlers := slices.Concat(e.sandbox.asked.Handlers(), e.watch.Handlers(), e.sandbox.enforcers())
 	if err := e.sandbox.judge.GateExec(e.command.forJudge(), e.command.Worker != nil, spec, e.record.Violated, handlers...); err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 
 	"github.com/isolate/isolate/internal/record"
+	"github.com/isolate/isolate/launcher/internal/asking"
 	"github.com/isolate/isolate/launcher/internal/stdio"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -48,6 +49,7 @@ type options struct {
 	homeDir  string
 	openGit  bool
 	onDenial func(report.Violation)
+	approver asking.Approver
 }
 
 // WithNotices has notify called with each remark that is meant for the user, such

@@ -62,11 +62,14 @@ func createReport(p *policy.Policy, path string, o options) (*ReportFile, error)
 			return nil, fmt.Errorf("%s is a symlink that a sandboxed command could have made", report.Printable(link.Path))
 		}
 	}
-	if !hostpath.WithinAny(r.Path, untrusted) {
+	// An answer can bring any folder within commands' reach.
+	info, _ := os.Lstat(r.Path)
+	mayBeAllowed := p != nil && p.Sandbox().Ask && (info == nil || info.Mode().IsRegular())
+	if !hostpath.WithinAny(r.Path, untrusted) && !mayBeAllowed {
 		file, err := os.OpenFile(r.Path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
 		return &ReportFile{file: file}, errors.Unwrap(err)
 	}
-	switch info, _ := os.Lstat(r.Path); {
+	switch {
 	case info == nil:
 	case info.IsDir():
 		return nil, unix.EISDIR

@@ -12,6 +12,7 @@ import (
 	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/internal/workspace/delta"
 	"github.com/isolate/isolate/launcher/internal/access"
+	"github.com/isolate/isolate/launcher/internal/asking"
 	"github.com/isolate/isolate/launcher/internal/backend"
 	"github.com/isolate/isolate/launcher/internal/explain"
 	"github.com/isolate/isolate/launcher/internal/gitguard"
@@ -62,6 +63,9 @@ type Sandbox struct {
 	network  *network.Network
 	sshAgent *sshagent.Agent
 	limits   limits.Limits
+	// asker and asked are nil without sandbox.ask.
+	asker *asking.Asker
+	asked *asking.Paths
 
 	// running counts the commands, and the work that goes on after one has ended.
 	running  sync.WaitGroup
@@ -160,11 +164,11 @@ func (s *Sandbox) tearDown(empty bool) error {
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
+	s.asker.Close()
 	if s.backend == nil {
 		return nil
 	}
 	s.explainer.Close()
-	s.access.Close()
 	s.home.nameLeftovers(s.recorder.Notify)
 	if !empty && (s.single || s.recorder.Idle()) {
 		s.git.StopGit()
@@ -185,6 +189,8 @@ func (s *Sandbox) tearDown(empty bool) error {
 	if s.mediator != nil {
 		s.mediator.Close()
 	}
+	s.asked.Close()
+	s.access.Close()
 	networkErr := s.network.Close()
 	s.reviewHistory()
 	_ = s.writes.Use(func(d *delta.Delta) error { s.git.WatchMerge(d); return nil }) // it cannot fail

@@ -102,11 +102,13 @@ func (s *Sandbox) build(at site.Site, tell func(notices []string)) error {
 		}
 	}
 	spec := s.plan.Spec()
+	if at.Policy.Sandbox().Explain || s.asker != nil {
+		s.access = access.New(s.plan, func() (*os.File, error) { return s.backend.Open("/", unix.O_PATH, 0) })
+	}
 	if at.Policy.Sandbox().Explain {
 		if err := explain.Check(); err != nil {
 			return err
 		}
-		s.access = access.New(s.plan, func() (*os.File, error) { return s.backend.Open("/", unix.O_PATH, 0) })
 		s.explainer = explain.New(view.View{Plan: s.plan, Backend: s.backend}, s.access, s.recorder, spec)
 	}
 	if err := s.backend.Setup(spec); err != nil {
@@ -119,8 +121,9 @@ func (s *Sandbox) build(at site.Site, tell func(notices []string)) error {
 	s.judge = judge.New(view.View{Plan: s.plan, Backend: s.backend, Fresh: s.single}, s.recorder)
 	s.home = newLeftovers(view.View{Plan: s.plan, Backend: s.backend}, s.singleCommandArgv)
 	s.git.Attach(s.backend)
+	s.askForPaths()
 	if s.landlock() == nil {
-		s.keeper = remount.Start(s.plan, s.backend, s.recorder, s.git.LiveCovers, s.masks.Moved)
+		s.keeper = remount.Start(s.plan, s.backend, s.recorder, s.git.LiveCovers, s.masks.Moved, s.asked.Covers)
 	}
 	s.git.Watch(s.writes.Deferred())
 	var err error
@@ -137,8 +140,8 @@ func (s *Sandbox) build(at site.Site, tell func(notices []string)) error {
 // order matters: what protects comes after what shows, and the file rules see it all.
 func (s *Sandbox) layOut(at site.Site) (err error) {
 	o := s.options
-	if at.Policy.Sandbox().Ask {
-		return errors.New("sandbox.ask is not available yet")
+	if err := s.startAsking(at); err != nil {
+		return err
 	}
 	if s.plan, err = plan.New(at); err != nil {
 		return err

@@ -113,6 +113,9 @@ func (r *run) locate() error {
 	if slices.ContainsFunc(r.base.Credentials(), func(c policy.Credential) bool { return !c.Optional }) {
 		r.notify("a WASM guest gets no credential, and its fetches from a credential's hosts are refused")
 	}
+	if at.Policy.Sandbox().Ask {
+		r.notify("sandbox.ask has no effect on a WASM guest, which is denied without a question")
+	}
 	spared, _ := at.Policy.Spared()
 	r.view = files.View{
 		Root: at.Root, RootAliases: at.Policy.RootAliases(), Spared: spared, Workdir: r.dir,

@@ -92,7 +92,7 @@ func auditListCommand() *cobra.Command {
 		Example: "  isolate audit list --event violation --label nightly --since 7d\n  isolate audit list --json",
 	}
 	filter := addFilterFlags(cmd)
-	cmd.Flags().Func("event", "only the event `NAME`: sandbox_created, command_executed, violation, permission_denied, ssh_signature or sandbox_closed", func(name string) (err error) {
+	cmd.Flags().Func("event", "only the event `NAME`: sandbox_created, command_executed, violation, permission_denied, ssh_signature, request, answer or sandbox_closed", func(name string) (err error) {
 		filter.Event, err = audit.ParseEvent(name)
 		return err
 	})

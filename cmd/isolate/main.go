@@ -31,6 +31,7 @@ type subcommand struct {
 // subcommands are built only when named, since a run should not pay for the rest.
 var subcommands = []subcommand{
 	{"run", runCommand},
+	{"approve", approveCommand},
 	{"check", checkCommand},
 	{"why", whyCommand},
 	{"policy", policyCommand},

@@ -64,7 +64,7 @@ N, and so 137 when out of memory.`,
 			if r := runRemotely(c); r != nil {
 				return r
 			}
-			r, _ := launcher.Run(context.Background(), p, c, launcher.WithNotices(say), launcher.WithDenials(denials.tell)) // the report holds the error
+			r, _ := launcher.Run(context.Background(), p, c, launcher.WithNotices(sayDuringRun), launcher.WithDenials(denials.tell)) // the report holds the error
 			mention = func() { mentionExplain(p, r) }
 			return r
 		})

@@ -46,6 +46,9 @@ The exit code is 0 if it is allowed and 1 if it is denied.`,
 			return err
 		}
 		if err = printVerdict(cmd, action, v, *asJSON); err == nil && !v.Allowed {
+			if p.Sandbox().Ask && action != "env" && action != "exec" {
+				say("under --ask, a run would wait for an answer, unless this is something that no answer can allow")
+			}
 			return exitCode(1)
 		}
 		return err

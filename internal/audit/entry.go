@@ -38,17 +38,19 @@ const (
 	ViolationFound   Event = "violation"         // [Violation]
 	SandboxClosed    Event = "sandbox_closed"    // [Closed]
 	PermissionDenied Event = "permission_denied" // [Denied]
+	RequestMade      Event = "request"           // [Requested]
+	RequestAnswered  Event = "answer"            // [Answered]
 	SSHSignature     Event = "ssh_signature"     // [Signature]
 )
 
 // ParseEvent checks the name of an event that a user gave.
 func ParseEvent(name string) (Event, error) {
 	switch e := Event(name); e {
-	case SandboxCreated, CommandExecuted, ViolationFound, PermissionDenied, SSHSignature, SandboxClosed:
+	case SandboxCreated, CommandExecuted, ViolationFound, PermissionDenied, SSHSignature, RequestMade, RequestAnswered, SandboxClosed:
 		return e, nil
 	}
-	return "", fmt.Errorf("unknown audit event %q (want %s, %s, %s, %s, %s or %s)",
-		name, SandboxCreated, CommandExecuted, ViolationFound, PermissionDenied, SSHSignature, SandboxClosed)
+	return "", fmt.Errorf("unknown audit event %q (want %s, %s, %s, %s, %s, %s, %s or %s)",
+		name, SandboxCreated, CommandExecuted, ViolationFound, PermissionDenied, SSHSignature, RequestMade, RequestAnswered, SandboxClosed)
 }
 
 // Details is what is particular to one event. The log cannot tell a secret

@@ -44,7 +44,7 @@ type Dialer struct {
 	host     Host
 	proxyFor func(*url.URL) (*url.URL, error)
 	lookups  lookups
-	extra    Extra
+	extras   []Extra
 }
 
 // NewDialer returns the dialer for a policy's network. Pass the zero Host outside

@@ -12,19 +12,24 @@ type Extra struct {
 }
 
 // Extend adds to what d allows. It must be called before d is used.
-func (d *Dialer) Extend(extra Extra) { d.extra = extra }
+func (d *Dialer) Extend(extra Extra) { d.extras = append(d.extras, extra) }
 
 func (d *Dialer) discover(host string) {
-	if d.extra.Discover != nil && !d.network.AllowsName(host) {
-		d.extra.Discover(host)
+	for _, extra := range d.extras {
+		if extra.Discover != nil && !d.network.AllowsName(host) {
+			extra.Discover(host)
+		}
 	}
 }
 
 func (d *Dialer) extraLists(host string, port int) (listed, mayBePrivate bool) {
-	if d.extra.Lists == nil {
-		return false, false
+	for _, extra := range d.extras {
+		if extra.Lists != nil {
+			itsListed, itsPrivate := extra.Lists(host, port)
+			listed, mayBePrivate = listed || itsListed, mayBePrivate || itsPrivate
+		}
 	}
-	return d.extra.Lists(host, port)
+	return listed, mayBePrivate
 }
 
 func (d *Dialer) allows(host string, port int) bool {

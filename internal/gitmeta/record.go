@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -94,9 +95,10 @@ func keepTouching(path string, closed <-chan struct{}) {
 const AnyRoot = "*"
 
 // EachAbandoned calls check with each survey that a killed launcher left in dir, and then
-// removes it. It takes those of the workspace root or, if that is [AnyRoot], all.
+// removes it. It takes those of the workspace root or, if that is [AnyRoot], all. It always
+// takes those without a workspace, such as that of a folder which was added during a run.
 func EachAbandoned(dir, root string, check func(*Guard)) (err error) {
-	for _, path := range records(dir, root) {
+	for _, path := range records(dir, root, "") {
 		err = errors.Join(err, recoverRecord(path, check))
 	}
 	return err
@@ -126,10 +128,9 @@ func recoverRecord(path string, check func(*Guard)) error {
 	return os.Remove(path)
 }
 
-func records(dir, root string) (paths []string) {
-	prefix := digest(root)
+func records(dir string, roots ...string) (paths []string) {
 	for _, e := range hostpath.List(dir) {
-		if root == AnyRoot || strings.HasPrefix(e.Name(), prefix) {
+		if slices.ContainsFunc(roots, func(root string) bool { return root == AnyRoot || strings.HasPrefix(e.Name(), digest(root)) }) {
 			paths = append(paths, dir+"/"+e.Name())
 		}
 	}

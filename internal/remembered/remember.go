@@ -78,6 +78,11 @@ func (s store) open(run Run) (*Record, error) {
 	if err != nil {
 		return nil, err
 	}
+	return s.openAt(workspace, run.Warn)
+}
+
+// openAt returns a workspace's record, or a new one.
+func (s store) openAt(workspace string, warn func(string)) (*Record, error) {
 	identity, err := identify(workspace)
 	if err != nil {
 		return nil, err
@@ -87,7 +92,7 @@ func (s store) open(run Run) (*Record, error) {
 		if err != nil || r.Identity == identity {
 			return r, err
 		}
-		run.Warn(report.Printable(workspace) + " is a new folder, so it keeps nothing of the one before: " + r.commandLine())
+		warn(report.Printable(workspace) + " is a new folder, so it keeps nothing of the one before: " + r.commandLine())
 	}
 	return &Record{Version: version, Workspace: workspace, Identity: identity, Flags: []Flag{}, Paths: map[string]string{}}, nil
 }
@@ -113,15 +118,19 @@ func (s store) workspaceOf(run Run) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	return dir, checkOneProject(at, dir)
+}
+
+// checkOneProject refuses a folder whose policy many projects beneath it would take on.
+func checkOneProject(at site.Site, dir string) error {
 	info, err := os.Stat(dir)
 	if err != nil {
-		return "", err
+		return err
 	}
-	// Every project beneath such a folder would take on its policy.
 	if !at.CanBeWorkspace(dir) || hostpath.Within(at.Home, dir) || info.Mode()&fs.ModeSticky != 0 {
-		return "", fmt.Errorf("%s is not one project's folder\n  for all of your runs, write a default policy: isolate policy init ~/.config/isolate/policy.toml", report.Printable(dir))
+		return fmt.Errorf("%s is not one project's folder\n  for all of your runs, write a default policy: isolate policy init ~/.config/isolate/policy.toml", report.Printable(dir))
 	}
-	return dir, nil
+	return nil
 }
 
 // add puts the run's preset, file and flags in r.

@@ -117,7 +117,7 @@ func (g *Gateway) lookUp(name string, kind dnsmessage.Type) (addr netip.Addr, ex
 	}
 	// Tests look up a name in .invalid to see a lookup fail, as it does everywhere.
 	expected := strings.HasSuffix(name, ".invalid.")
-	name, denial := g.dialer.CheckName(name)
+	name, denial := g.checkName(name)
 	if denial != nil {
 		if !expected {
 			g.log.denied(denial)

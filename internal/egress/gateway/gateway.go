@@ -44,6 +44,8 @@ type Gateway struct {
 	slots chan struct{}
 	// inside is unset until [Gateway.ReachInside].
 	inside Inside
+	// asker is nil until [Gateway.AskWith].
+	asker Asker
 	// opener is nil unless [Gateway.OpenTLS] was called.
 	opener *tlsproxy.Proxy
 

@@ -81,7 +81,7 @@ func (r *router) arrived(s syn) {
 	case ours && port == ProxyPort:
 		service = r.serveProxy
 	default:
-		if _, denial := r.dialer.Check(host, port); denial != nil {
+		if denial := r.checkAtOnce(host, port); denial != nil {
 			r.log.denied(denial)
 			r.send(s.refusal())
 			return

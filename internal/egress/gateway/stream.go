@@ -33,7 +33,7 @@ func (g *Gateway) dial(host string, port int, plainHTTP bool) (*upstream, error)
 	u := &upstream{port: port, plainHTTP: plainHTTP}
 	var denial *egress.Denial
 	var err error
-	if u.host, denial = g.dialer.Check(host, port); denial != nil {
+	if u.host, denial = g.checkAfterAsking(host, port); denial != nil {
 		err = denial
 	} else if plainHTTP {
 		u.Conn, u.forward, err = g.dialer.DialHTTP(g.serving, u.host, port)

@@ -7,6 +7,7 @@
 package access
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -151,6 +152,7 @@ func (j *Judge) hasOwnTree() bool { return j.openRoot != nil }
 func (j *Judge) Granted(path string, writable bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	maps.DeleteFunc(j.mounts, func(target string, _ nsinit.Mount) bool { return hostpath.Within(target, path) })
 	j.mounts[path] = nsinit.Mount{Kind: nsinit.Bind, Source: path, Target: path, Writable: writable}
 }
 

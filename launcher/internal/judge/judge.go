@@ -7,12 +7,14 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/isolate/isolate/internal/capture"
 	"github.com/isolate/isolate/internal/danger"
 	"github.com/isolate/isolate/internal/record"
+	"github.com/isolate/isolate/launcher/internal/asking"
 	"github.com/isolate/isolate/launcher/internal/program"
 	"github.com/isolate/isolate/launcher/internal/view"
 	"github.com/isolate/isolate/nsinit"
@@ -30,6 +32,8 @@ type Judge struct {
 	ruleset  *os.File // that of programs, for Close
 	// gates are the goroutines that judge execve calls.
 	gates sync.WaitGroup
+	// commands is nil unless what the scanner blocks can be asked for.
+	commands *asking.Commands
 }
 
 // New returns the judge of the sandbox that v shows.
@@ -90,9 +94,9 @@ func (j *Judge) Scan(c Command) danger.Result {
 func (j *Judge) scanner(c Command, words []string) danger.Scanner {
 	shell, v := j.policy.Shell(), j.view
 	v.Dir = filepath.Clean(v.Plan.Inside(c.Dir))
-	scanner := danger.Scanner{Mode: danger.Mode(shell.Dangerous), AllowCommands: append(shell.Allow, c.Allow...), AllowCategories: shell.AllowCategories, View: v}
+	scanner := danger.Scanner{Mode: danger.Mode(shell.Dangerous), AllowCommands: slices.Concat(shell.Allow, c.Allow, j.commands.Allowed()), AllowCategories: shell.AllowCategories, View: v}
 	// The kernel knows better than the scanner which paths a command misses.
-	scanner.AnyPath = j.policy.Sandbox().Explain
+	scanner.AnyPath = j.policy.Sandbox().Explain || j.policy.Sandbox().Ask
 	// The scanner splits, unquotes and cuts, which no mask can follow.
 	if text := strings.Join(words, " "); j.recorder.Secrets.Mask(text) != text {
 		scanner.Redacted = capture.Redacted

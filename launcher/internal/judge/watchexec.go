@@ -21,6 +21,9 @@ import (
 // once the back end has it.
 func (j *Judge) GateExec(c Command, isWorker bool, spec *nsinit.Command, violated func(report.Violation), others ...intercept.Handler) error {
 	var handlers []intercept.Handler
+	if j.commands != nil && !isWorker {
+		handlers = append(handlers, j.askingHandler(c))
+	}
 	if judge := j.execJudge(c, isWorker, violated); judge != nil {
 		handlers = append(handlers, execgate.ExecHandler(judge))
 	}

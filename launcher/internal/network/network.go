@@ -33,6 +33,8 @@ type Network struct {
 	recorder *record.Recorder
 	// onDenial, unless nil, is told of each denial as it happens.
 	onDenial func(report.Violation)
+	// asker is nil unless unlisted hosts wait for an answer.
+	asker Asker
 
 	// shared is nil unless [Network.ShareHost] was called.
 	shared *Shared
@@ -97,6 +99,7 @@ func (w *Network) Plan(l *plan.Plan) error {
 	} else {
 		switchOffUpdateChecks(l)
 	}
+	w.addAsked(&listed, dialer)
 	w.dropDeniedPorts(&listed)
 	if listed.listeners == 0 && len(listed.hostPorts) == 0 {
 		switchOffRetries(l)
@@ -106,6 +109,7 @@ func (w *Network) Plan(l *plan.Plan) error {
 		return err
 	}
 	w.gateway = gateway.New(dialer, gateway.Events{Violated: w.denied, Connected: w.connected, Failed: w.noteUnreached})
+	w.gateway.AskWith(w.asker)
 	w.gateway.OpenTLS(opener)
 	if w.shared != nil {
 		return w.shared.plan(l, listed)

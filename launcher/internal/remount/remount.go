@@ -75,6 +75,9 @@ func Start(l *plan.Plan, b backend.Backend, recorder *record.Recorder, sources .
 	return k
 }
 
+// Refresh has the sources asked again.
+func (k *Keeper) Refresh() { k.changed(everything) }
+
 // Close must follow the back end's Kill.
 func (k *Keeper) Close() {
 	if k == nil {

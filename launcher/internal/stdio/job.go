@@ -38,11 +38,14 @@ type Job struct {
 	starting sync.WaitGroup
 	// stopHeeding undoes [filelock.Heed].
 	stopHeeding func()
+	// questions come from [Job.Ask]. asking is the one that has the terminal, or nil.
+	questions chan *question
+	asking    *question
 }
 
 // NewJob starts catching signals. They are queued until [Job.Follow].
 func NewJob() *Job {
-	j := &Job{signals: make(chan os.Signal, 32)}
+	j := &Job{signals: make(chan os.Signal, 32), questions: make(chan *question)}
 	// Catching SIGPIPE turns a closed stdout into an error for the relay.
 	caught := []os.Signal{unix.SIGTSTP, unix.SIGWINCH, unix.SIGPIPE}
 	for _, sig := range forwarded {
@@ -110,11 +113,18 @@ func (j *Job) Follow(process backend.Process, terminal *Terminal) {
 		look = ticker.C
 	}
 	for {
+		questions, answered := j.questionEvents()
 		select {
 		case <-process.Done():
+			j.endQuestion(errWithdrawn)
 			j.shareInterrupt()
 			return
+		case q := <-questions:
+			j.beginQuestion(q, terminal)
+		case <-answered:
+			j.endQuestion(errWithdrawn)
 		case sig := <-j.signals:
+			j.interruptQuestion(sig)
 			j.signaled(sig.(unix.Signal))
 		case sig := <-process.Stops():
 			j.stopped(sig)
@@ -163,6 +173,8 @@ func (j *Job) signaled(sig unix.Signal) {
 
 func (j *Job) stopped(sig unix.Signal) {
 	switch {
+	case j.asking != nil && (sig == unix.SIGTTIN || sig == unix.SIGTTOU):
+		j.waiting = true // it gets the terminal after the question
 	case sig == unix.SIGTTIN || sig == unix.SIGTTOU:
 		if j.terminal.Take() {
 			j.resume()

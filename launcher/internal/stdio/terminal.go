@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,6 +32,13 @@ type Terminal struct {
 	keysEnded chan struct{}
 
 	typedSuspend, typedInterrupt atomic.Bool
+
+	// screen is locked while the command's output is written, and while a question holds it back.
+	screen sync.Mutex
+	// shared is set if the command's output may reach the terminal by a way that we cannot hold back.
+	shared bool
+	// lent is set while a question has the keys.
+	lent bool
 }
 
 func (s *Streams) connectTerminal(callers [3]*os.File, openPtmx func() (*os.File, error), watch func(io.Writer) io.Writer) error {
@@ -74,7 +82,8 @@ func (s *Streams) connectTerminal(callers [3]*os.File, openPtmx func() (*os.File
 			s.Files[i] = t.Slave
 		}
 	}
-	s.Terminal, s.relays = t, append(s.relays, startRelay(master, watch(out)))
+	t.shared = !isTerminal[1] && isChannel(callers[1]) || !isTerminal[2] && isChannel(callers[2])
+	s.Terminal, s.relays = t, append(s.relays, startRelay(master, heldWriter{&t.screen, watch(out)}))
 	return nil
 }
 
@@ -136,7 +145,7 @@ func (t *Terminal) TypedInterrupt() bool { return t.typedInterrupt.Load() }
 // Take puts the caller's terminal in raw mode and relays its keys, if this
 // process is in the foreground. It reports whether that is so now.
 func (t *Terminal) Take() bool {
-	if t.Taken() || !t.InForeground() {
+	if t.Taken() || t.lent || !t.InForeground() {
 		return t.Taken()
 	}
 	saved, err := unix.IoctlGetTermios(t.outer, unix.TCGETS)

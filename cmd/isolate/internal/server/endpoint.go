@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/isolate/isolate/internal/localsocket"
 	"github.com/isolate/isolate/policy"
 )
 
@@ -90,7 +91,7 @@ func readPrivate(file string) (string, error) {
 
 func (at Endpoint) listen(p *policy.Policy) (net.Listener, error) {
 	if at.Socket != "" {
-		listener, err := listenOnSocket(at.Socket)
+		listener, err := localsocket.Listen(at.Socket)
 		if err != nil {
 			return nil, fmt.Errorf("listen on %s: %w", at.Socket, err)
 		}
@@ -119,7 +120,7 @@ func (at Endpoint) name(listener net.Listener) string {
 
 func (at Endpoint) dial(ctx context.Context) (net.Conn, error) {
 	if at.Socket != "" {
-		return dialSocket(ctx, at.Socket)
+		return localsocket.Dial(ctx, at.Socket)
 	}
 	return new(net.Dialer).DialContext(ctx, "tcp", at.Address.String())
 }

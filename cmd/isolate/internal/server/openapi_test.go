@@ -81,6 +81,7 @@ func TestOpenAPIHasExactlyTheFields(t *testing.T) {
 		"Allowlist": allowedCommands{}, "AuditPage": auditPage{}, "AuditEntry": audit.Entry{}, "UsageList": usageList{},
 		"Usage": audit.Usage{}, "CheckRequest": checkRequest{}, "Verdict": verdict{}, "Changes": changeList{},
 		"CommitRequest": commitRequest{}, "GuestRequest": guestRequest{},
+		"Request": launcher.Request{}, "RequestList": requestList{}, "AnswerRequest": answerRequest{},
 	}
 	d := readDocument(t)
 	if len(types) != len(d.Components.Schemas) {

@@ -62,7 +62,10 @@ func (e *entry) describe() Description {
 // narrow returns the child of parent that a request describes.
 func narrow(parent *policy.Policy, request json.RawMessage) (*policy.Policy, error) {
 	if len(request) == 0 || string(request) == "null" {
-		return parent, nil
+		if !parent.Sandbox().Ask {
+			return parent, nil
+		}
+		request = []byte("{}") // only a child has a ceiling that answers must keep to
 	}
 	child, err := parent.NarrowJSON(request)
 	if errors.Is(err, policy.ErrEscalation) {

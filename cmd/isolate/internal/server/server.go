@@ -77,6 +77,8 @@ func (s *server) routes() []route {
 		{"GET", "/api/sandboxes/{id}/changes", "", s.transfers, largeAnswer(s.inSandbox(changes))},
 		{"POST", "/api/sandboxes/{id}/commit", "", s.transfers, s.commit},
 		{"POST", "/api/sandboxes/{id}/discard", "", s.transfers, s.discard},
+		{"GET", "/api/requests", "sandbox_id", s.transfers, largeAnswer(s.listRequests)},
+		{"POST", "/api/requests/{id}", "", s.transfers, s.settleRequest},
 		{"POST", "/api/wasm", "", s.calls, s.runGuest},
 		{"POST", "/api/shell/allowlist", "", s.transfers, s.allow},
 		{"GET", "/api/shell/allowlist", "sandbox_id", s.transfers, largeAnswer(s.listAllowed)},
