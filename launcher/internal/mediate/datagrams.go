@@ -2,10 +2,12 @@ package mediate
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"net/netip"
 	"os"
+	"strings"
 	"time"
 	"unsafe"
 
@@ -21,6 +23,10 @@ import (
 // kernel is then harmless, and what may be sent is sent from here.
 
 const maxDatagram = 256 << 10
+
+// Two Unix sockets cannot have one name. So a datagram comes from an alias, which is a prefix,
+// random letters and the real name. A reply to the alias is sent to that name.
+const aliasPrefix, aliasDigits = "\x00isolate:", 8
 
 // mute shuts a datagram socket down for sending.
 func mute(h *heldFile) error {
@@ -95,6 +101,9 @@ type destination struct {
 
 // destinationFor checks an address as far as that can be done before each datagram.
 func (r request) destinationFor(h *heldFile, to address) (d *destination, err error) {
+	if alias, ok := strings.CutPrefix(to.name, aliasPrefix); ok && len(alias) > aliasDigits {
+		to.name = alias[aliasDigits:]
+	}
 	d = &destination{address: to}
 	switch {
 	case to.family != h.family && (to.family != unix.AF_INET || h.family != unix.AF_INET6):
@@ -149,6 +158,9 @@ func (m *Mediator) send(ctx context.Context, h *heldFile, d *destination, data [
 		if err := m.takeAddressOf(h, sender); err != nil {
 			return nil, err
 		}
+	} else if name := bindingOf(h).name; name != "" {
+		// If the name is too long, the receiver cannot reply.
+		_ = unix.Bind(sender, &unix.SockaddrUnix{Name: aliasPrefix + rand.Text()[:aliasDigits] + name})
 	}
 	for {
 		if err = unix.Sendto(sender, data, 0, to); !errors.Is(err, unix.EAGAIN) || !wait || ctx.Err() != nil {

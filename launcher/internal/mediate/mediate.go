@@ -38,12 +38,11 @@ type Config struct {
 	Violated func(report.Violation)
 }
 
-// Kernel says which of Landlock's newer checks are switched on for commands.
+// Kernel says which of Landlock's newer checks are switched on for commands. Its checks of
+// sockets are not enough: they know no address of the loopback, and no owner of a socket file.
 type Kernel struct {
 	// Truncation came with ABI 3, and Signals with ABI 6.
 	Truncation, Signals bool
-	// UnixSockets stands for the checks of both abstract names (ABI 6) and paths (ABI 9).
-	UnixSockets bool
 }
 
 // A Network decides on a sandbox's lookups, and on its connections to others.
@@ -65,6 +64,7 @@ type Mediator struct {
 	held      holdings
 	listeners listeners
 	ipc       ipcObjects
+	shared    sharedObjects
 	// sharing is held while a socket's leave to share its port is changed or relied on.
 	sharing sync.Mutex
 }
@@ -88,6 +88,7 @@ func (m *Mediator) Close() {
 	m.held.close()
 	m.listeners.close()
 	m.ipc.removeAll()
+	m.shared.close()
 }
 
 // Check returns why commands cannot be mediated on this host, or nil.
@@ -108,7 +109,7 @@ func Check() error {
 func (m *Mediator) Handler() intercept.Handler {
 	var h intercept.Handler
 	var answers []answer
-	for _, rule := range rules(m.Kernel) {
+	for _, rule := range rules(m.Config) {
 		if !rule.needless {
 			for _, call := range rule.calls {
 				h.Calls, answers = append(h.Calls, call), append(answers, rule.answer)

@@ -12,4 +12,9 @@ const (
 	sysUtimes      = unix.SYS_UTIMES
 	sysFutimesat   = unix.SYS_FUTIMESAT
 	sysInotifyInit = unix.SYS_INOTIFY_INIT
+	sysLink        = unix.SYS_LINK
+	sysUnlink      = unix.SYS_UNLINK
 )
+
+// The C library uses these for shared memory only where it lacks the older calls.
+const sharedLinkat, sharedUnlinkat = -1, -1

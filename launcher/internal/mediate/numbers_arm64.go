@@ -1,5 +1,7 @@
 package mediate
 
+import "golang.org/x/sys/unix"
+
 // The older calls, which only amd64 has.
 const (
 	sysOpen        = -1
@@ -10,4 +12,9 @@ const (
 	sysUtimes      = -1
 	sysFutimesat   = -1
 	sysInotifyInit = -1
+	sysLink        = -1
+	sysUnlink      = -1
 )
+
+// The C library uses these for shared memory only where it lacks the older calls.
+const sharedLinkat, sharedUnlinkat = unix.SYS_LINKAT, unix.SYS_UNLINKAT

@@ -169,17 +169,22 @@ func numbersIn(folder string) (numbers []int) {
 	return numbers
 }
 
-// field reads the number on a line such as "Tgid:	12" in one of the calling thread's files
-// in /proc. A number that starts with 0 is octal.
-func (r request) field(name, key string) (n int, ok bool) {
-	text, _ := os.ReadFile(r.Proc(name)) // without it, there is no such line
+// fields reads a file in /proc whose lines are such as "Tgid:	12".
+func fields(path string) map[string]string {
+	all := map[string]string{}
+	text, _ := os.ReadFile(path) // without it, there is no field
 	for line := range strings.Lines(string(text)) {
-		if digits, found := strings.CutPrefix(line, key+":"); found {
-			n, err := strconv.ParseInt(strings.TrimSpace(digits), 0, 0)
-			return int(n), err == nil
-		}
+		key, value, _ := strings.Cut(line, ":")
+		all[key] = strings.TrimSpace(value)
 	}
-	return 0, false
+	return all
+}
+
+// field returns a number from one of the calling thread's files in /proc. One that starts
+// with 0 is octal.
+func (r request) field(name, key string) (n int, ok bool) {
+	number, err := strconv.ParseInt(fields(r.Proc(name))[key], 0, 0)
+	return int(number), err == nil
 }
 
 // descriptorField is [request.field] for the facts about a descriptor.

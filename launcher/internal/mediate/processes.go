@@ -3,6 +3,8 @@ package mediate
 import (
 	"errors"
 	"slices"
+	"strconv"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -103,6 +105,8 @@ func setOwner(r request) intercept.Answer {
 func kill(r request) intercept.Answer {
 	var receivers []int
 	switch pid := r.int(0); {
+	case pid > 0 && r.endsOwnChild(pid, r.int(1)):
+		return result(r.signal(pid, r.int(1), nil, deathPatience))
 	case pid > 0:
 		return passUnless(r.checkOwn(pid))
 	case pid == -1:
@@ -126,11 +130,31 @@ func kill(r request) intercept.Answer {
 	}
 	var err error = unix.ESRCH
 	for _, pid := range receivers {
-		if failure := r.signal(pid, r.int(1), nil); err != nil {
+		if failure := r.signal(pid, r.int(1), nil, 0); err != nil {
 			err = failure // one receiver is enough for success
 		}
 	}
 	return result(err)
+}
+
+// A call that is waiting to be received here fails with EINTR if a signal arrives whose handler
+// lacks SA_RESTART, as dash's for SIGCHLD does. Its "kill A B" would then miss B whenever A died
+// at the wrong moment. So a kill that ends the caller's child returns only once the child has ended.
+const deathPatience = 250 * time.Millisecond
+
+// endsOwnChild reports whether pid is a child of the caller's that the signal will end, and
+// that therefore cannot care who sent it.
+func (r request) endsOwnChild(pid, signal int) bool {
+	if !slices.Contains([]unix.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGKILL, unix.SIGTERM}, unix.Signal(signal)) {
+		return false
+	}
+	child := fields("/proc/" + strconv.Itoa(pid) + "/status")
+	for _, set := range [...]string{"SigBlk", "SigIgn", "SigCgt"} {
+		if bits, err := strconv.ParseUint(child[set], 16, 64); err != nil || bits>>(signal-1)&1 != 0 {
+			return false
+		}
+	}
+	return child["Tgid"] == strconv.Itoa(pid) && child["PPid"] == fields(r.Proc("status"))["Tgid"]
 }
 
 // signalByDescriptor carries out pidfd_send_signal.
@@ -144,18 +168,19 @@ func signalByDescriptor(r request) intercept.Answer {
 	case pid <= 0:
 		return result(unix.ESRCH)
 	case r.Args[2] == 0:
-		return result(r.signal(pid, r.int(1), nil))
+		return result(r.signal(pid, r.int(1), nil, 0))
 	}
 	info, err := r.bytes(2, int(unsafe.Sizeof(unix.Siginfo{})))
 	if err != nil {
 		return result(err)
 	}
-	return result(r.signal(pid, r.int(1), (*unix.Siginfo)(unsafe.Pointer(&info[0]))))
+	return result(r.signal(pid, r.int(1), (*unix.Siginfo)(unsafe.Pointer(&info[0])), 0))
 }
 
 // signal sends a signal to a process, if it is the sandbox's. The pidfd is opened before
-// the check, so that the signal cannot go to a later process with the same id.
-func (m *Mediator) signal(pid, signal int, info *unix.Siginfo) error {
+// the check, so that the signal cannot go to a later process with the same id. It then
+// waits for the process to end, for as long as patience.
+func (m *Mediator) signal(pid, signal int, info *unix.Siginfo, patience time.Duration) error {
 	pidfd, err := unix.PidfdOpen(pid, 0)
 	if err != nil {
 		return err
@@ -164,5 +189,13 @@ func (m *Mediator) signal(pid, signal int, info *unix.Siginfo) error {
 	if err := m.checkOwn(pid); err != nil {
 		return err
 	}
-	return unix.PidfdSendSignal(pidfd, unix.Signal(signal), info, 0)
+	if err := unix.PidfdSendSignal(pidfd, unix.Signal(signal), info, 0); err != nil {
+		return err
+	}
+	for limit := unix.NsecToTimespec(int64(patience)); ; {
+		// The kernel counts the limit down.
+		if _, err := unix.Ppoll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, &limit, nil); !errors.Is(err, unix.EINTR) {
+			return nil
+		}
+	}
 }

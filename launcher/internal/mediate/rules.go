@@ -2,9 +2,11 @@ package mediate
 
 import (
 	"math"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/launcher/internal/intercept"
 	"github.com/isolate/isolate/seccomp"
 )
@@ -13,7 +15,7 @@ import (
 type rule struct {
 	calls  []seccomp.Notified
 	answer answer
-	// needless is set where Landlock makes the check, and the calls need not be handed over.
+	// needless is set where Landlock is enough, and the calls need not be handed over.
 	needless bool
 }
 
@@ -25,7 +27,8 @@ const (
 
 // rules lists every call that is handed over. What is always refused is in the guard's
 // table, seccomp/internal/profile/sharedhost.go.
-func rules(k Kernel) []rule {
+func rules(c Config) []rule {
+	k, hostsShm := c.Kernel, slices.ContainsFunc(c.Readable, func(tree string) bool { return hostpath.Within(tree, shmFolder) })
 	const openMode = unix.O_PATH | unix.O_ACCMODE
 	return []rule{
 		// A file's metadata changes only in the writable trees.
@@ -71,6 +74,14 @@ func rules(k Kernel) []rule {
 		{calls: where(unix.SYS_IOCTL, 1, unix.TIOCGPTPEER), answer: carriedOut(openPeerTerminal)},
 		{calls: opens(openMode|unix.O_NOCTTY, unix.O_RDWR|unix.O_NOCTTY), answer: carriedOut(openTerminalByName)},
 
+		// POSIX shared memory and semaphores are the sandbox's own, unless the host's were granted.
+		{calls: sharedOpens(sysOpen, 1), answer: inSharedFolder(0, openShared(1)), needless: hostsShm},
+		{calls: sharedOpens(unix.SYS_OPENAT, 2), answer: inSharedFolder(1, openShared(2)), needless: hostsShm},
+		{calls: all(sysLink), answer: inSharedFolder(0, linkShared(1)), needless: hostsShm},
+		{calls: all(sharedLinkat), answer: inSharedFolder(1, linkShared(3)), needless: hostsShm},
+		{calls: all(sysUnlink), answer: inSharedFolder(0, unlinkShared), needless: hostsShm},
+		{calls: all(sharedUnlinkat), answer: inSharedFolder(1, unlinkShared), needless: hostsShm},
+
 		// Signals go only to the sandbox's processes.
 		{calls: all(unix.SYS_KILL), answer: carriedOut(kill), needless: k.Signals},
 		{calls: all(unix.SYS_TKILL, unix.SYS_TGKILL, unix.SYS_RT_SIGQUEUEINFO, unix.SYS_RT_TGSIGQUEUEINFO), answer: ifOwnProcess(0), needless: k.Signals},
@@ -95,7 +106,7 @@ func rules(k Kernel) []rule {
 
 		// Sockets are made here, so that they can be connected here; see sockets.go.
 		{calls: where(unix.SYS_SOCKET, 0, unix.AF_UNIX, unix.AF_INET, unix.AF_INET6), answer: carriedOut(newSocket)},
-		{calls: datagramPairs(), answer: carriedOut(newDatagramPair), needless: k.UnixSockets},
+		{calls: datagramPairs(), answer: carriedOut(newDatagramPair)},
 		{calls: where(unix.SYS_SETSOCKOPT, 2, unix.SO_REUSEADDR, unix.SO_REUSEPORT), answer: sharePort},
 		{calls: all(unix.SYS_BIND), answer: beforeBind},
 		{calls: all(unix.SYS_LISTEN), answer: carriedOut(listen)},
@@ -137,6 +148,17 @@ func notZero(arg int, numbers ...int) (calls []seccomp.Notified) {
 // opens selects open and openat when the flags under mask are as given.
 func opens(mask, flags uint32) []seccomp.Notified {
 	return []seccomp.Notified{{Number: sysOpen, Arg: 1, Mask: mask, Value: flags}, {Number: unix.SYS_OPENAT, Arg: 2, Mask: mask, Value: flags}}
+}
+
+// sharedOpens selects an open that has the flags of shm_open or sem_open, as few others do.
+func sharedOpens(number, flagsArg int) []seccomp.Notified {
+	const mode, fresh = unix.O_ACCMODE | unix.O_PATH | unix.O_DIRECTORY, unix.O_CREAT | unix.O_EXCL
+	const guarded = unix.O_NOFOLLOW | unix.O_CLOEXEC
+	return []seccomp.Notified{
+		{Number: number, Arg: flagsArg, Mask: mode | unix.O_NOFOLLOW, Value: unix.O_RDWR | unix.O_NOFOLLOW},
+		{Number: number, Arg: flagsArg, Mask: mode | fresh, Value: unix.O_RDWR | fresh},
+		{Number: number, Arg: flagsArg, Mask: mode | guarded | unix.O_NOCTTY, Value: unix.O_RDONLY | guarded},
+	}
 }
 
 // datagramPairs selects socketpair for datagrams, which SOCK_RAW also stands for.

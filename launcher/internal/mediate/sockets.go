@@ -32,7 +32,7 @@ func newSocket(r request) intercept.Answer {
 		return result(err)
 	}
 	h := &heldFile{fd: fd, link: describe(os.Getpid(), fd), pid: r.PID, family: r.int(0)}
-	if err = r.confine(h); err == nil {
+	if err = confine(h); err == nil {
 		var errno unix.Errno
 		h.number, errno = r.Install(fd, -1, r.int(1)&unix.SOCK_CLOEXEC != 0)
 		err = asError(errno)
@@ -47,7 +47,7 @@ func newSocket(r request) intercept.Answer {
 }
 
 // confine makes a new socket safe to hand to a command.
-func (m *Mediator) confine(h *heldFile) (err error) {
+func confine(h *heldFile) (err error) {
 	if h.kind, err = unix.GetsockoptInt(h.fd, unix.SOL_SOCKET, unix.SO_TYPE); err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (m *Mediator) confine(h *heldFile) (err error) {
 			return err
 		}
 	}
-	if h.kind != unix.SOCK_DGRAM || h.family == unix.AF_UNIX && m.Kernel.UnixSockets {
+	if h.kind != unix.SOCK_DGRAM {
 		return nil
 	}
 	return mute(h)

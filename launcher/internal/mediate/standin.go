@@ -36,7 +36,10 @@ func (r request) connectDatagrams(h *heldFile, to address) error {
 	if err == nil {
 		err = unix.Connect(h.fd, peer)
 	}
-	if err != nil || !h.mute {
+	if err == nil && h.family == unix.AF_UNIX {
+		err = disconnect(h) // or it would refuse the replies, which come from a socket of this process's
+	}
+	if err != nil {
 		d.socket.Close()
 		return err
 	}

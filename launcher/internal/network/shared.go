@@ -57,7 +57,15 @@ func (s *Shared) plan(l *plan.Plan, listed listing) error {
 		NewSocket: newSocket, Listens: s.listens, Hostname: hostname, HostAddress: netip.AddrFrom4([4]byte{127, 0, 0, 1}),
 	})
 	// A server inside is on the host's loopback already, so only another number needs a relay.
-	return w.publish(slices.DeleteFunc(slices.Clone(w.Published()), func(p report.PublishedPort) bool { return p.Host == p.Inside }))
+	var relayed []report.PublishedPort
+	for _, port := range w.Published() {
+		if port.Host != port.Inside {
+			relayed = append(relayed, port)
+		} else if isListenedOn(port.Host) {
+			return fmt.Errorf("cannot publish port %d: %w", port.Host, unix.EADDRINUSE)
+		}
+	}
+	return w.publish(relayed)
 }
 
 func newSocket(family int) (*os.File, error) {
@@ -115,7 +123,7 @@ const categoryHostServer = "loopback"
 func (s *Shared) reportHostServer(to netip.AddrPort) {
 	w, port := s.network, int(to.Port())
 	isPublished := slices.ContainsFunc(w.Published(), func(p report.PublishedPort) bool { return p.Host == port })
-	if isPublished || !hasListener("/proc/net/tcp", port) && !hasListener("/proc/net/tcp6", port) {
+	if isPublished || !isListenedOn(port) {
 		return
 	}
 	// The server may be the sandbox's own: one that has just started, or on the other loopback address.
@@ -127,6 +135,10 @@ func (s *Shared) reportHostServer(to netip.AddrPort) {
 		denial.Hint = fmt.Sprint("allow it with: --host-port ", port)
 	}
 	w.gateway.Denied(denial)
+}
+
+func isListenedOn(port int) bool {
+	return hasListener("/proc/net/tcp", port) || hasListener("/proc/net/tcp6", port)
 }
 
 // hasListener reads one of the kernel's tables of TCP sockets, which starts with those that listen.
