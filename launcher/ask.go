@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/isolate/isolate/internal/ask"
+	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/launcher/internal/asking"
 	"github.com/isolate/isolate/launcher/internal/intercept"
+	"github.com/isolate/isolate/report"
 )
 
 // A Request is something that a command was denied under sandbox.ask, and is waiting for.
@@ -97,4 +101,13 @@ func (s *Sandbox) askForPaths() {
 	}
 	s.judge.AskWith(s.asker.Commands)
 	s.asked = s.asker.Paths(asking.Tree{Plan: s.plan, Backend: s.backend, Access: s.access, Hidden: s.options.hidden, Refresh: func() { s.keeper.Refresh() }})
+	s.home.asked = s.asked
+}
+
+// withoutGuessedPaths drops, if the policy asks, the hints at host paths that a failed
+// command may have missed. Those that it did miss are known.
+func (s *Sandbox) withoutGuessedPaths(hints []report.Violation) []report.Violation {
+	return slices.DeleteFunc(hints, func(v report.Violation) bool {
+		return s.asked != nil && v.Kind == report.KindPath && filepath.IsAbs(v.Target) && !hostpath.Within(v.Target, s.plan.Root)
+	})
 }

@@ -189,7 +189,7 @@ func (e *execution) finish() {
 		e.report.Violations = append(e.report.Violations, e.hints...)
 		if e.report.Status == report.Exited && e.command.Worker == nil {
 			v := view.View{Plan: s.plan, Backend: s.backend, Dir: s.plan.Inside(e.command.Dir)}
-			e.report.Violations = append(e.report.Violations, v.FailureHints(e.command.argv(), e.command.Script, e.hints)...)
+			e.report.Violations = append(e.report.Violations, s.withoutGuessedPaths(v.FailureHints(e.command.argv(), e.command.Script, e.hints))...)
 			e.report.Violations = append(e.report.Violations, s.network.OfflineHint(s.plan, s.backend.PID())...)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/isolate/isolate/internal/danger"
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/hostview"
+	"github.com/isolate/isolate/launcher/internal/asking"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/launcher/internal/view"
 	"github.com/isolate/isolate/nsinit"
@@ -27,12 +28,14 @@ type leftovers struct {
 	argv []string
 	// folders are searched at the end. Each function opens one inside, once.
 	folders map[string]func() (*os.File, error)
+	// asked tells the host paths that were mounted during the run. It may be nil.
+	asked *asking.Paths
 }
 
 func newLeftovers(v view.View, argv []string) *leftovers {
 	l := v.Plan
 	v.Dir = l.Workdir
-	w := &leftovers{v, argv, map[string]func() (*os.File, error){}}
+	w := &leftovers{view: v, argv: argv, folders: map[string]func() (*os.File, error){}}
 	watch := func(dir string) {
 		w.folders[dir] = sync.OnceValues(func() (*os.File, error) { return v.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY) })
 	}
@@ -64,11 +67,11 @@ func (w *leftovers) nameLeftovers(notify func(string)) {
 	l := w.view.Plan
 	var inHome, beside []string
 	for _, path := range w.view.NamedBeside(w.argv) {
-		if m := l.MountAt(path); (m.Kind == nsinit.Scratch || m.Private) && w.view.Has(path) {
+		if m := l.MountAt(path); (m.Kind == nsinit.Scratch || m.Private) && w.view.Has(path) && !w.asked.Shows(path) {
 			beside = append(beside, w.view.FolderToGrant(path))
 		}
 	}
-	for _, path := range w.search() {
+	for _, path := range slices.DeleteFunc(w.search(), w.asked.Shows) {
 		// Beside a workspace that is directly in the home, only the command's words tell.
 		top := w.view.FolderToGrant(path)
 		isInProjects := hostpath.Within(l.Root, filepath.Dir(top)) && filepath.Dir(top) != l.Home

@@ -95,7 +95,7 @@ func serve(open context.Context, conn *net.UnixConn, b *Broker, key string) {
 	_ = conn.SetReadDeadline(time.Now().Add(listTime)) // a closed connection fails below
 	defer context.AfterFunc(open, func() { _ = conn.SetReadDeadline(time.Now()) })()
 	r := reply{Error: "a sandboxed process cannot see or answer requests\n  use a terminal that is under no sandbox and no seccomp filter"}
-	outside := localsocket.FromOutside(conn) && !localsocket.MoreFiltered(conn)
+	outside := localsocket.FromOutside(conn) && !localsocket.MayBeFiltered(conn)
 	var c call
 	if json.NewDecoder(io.LimitReader(conn, maxCall)).Decode(&c) != nil {
 		return

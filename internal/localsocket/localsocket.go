@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -118,16 +119,26 @@ func FromOutside(conn *net.UnixConn) bool {
 	return errTheirs == nil && errOurs == nil && theirs == ours
 }
 
-// MoreFiltered reports whether the peer may be under more seccomp filters than this
-// process, as a command in a sandbox without namespaces is.
-func MoreFiltered(conn *net.UnixConn) bool {
+// MayBeFiltered reports whether the peer may be a command in a sandbox without namespaces. That
+// is so if it is under more seccomp filters than this process, or if it has a seccomp
+// listener, since a supervisor connects on its commands' behalf.
+func MayBeFiltered(conn *net.UnixConn) bool {
 	peer, err := peerOf(conn)
 	if err != nil || peer.Pid == 0 {
 		return err != nil
 	}
 	theirs, errTheirs := countFilters(int(peer.Pid))
 	ours, errOurs := countFilters(os.Getpid())
-	return errTheirs != nil || errOurs != nil || theirs > ours
+	return errTheirs != nil || errOurs != nil || theirs > ours || mayHaveListener(int(peer.Pid))
+}
+
+func mayHaveListener(pid int) bool {
+	dir := fmt.Sprintf("/proc/%d/fd/", pid)
+	entries, err := os.ReadDir(dir)
+	return err != nil || slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+		target, _ := os.Readlink(dir + entry.Name()) // it may just have been closed
+		return target == "anon_inode:seccomp notify"
+	})
 }
 
 func countFilters(pid int) (n int, err error) {

@@ -108,12 +108,37 @@ func (p *Paths) handle(c *intercept.Call) intercept.Answer {
 // The workspace has what its rules say, so nothing in it is asked for.
 func (p *Paths) judge(r access.Request) (access.Denial, bool) {
 	d, denied := p.Access.Judge(r)
-	if path := filepath.Clean(r.Path); !denied && r.Op == access.List && p.isShownInPart(path) {
-		grant := access.Grant{Path: path, Resolved: path}
-		return access.Denial{Path: path, Op: r.Op, Cause: access.NotShown, Reason: "only a part of it is in the sandbox", Grant: grant, Flags: grant.Flag()}, true
+	if !denied {
+		d, denied = p.judgeShownInPart(r)
 	}
 	isCovered := d.Cause == access.Protected && !d.Op.Writes()
 	return d, denied && !d.Harmless && !isCovered && !hostpath.Within(d.Path, p.Plan.Root)
+}
+
+// judgeShownInPart denies a listing of, or a new name in, a folder that is there only as the
+// way to what was allowed. The call would succeed, but not on the host's folder.
+func (p *Paths) judgeShownInPart(r access.Request) (d access.Denial, denied bool) {
+	path := filepath.Clean(r.Path)
+	grant := access.Grant{Path: path, Resolved: path, Writable: r.Op.Writes()}
+	switch dir := filepath.Dir(path); {
+	case r.Op == access.List && p.isShownInPart(path):
+	case r.Op.Creates() && p.isShownInPart(dir) && !p.Shows(path):
+		if _, err := os.Lstat(path); err != nil || r.Op == access.CreateNew || r.Op == access.MoveOnto {
+			grant.Path, grant.Resolved = dir, dir
+		}
+	default:
+		return d, false
+	}
+	d = access.Denial{Path: path, Op: r.Op, Cause: access.NotShown, Reason: "only a part of its folder is in the sandbox", Grant: grant}
+	if !p.places.HoldsKeys(path) {
+		d.Flags = grant.Flag()
+	}
+	return d, true
+}
+
+// Shows reports whether a path inside is or leads to what was allowed, or lies in it.
+func (p *Paths) Shows(path string) bool {
+	return p != nil && p.find(func(o *offer) bool { return o.granted && overlap(path, o.Resolved) }) != nil
 }
 
 // isShownInPart reports whether dir is in the sandbox only as the way to what was allowed.
