@@ -27,6 +27,7 @@ type suite struct {
 var suites = []suite{
 	{"start", "time to run /bin/true, back to back and after a pause", startSuite},
 	{"build", "go test and make beside their bare time, and the start in a real project", buildSuite},
+	{"landlock", "the start of the Landlock back end, and builds on it", landlockSuite},
 	{"warm", "a command in a running sandbox, through the Go API and HTTP; idle sandboxes' memory", warmSuite},
 	{"memory", "resident memory of the sandbox's own processes", memorySuite},
 	{"syscall", "cost of a system call under the seccomp filters", syscallSuite},

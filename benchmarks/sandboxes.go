@@ -20,6 +20,7 @@ type sandbox struct {
 var (
 	bare       = sandbox{"bare", false, prepareBare}
 	isolate    = sandbox{"isolate", false, prepareIsolate}
+	landlock   = sandbox{"isolate --backend landlock", false, prepareLandlock}
 	bubblewrap = sandbox{"bubblewrap", true, prepareBubblewrap}
 	srt        = sandbox{"sandbox-runtime", true, prepareSandboxRuntime}
 	// fullBubblewrap is no target: it shows what the rest of the mounts would cost it.
@@ -53,6 +54,14 @@ func prepareIsolate(l *lab, argv []string) (func() *exec.Cmd, error) {
 		return nil, err
 	}
 	return prepareBare(l, slices.Concat([]string{path, "run", "--"}, argv))
+}
+
+func prepareLandlock(l *lab, argv []string) (func() *exec.Cmd, error) {
+	path, err := l.isolate()
+	if err != nil {
+		return nil, err
+	}
+	return prepareBare(l, slices.Concat([]string{path, "run", "--backend", "landlock", "--"}, argv))
 }
 
 // systemPath is a folder that a peer binds read-only, or a symlink that it copies.

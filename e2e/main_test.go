@@ -2,6 +2,8 @@
 //
 // ISOLATE_BIN names a binary to test in the place of a fresh build. Root is taken
 // to have a cgroup and any other user not to, unless ISOLATE_TEST_CGROUP is 1 or 0.
+// On a host without namespaces, ISOLATE_TEST_BACKEND=landlock leaves out the scripts that
+// need them.
 package e2e
 
 import (
@@ -12,6 +14,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -65,6 +68,7 @@ func install() (err error) {
 		copyProgram("/proc/self/exe", bin+"/probe"),
 		copyProgram("testdata/no-mkdir-"+runtime.GOARCH+".bpf", bin+"/profile.bpf"),
 		os.WriteFile(bin+"/bare.toml", []byte(barePolicy), 0o644),
+		os.WriteFile(bin+"/landlock.toml", []byte(strings.Replace(barePolicy, "[sandbox]", "[sandbox]\nbackend = 'landlock'", 1)), 0o644),
 		os.Setenv("PATH", bin+":"+os.Getenv("PATH")))
 }
 

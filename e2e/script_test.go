@@ -31,7 +31,8 @@ var scriptCommands = map[string]func(*testscript.TestScript, bool, []string){
 
 // TestScripts runs testdata/*.txtar. Each starts in $WORK/ws with $HOME set to
 // $WORK/home, and has $BARE to use as its policy. Scripts named limit_* need a
-// cgroup, and those named nocgroup_* need there to be none.
+// cgroup, and those named nocgroup_* need there to be none. Those named contain_* run on
+// both back ends: see [landlockTwins].
 func TestScripts(t *testing.T) {
 	files, err := filepath.Glob("testdata/*.txtar")
 	if err != nil || len(files) == 0 {
@@ -41,15 +42,30 @@ func TestScripts(t *testing.T) {
 	if hasCgroup() {
 		other = "nocgroup_"
 	}
+	files = slices.DeleteFunc(files, func(f string) bool { return strings.HasPrefix(filepath.Base(f), other) })
+	twins := landlockTwins(t, files)
+	files = slices.DeleteFunc(files, isForLandlock)
+	if os.Getenv("ISOLATE_TEST_BACKEND") != "landlock" {
+		runScripts(t, files, false)
+	}
+	runScripts(t, twins, true)
+}
+
+func runScripts(t *testing.T, files []string, landlock bool) {
 	testscript.Run(t, testscript.Params{
-		Files:               slices.DeleteFunc(files, func(f string) bool { return strings.HasPrefix(filepath.Base(f), other) }),
-		Setup:               setUpScript,
+		Files: files,
+		Setup: func(env *testscript.Env) error {
+			setUpBackend(env, landlock)
+			return setUpScript(env)
+		},
 		Cmds:                scriptCommands,
 		RequireExplicitExec: true,
 		Condition: func(name string) (bool, error) {
 			switch name {
 			case "root":
 				return os.Geteuid() == 0, nil
+			case "landlock":
+				return landlock, nil
 			case "fuse":
 				device, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
 				device.Close()
@@ -66,7 +82,6 @@ func setUpScript(env *testscript.Env) error {
 	env.Cd = env.WorkDir + "/ws"
 	env.Values[signalledKey{}] = new(*exec.Cmd)
 	env.Setenv("HOME", env.WorkDir+"/home")
-	env.Setenv("BARE", bin+"/bare.toml")
 	env.Setenv("BIN", bin)
 	env.Setenv("PROFILE", bin+"/profile.bpf")
 	env.Setenv("UID", strconv.Itoa(os.Geteuid()))

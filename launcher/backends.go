@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/diagnose"
 	"github.com/isolate/isolate/launcher/internal/backend"
@@ -63,7 +66,8 @@ func (s *Sandbox) namespacesDenied(ctx context.Context, err error) *diagnose.Err
 	if s.policy.Sandbox().Backend != policy.BackendAuto {
 		return nil
 	}
-	if err == nil {
+	// Elsewhere, the start goes on while the back end is still mounting.
+	if err == nil && diagnose.MayRefuseLate() {
 		select {
 		case <-s.backend.Built():
 			err = s.backend.Ready()
@@ -86,6 +90,7 @@ func (s *Sandbox) fallBack(denied *diagnose.Error, build func(started error) err
 	}
 	s.closed, s.limits = false, limits.Limits{}
 	s.backend, s.plan, s.judge, s.keeper, s.git, s.history, s.masks = nil, nil, nil, nil, nil, nil, nil
+	s.access, s.explainer, s.sshAgent = nil, nil, nil
 	s.writes, s.network = writes.New(s.recorder), network.New(s.recorder, s.options.onDenial)
 	if err := build(s.startLandlock()); err != nil {
 		return fmt.Errorf("%w\n%w", denied, err)
@@ -106,4 +111,12 @@ func (s *Sandbox) tellOnce() func(notices []string) {
 		}
 		told = notices
 	}
+}
+
+// rootOpener returns what opens the sandbox's root folder, or nil if that is the host's.
+func (s *Sandbox) rootOpener() func() (*os.File, error) {
+	if s.landlock() != nil {
+		return nil
+	}
+	return func() (*os.File, error) { return s.backend.Open("/", unix.O_PATH, 0) }
 }

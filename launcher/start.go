@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -103,7 +102,7 @@ func (s *Sandbox) build(at site.Site, tell func(notices []string)) error {
 	}
 	spec := s.plan.Spec()
 	if at.Policy.Sandbox().Explain || s.asker != nil {
-		s.access = access.New(s.plan, func() (*os.File, error) { return s.backend.Open("/", unix.O_PATH, 0) })
+		s.access = access.New(s.plan, s.rootOpener())
 	}
 	if at.Policy.Sandbox().Explain {
 		if err := explain.Check(); err != nil {

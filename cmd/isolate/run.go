@@ -76,6 +76,10 @@ N, and so 137 when out of memory.`,
 // writes the report if there is a path for it, and returns the exit code.
 func reported(flags *policyFlags, path string, run func(*policy.Policy, *liveDenials) *report.Report) error {
 	p, policyErr := flags.load()
+	if policyErr == nil && p.Sandbox().Backend == policy.BackendDefault {
+		// A person is there to read the notice of a fall-back, unlike with the other front ends.
+		p, policyErr = p.With(policy.Setting{Key: "sandbox.backend", Value: string(policy.BackendAuto)})
+	}
 	if policyErr != nil {
 		p = nil
 	}

@@ -62,3 +62,28 @@ func TestSupportedRelease(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyARefusalLasts(t *testing.T) {
+	for _, c := range []struct {
+		step  string
+		errno unix.Errno
+		host  host
+		lasts bool
+	}{
+		{"clone", unix.EPERM, host{}, true},
+		{"write uid_map", unix.EPERM, host{apparmorRestricts: true}, true},
+		{"write setgroups", unix.EACCES, host{apparmorRestricts: true}, true},
+		{"mount /proc", unix.EPERM, host{procMasked: true}, true},
+		{"clone", unix.ENOSPC, host{forbidden: "user"}, true},
+		{"clone", unix.ENOSPC, host{}, false},
+		{"unshare the namespaces", unix.ENOSPC, host{}, false},
+		{"clone", unix.EAGAIN, host{}, false},
+		{"clone", unix.ENOMEM, host{}, false},
+		{"mount /proc", unix.EMFILE, host{}, false},
+		{"execute isolate-init", unix.EACCES, host{}, false},
+	} {
+		if got := (failure{c.errno, c.step + ": " + c.errno.Error()}).lasts(c.host); got != c.lasts {
+			t.Errorf("%s with %v on %+v lasts: %v", c.step, c.errno, c.host, got)
+		}
+	}
+}

@@ -89,3 +89,17 @@ func read(path string) string {
 	text, _ := os.ReadFile(path)
 	return strings.TrimSpace(string(text))
 }
+
+// MayRefuseLate reports whether the host could grant namespaces and then refuse what is done
+// in them. It is quick, and errs towards true.
+func MayRefuseLate() bool {
+	if mode, err := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0); err != nil || mode != unix.SECCOMP_MODE_DISABLED {
+		return true
+	}
+	label := strings.Trim(read("/proc/self/attr/current"), "\x00\n")
+	if label != "" && label != "kernel" && !strings.HasPrefix(label, "unconfined") || read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1" {
+		return true
+	}
+	mounts := strings.ReplaceAll(read("/proc/self/mountinfo"), " /proc/sys/fs/binfmt_misc ", " ")
+	return strings.Contains(mounts, " /proc/") || strings.Contains(mounts, " - rootfs ")
+}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/launcher/internal/backend"
 	"github.com/isolate/isolate/launcher/internal/view"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -31,7 +32,7 @@ func (p *programs) includes(v view.View, path string) bool {
 
 // findPrograms runs before the first command, so no command can add to the list.
 func (j *Judge) findPrograms() (*programs, error) {
-	abi, err := landlock.LandlockGetABIVersion()
+	abi, err := backend.LandlockABI()
 	if err != nil {
 		return nil, fmt.Errorf("ShellExec grants need Landlock, which this kernel has off or lacks: %w\n  add landlock to the kernel's lsm= option, or drop the grants", err)
 	}
@@ -42,6 +43,8 @@ func (j *Judge) findPrograms() (*programs, error) {
 	var refer uint64
 	if abi >= 2 {
 		refer = landlock.AccessFSRefer
+	} else {
+		j.recorder.Notify("under ShellExec grants, this kernel lets no file be renamed or linked into another folder (\"invalid cross-device link\"); mv copies it instead\n  use Linux 5.19 or later, or drop the grants")
 	}
 	fd, err := landlock.LandlockCreateRuleset(&landlock.RulesetAttr{HandledAccessFS: landlock.AccessFSExecute | refer}, 0)
 	if err != nil {

@@ -3,37 +3,19 @@ package landlock
 import (
 	"errors"
 	"fmt"
-	"os"
-	"strconv"
 
-	kernel "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/diagnose"
+	"github.com/isolate/isolate/launcher/internal/backend"
 )
-
-// abiVariable makes tests act as on an older kernel. It can only lower the ABI, and that
-// weakens nothing: what an ABI lacks is left to the listener, or the run is refused.
-const abiVariable = "ISOLATE_LANDLOCK_ABI"
 
 // leastABI is that of Linux 5.19. Under the one before, no file can move to another folder.
 const leastABI = 2
 
-// ABI returns the version of Landlock that is to be used.
-func ABI() (int, error) {
-	abi, err := kernel.LandlockGetABIVersion()
-	if asked, parseErr := strconv.Atoi(os.Getenv(abiVariable)); parseErr == nil {
-		abi = min(abi, asked)
-	}
-	if err == nil && abi < 1 {
-		err = unix.ENOSYS
-	}
-	return abi, err
-}
-
-// usableABI is [ABI] for the back end, with the cause and the fix of a failure.
+// usableABI is [backend.LandlockABI] for the back end, with the cause and the fix of a failure.
 func usableABI() (int, error) {
-	abi, err := ABI()
+	abi, err := backend.LandlockABI()
 	var d diagnose.Diagnosis
 	switch {
 	case errors.Is(err, unix.EOPNOTSUPP):

@@ -14,7 +14,7 @@ import (
 var enforced = [...]string{
 	"label", "trust", "capabilities", "audit.path",
 	"sandbox.backend", "sandbox.root", "sandbox.workdir", "sandbox.home", "sandbox.read_only", "sandbox.read_write",
-	"sandbox.devices", "sandbox.toolchains", "sandbox.caches",
+	"sandbox.devices", "sandbox.toolchains", "sandbox.caches", "sandbox.explain", "sandbox.config_files",
 	"network.allow", "network.deny", "network.deny_quietly", "network.registries", "network.allow_private", "network.resolve",
 	"network.publish", "network.host_ports", "network.credentials", "network.http",
 	"env.pass", "env.secrets", "env.set",
@@ -44,6 +44,7 @@ func limited() []limit {
 		{"sandbox.seccomp", "run under this seccomp profile, whose calls could reach past Landlock", func(p *policy.Policy) bool {
 			return p.Sandbox().Seccomp == "debug"
 		}},
+		{key: "network.ssh_agent", task: "offer an SSH agent (--ssh-agent), whose socket and settings take mounts"},
 		{key: "limits.tmp_size", task: "cap temporary files (--tmp-size), which takes a tmpfs mount"},
 		{"limits.rlimits", "set the rlimit locks, which it uses to tell its processes", func(p *policy.Policy) bool {
 			return !slices.ContainsFunc(p.Limits().Rlimits, func(r policy.Rlimit) bool { return r.Resource == unix.RLIMIT_LOCKS })

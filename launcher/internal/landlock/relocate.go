@@ -1,6 +1,7 @@
 package landlock
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/rundir"
@@ -134,7 +137,7 @@ func (r *relocation) make(m nsinit.Mount) (made []nsinit.Mount, err error) {
 	switch top, rest := r.place(m.Target); {
 	case m.Kind == nsinit.File && slices.Contains(hostFiles[:], m.Target):
 		return []nsinit.Mount{{Kind: nsinit.Bind, Source: m.Target, Target: m.Target, Optional: true, System: true}}, nil
-	case m.Kind == nsinit.File && !m.Optional && !isOwn(around) && !r.isNamed(m.Target):
+	case m.Kind == nsinit.File && !m.Optional && (!isOwn(around) || r.isShared(around)) && !r.isNamed(m.Target):
 		return nil, refusal("put a file of its own at "+report.Printable(m.Target), "")
 	case m.Kind == nsinit.File:
 		m.Source, m.Target, m.Private = r.withMovedPaths(m.Source), filepath.Join(top, rest), true
@@ -226,6 +229,22 @@ func (r *relocation) withMovedPaths(text string) string {
 	return strings.NewReplacer(plan.GitIgnore, r.moved(plan.GitIgnore), "="+home, "="+r.moved(r.plan.Home)+"/").Replace(text)
 }
 
+// movedPath returns PATH without the folders that are not shown. A shell would find a program
+// there, fail to run it, and look no further.
+func (r *relocation) movedPath() string {
+	l := r.plan
+	var dirs []string
+	for _, dir := range filepath.SplitList(l.Env.Get("PATH")) {
+		switch path := l.Follow(filepath.Clean(dir)); {
+		case !filepath.IsAbs(dir), l.Visible(path), l.LeadsToMount(path):
+			dirs = append(dirs, dir)
+		case hostpath.Within(path, l.Home):
+			dirs = append(dirs, r.moved(path)) // a tool may install there
+		}
+	}
+	return cmp.Or(strings.Join(dirs, ":"), plan.SystemPath)
+}
+
 // redirect has the variables and the first folder name what was moved.
 func (r *relocation) redirect() {
 	l := r.plan
@@ -234,5 +253,15 @@ func (r *relocation) redirect() {
 			l.Env.Set(name, filepath.Join(top, rest))
 		}
 	})
+	if !l.Policy.NamesVariable("PATH") {
+		l.Env.Set("PATH", r.movedPath())
+	}
 	l.Workdir, l.HomeInside = r.moved(l.Workdir), r.moved(l.Home)
+	// Java heeds neither HOME nor TMPDIR. It says that it has read this variable, so only a
+	// sandbox with Java gets it.
+	const java = "JAVA_TOOL_OPTIONS"
+	hasJava := func(dir string) bool { return unix.Access(dir+"/java", unix.X_OK) == nil }
+	if dirs := append(filepath.SplitList(l.Env.Get("PATH")), l.Env.Get("JAVA_HOME")+"/bin"); !l.Env.Has(java) && slices.ContainsFunc(dirs, hasJava) {
+		l.Env.Set(java, `"-Duser.home=`+l.HomeInside+`" "-Djava.io.tmpdir=`+r.moved("/tmp")+`"`)
+	}
 }

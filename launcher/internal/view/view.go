@@ -49,6 +49,8 @@ func (v View) Visible(path string) bool {
 		return true // it is in the sandbox, though empty
 	}
 	switch m := v.Plan.MountAt(path); {
+	case v.isInSharedFolder(path):
+		return true // a command may do without it, and is told of $TMPDIR if it fails
 	case v.Plan.LeadsToMount(path):
 		return path != "/etc/passwd" || m.Kind != nsinit.File
 	case m.Target == v.Plan.Home && !v.Plan.Visible(path):

@@ -39,9 +39,9 @@ func takeOver() {
 	if len(os.Args) != 1 || os.Args[0] != wire.SupervisorName {
 		return
 	}
+	h := &host{prepared: prepare(), ruleset: -1, private: -1} // on the first thread, whose name is the process's
 	// This goroutine is locked to its thread, so each wait would switch threads.
 	go func() {
-		h := &host{prepared: prepare(), ruleset: -1, private: -1}
 		err := serve.Run(h)
 		h.end()
 		if err != nil {

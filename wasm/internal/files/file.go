@@ -3,7 +3,10 @@ package files
 import (
 	"errors"
 	"io"
+	"io/fs"
 	"os"
+	"slices"
+	"strings"
 	"unsafe"
 
 	wasi "github.com/tetratelabs/wazero/experimental/sys"
@@ -20,6 +23,10 @@ type file struct {
 	os                          *os.File
 	stat                        sys.Stat_t // as it was when opened
 	readable, writable, appends bool
+	// unlisted is set for a folder that leads to a grant and cannot be read. given counts the
+	// entries that Readdir has returned of it.
+	unlisted bool
+	given    int
 }
 
 func (f *file) Stat() (sys.Stat_t, wasi.Errno) {
@@ -77,12 +84,24 @@ func (f *file) Seek(offset position, whence int) (position, wasi.Errno) {
 	if whence < io.SeekStart || whence > io.SeekEnd {
 		return 0, wasi.EINVAL
 	}
+	if f.unlisted {
+		f.given = 0
+		return 0, 0
+	}
 	offset, err := f.os.Seek(offset, whence)
 	return offset, errnoOf(err)
 }
 
 // Readdir returns fewer than n entries only at the end, as wazero expects.
 func (f *file) Readdir(n int) (shown []wasi.Dirent, errno wasi.Errno) {
+	if f.unlisted {
+		shown = f.waysToGrants()
+		if shown = shown[min(f.given, len(shown)):]; n > 0 {
+			shown = shown[:min(n, len(shown))]
+		}
+		f.given += len(shown)
+		return shown, 0
+	}
 	for n <= 0 || len(shown) < n {
 		entries, err := f.os.ReadDir(min(max(n-len(shown), 1), 1024))
 		if errors.Is(err, io.EOF) {
@@ -98,6 +117,22 @@ func (f *file) Readdir(n int) (shown []wasi.Dirent, errno wasi.Errno) {
 		}
 	}
 	return shown, 0
+}
+
+// waysToGrants returns the entries of a folder that are granted or lead to a grant.
+func (f *file) waysToGrants() (ways []wasi.Dirent) {
+	dir := strings.TrimSuffix(f.os.Name(), "/") + "/"
+	for _, base := range f.guard.bases {
+		rest, beneath := strings.CutPrefix(base, dir)
+		name, _, _ := strings.Cut(rest, "/")
+		if !beneath || name == "" || slices.ContainsFunc(ways, func(way wasi.Dirent) bool { return way.Name == name }) {
+			continue
+		}
+		if info, err := os.Lstat(dir + name); err == nil && f.guard.shows(f.os.Name(), fs.FileInfoToDirEntry(info)) {
+			ways = append(ways, wasi.Dirent{Ino: sys.NewStat_t(info).Ino, Name: name, Type: info.Mode().Type()})
+		}
+	}
+	return ways
 }
 
 func timespecs(accessed, modified int64) *[2]unix.Timespec {

@@ -97,11 +97,12 @@ func (t Tree) OpenFile(path string, flag wasi.Oflag, _ fs.FileMode) (wasi.File, 
 		a.level = policy.LevelWrite
 	}
 	target, err := t.locate(path, a)
+	isWay := false
 	if err != nil && !writes {
 		// A folder on the way to a grant can be opened, and lists only that way.
 		way, wayErr := t.locate(path, access{level: policy.LevelView, onLink: a.onLink})
 		if info, statErr := os.Lstat(way); wayErr == nil && statErr == nil && info.IsDir() {
-			target, flags, err = way, flags|unix.O_DIRECTORY, nil
+			target, flags, err, isWay = way, flags|unix.O_DIRECTORY, nil, true
 		}
 	}
 	if err != nil {
@@ -114,11 +115,16 @@ func (t Tree) OpenFile(path string, flag wasi.Oflag, _ fs.FileMode) (wasi.File, 
 	// write gets the file, and fails if it reads.
 	readable := !writes || t.guard.Granted(policy.FileRead, target)
 	f, info, err := openResolved(target, flags)
+	// Landlock lets no such folder be listed.
+	unlisted := isWay && errors.Is(err, unix.EACCES)
+	if unlisted {
+		f, info, err = openAny(target, unix.O_PATH|unix.O_DIRECTORY)
+	}
 	if err != nil {
 		return nil, errnoOf(err)
 	}
 	t.open++
-	return &file{shared: t.shared, os: f, stat: sys.NewStat_t(info), readable: readable, writable: writes, appends: flag&wasi.O_APPEND != 0}, 0
+	return &file{shared: t.shared, unlisted: unlisted, os: f, stat: sys.NewStat_t(info), readable: readable, writable: writes, appends: flag&wasi.O_APPEND != 0}, 0
 }
 
 // Stat implements [wasi.FS]. Programs probe with it, so a denial is not reported.

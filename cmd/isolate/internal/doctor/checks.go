@@ -25,10 +25,11 @@ func checks() []check {
 		{name: "pids", inside: true, try: pids},
 		{name: "cpus", inside: true, try: cpus},
 		{name: "cpu-time", inside: true, try: cpuTime},
-		{name: "overlay", inside: true, try: hiding("discard", "an overlay")},
-		{name: "fuse", inside: true, try: hiding("direct", "FUSE")},
+		{name: "overlay", inside: true, mounts: true, try: hiding("discard", "an overlay")},
+		{name: "fuse", inside: true, mounts: true, try: hiding("direct", "FUSE")},
 		{name: "landlock", inside: true, try: landlock},
 		{name: "network", inside: true, try: network},
+		{name: "fall-back", try: landlockBackend},
 	}
 }
 
@@ -36,7 +37,7 @@ func checks() []check {
 // user's policy file is left out: it is the host that is being examined.
 func run(ctx context.Context, script string, settings ...string) (*report.Report, string, error) {
 	var list []policy.Setting
-	for _, s := range append([]string{"sandbox.root=none", "limits.timeout=30s", "audit.path=off", "shell.dangerous_commands=off"}, settings...) {
+	for _, s := range append([]string{"sandbox.backend=auto", "sandbox.root=none", "limits.timeout=30s", "audit.path=off", "shell.dangerous_commands=off"}, settings...) {
 		key, value, _ := strings.Cut(s, "=")
 		list = append(list, policy.Setting{Key: key, Value: value, Source: "doctor"})
 	}
@@ -68,8 +69,11 @@ func kernel(context.Context) (string, error) {
 
 func namespaces(ctx context.Context) (string, error) {
 	const kinds = "user pid mnt net ipc uts cgroup"
-	_, inside, err := succeed(ctx, "cd /proc/self/ns && readlink "+kinds)
+	_, inside, err := succeed(ctx, "cd /proc/self/ns && readlink "+kinds, "sandbox.backend=namespaces")
 	if err != nil {
+		if _, _, autoErr := succeed(ctx, "true"); autoErr == nil {
+			return "", fallenBack{err}
+		}
 		return "", err
 	}
 	for kind := range strings.FieldsSeq(kinds) {

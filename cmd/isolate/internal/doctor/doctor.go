@@ -48,20 +48,30 @@ type check struct {
 	required bool
 	// inside is set for a check that is pointless once a sandbox has failed.
 	inside bool
+	// mounts is set for one that is pointless without namespaces.
+	mounts bool
 	try    func(context.Context) (string, error)
 }
+
+// fallenBack is the error of a required check that runs can do without, thanks to Landlock.
+type fallenBack struct{ error }
+
+func (f fallenBack) Unwrap() error { return f.error }
 
 // Examine runs every check.
 func Examine(ctx context.Context) Result { return examine(ctx, checks()) }
 
 func examine(ctx context.Context, checks []check) Result {
 	result := Result{Version: 1, OK: true}
-	noSandbox := false
+	noSandbox, noMounts := false, false
 	for _, c := range checks {
 		f := Finding{Name: c.name, Status: Untried, Detail: "needs a working sandbox"}
-		if !c.inside || !noSandbox {
+		if c.mounts && noMounts {
+			f.Detail = "needs namespaces"
+		} else if !c.inside || !noSandbox {
 			f = c.run(ctx)
 		}
+		noMounts = noMounts || c.required && f.Status == Unavailable
 		if f.Status == Failed {
 			result.OK, noSandbox = false, noSandbox || c.inside
 		}
@@ -76,7 +86,7 @@ func (c check) run(ctx context.Context) Finding {
 		return Finding{Name: c.name, Status: OK, Detail: detail}
 	}
 	f := Finding{Name: c.name, Status: Unavailable}
-	if c.required {
+	if _, mended := errors.AsType[fallenBack](err); c.required && !mended {
 		f.Status = Failed
 	}
 	if diagnosed, ok := errors.AsType[*diagnose.Error](err); ok {

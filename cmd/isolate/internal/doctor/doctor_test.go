@@ -23,6 +23,7 @@ func TestStatuses(t *testing.T) {
 	}{
 		"all is well":          {nil, nil, nil, true, []Status{OK, OK, OK}},
 		"no limits":            {nil, nil, bad, true, []Status{OK, OK, Unavailable}},
+		"no namespaces":        {nil, fallenBack{bad}, nil, true, []Status{OK, Unavailable, OK}},
 		"no sandbox":           {nil, bad, nil, false, []Status{OK, Failed, Untried}},
 		"old kernel, but runs": {bad, nil, nil, false, []Status{Failed, OK, OK}},
 	} {

@@ -45,3 +45,24 @@ func network(ctx context.Context) (string, error) {
 	_, _, err := succeed(ctx, "getent hosts listed.test && ! getent hosts other.test", "network.allow=listed.test")
 	return "under --allow-host, the listed name had an address and another had none", err
 }
+
+// landlockBackend tries the back end that needs no namespaces, on a file of its own making.
+func landlockBackend(ctx context.Context) (string, error) {
+	dir, err := os.MkdirTemp("", "isolate-doctor-")
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(dir)
+	if err := os.WriteFile(dir+"/file", []byte("outside"), 0o600); err != nil {
+		return "", err
+	}
+	const script = `echo inside > ~/file && cat ~/file && ! cat "$FILE" && ! chmod 644 "$FILE"`
+	_, out, err := succeed(ctx, script, "sandbox.backend=landlock", "env.set=FILE="+dir+"/file")
+	if err != nil {
+		return "", err
+	}
+	if !strings.HasPrefix(out, "inside") {
+		return "", errors.New("under --backend landlock, a command said: " + out)
+	}
+	return "under --backend landlock, which needs no namespaces, a command could neither read nor change a file outside", nil
+}
