@@ -35,8 +35,9 @@ type Options struct {
 	Parent string
 	// Limits are enforced, or Create fails.
 	Limits Limits
-	// DefaultPids caps processes where Limits.Pids is 0 and the host allows it
-	// without a call to systemd.
+	// DefaultPids caps processes where Limits.Pids is 0 and the host allows it. Only
+	// root asks systemd for a scope for this alone, and only if the sandbox would
+	// leave no limit or filter behind.
 	DefaultPids int64
 	// NeedCPUTime makes it an error if CPU time cannot be measured.
 	NeedCPUTime bool

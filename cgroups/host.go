@@ -26,6 +26,9 @@ type hierarchy struct {
 	mount string      // the mount point
 	root  string      // the cgroup that is mounted there: not "/" in many containers
 	own   string      // the folder of the caller's cgroup
+	// userUnits holds what the user's systemd has said of its units: whether each folder
+	// is delegated. If it is nil, that systemd is not asked.
+	userUnits map[string]bool
 }
 
 var cgroupMounts = sync.OnceValues(func() ([]*mountinfo.Info, error) {

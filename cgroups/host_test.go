@@ -3,7 +3,7 @@ package cgroups
 import (
 	"errors"
 	"math"
-	"slices"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -20,10 +20,10 @@ func TestHierarchies(t *testing.T) {
 		v1: map[string]string{"cpu": "/x", "cpuacct": "/x", "memory": "/docker/ab/job", "pids": "/docker/ab"},
 	}
 	want := []hierarchy{
-		{memory, "/sys/fs/cgroup/memory", "/docker/ab", "/sys/fs/cgroup/memory/job"},
-		{cpu | cpuacct, "/sys/fs/cgroup/cpu,cpuacct", "/", "/sys/fs/cgroup/cpu,cpuacct/x"},
+		{memory, "/sys/fs/cgroup/memory", "/docker/ab", "/sys/fs/cgroup/memory/job", nil},
+		{cpu | cpuacct, "/sys/fs/cgroup/cpu,cpuacct", "/", "/sys/fs/cgroup/cpu,cpuacct/x", nil},
 	}
-	if got := h.hierarchies(pids | memory | cpu | cpuacct); !slices.Equal(got, want) {
+	if got := h.hierarchies(pids | memory | cpu | cpuacct); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v\nwant %+v", got, want)
 	}
 }

@@ -53,7 +53,34 @@ func (t hierarchy) managed(dir string) bool {
 	// Before version 251 an ordinary user can see no mark. A unit that belongs
 	// to somebody other than its manager has been handed over.
 	var unit, above unix.Stat_t
-	return unix.Stat(dir, &unit) != nil || unix.Stat(path.Dir(dir), &above) != nil || unit.Uid == above.Uid
+	if unix.Stat(dir, &unit) == nil && unix.Stat(path.Dir(dir), &above) == nil && unit.Uid != above.Uid {
+		return false
+	}
+	return !t.delegatedByUser(dir)
+}
+
+// delegatedByUser reports whether dir is a unit of the user's own systemd with
+// Delegate=yes. That systemd marks no folder and changes no owner, so it has to be asked.
+func (t hierarchy) delegatedByUser(dir string) bool {
+	kind := map[string]string{".service": "Service", ".scope": "Scope"}[path.Ext(dir)]
+	if t.userUnits == nil || kind == "" || !strings.Contains(dir, "/user@"+strconv.Itoa(os.Geteuid())+".service/") {
+		return false
+	}
+	if answer, asked := t.userUnits[dir]; asked {
+		return answer
+	}
+	t.userUnits[dir] = false
+	ctx, cancel := context.WithTimeout(context.Background(), systemdTimeout)
+	defer cancel()
+	conn, err := connect(ctx, true)
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	// systemd puts "_" before a unit's name where it could be taken for a control file's.
+	property, err := conn.GetUnitTypePropertyContext(ctx, strings.TrimPrefix(path.Base(dir), "_"), kind, "Delegate")
+	t.userUnits[dir] = err == nil && property.Value.Value() == true
+	return t.userUnits[dir]
 }
 
 // scopeSite has systemd move the sandbox's PID 1 to a new, delegated scope.
@@ -61,7 +88,7 @@ func (t hierarchy) managed(dir string) bool {
 func scopeSite(t hierarchy, o Options, cause error) (site, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), systemdTimeout)
 	defer cancel()
-	conn, err := systemd.NewConnection(func() (*dbus.Conn, error) { return dialSystemd(ctx) })
+	conn, err := connect(ctx, os.Geteuid() != 0)
 	if err != nil {
 		return site{}, fmt.Errorf("%w, and systemd cannot be asked for a scope: %w", cause, err)
 	}
@@ -108,12 +135,16 @@ func (t hierarchy) slice() (name string) {
 	return name
 }
 
-// dialSystemd connects to the user's systemd, or for root to the system's.
-// The paths are fixed because godbus, left to search, starts dbus-launch.
-func dialSystemd(ctx context.Context) (*dbus.Conn, error) {
+// connect reaches the user's own systemd, or else the system's.
+func connect(ctx context.Context, usersOwn bool) (*systemd.Conn, error) {
+	return systemd.NewConnection(func() (*dbus.Conn, error) { return dialSystemd(ctx, usersOwn) })
+}
+
+// dialSystemd uses fixed paths because godbus, left to search, starts dbus-launch.
+func dialSystemd(ctx context.Context, usersOwn bool) (*dbus.Conn, error) {
 	bus, private := "/run/dbus/system_bus_socket", "/run/systemd/private"
-	if uid := os.Geteuid(); uid != 0 {
-		dir := "/run/user/" + strconv.Itoa(uid)
+	if usersOwn {
+		dir := "/run/user/" + strconv.Itoa(os.Geteuid())
 		bus, private = dir+"/bus", dir+"/systemd/private"
 	}
 	conn, err := dial(ctx, bus)

@@ -3,6 +3,7 @@ package cgroups
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"path"
 	"strings"
 
@@ -70,12 +71,26 @@ func findSite(h host, o Options) (site, error) {
 		vacated.Unlock()
 		return site{}, err
 	}
+	if o.asked() != nil {
+		t.userUnits = make(map[string]bool)
+	}
 	s, err := nearSite(t, o)
 	vacated.Unlock()
-	if err == nil || errors.Is(err, errBound) || o.Parent != "" || o.asked() == nil || o.InitPID == nil || !systemdRuns() {
+	if s.has&pids != 0 && err == nil || o.Parent != "" || o.InitPID == nil || !systemdRuns() {
 		return s, err
 	}
-	return scopeSite(t, o, err)
+	switch {
+	case errors.Is(err, errBound):
+		return s, err
+	case err != nil && o.asked() != nil:
+		return scopeSite(t, o, err)
+	case s.release == nil && o.DefaultPids > 0 && os.Geteuid() == 0 && t.scopeShedsNothing():
+		// Other users are capped by RLIMIT_NPROC, from which the kernel exempts root.
+		if scope, scopeErr := scopeSite(t, o, errors.New("the cgroup has no cap on processes")); scopeErr == nil {
+			return scope, nil
+		}
+	}
+	return s, err
 }
 
 // currentTree returns the v2 tree, with the cgroup that this process is in now.
