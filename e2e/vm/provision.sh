@@ -58,8 +58,7 @@ test_step() {
 	cd $source/e2e
 	run=${E2E_RUN:-.}
 	status=0
-	# The scripts expect the default cap on processes, which root has only in a
-	# delegated cgroup.
+	# Root's tests run in a delegated cgroup, and the user's get scopes from systemd.
 	systemd-run --quiet --scope --collect -p Delegate=yes sh -ec \
 		'leaf=/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/tests; mkdir $leaf; echo 0 >$leaf/cgroup.procs; exec "$@"' sh \
 		$payload/e2e.test -test.v -test.timeout 1h -test.run "$run" >"$results/e2e-root.log" 2>&1 || status=1
