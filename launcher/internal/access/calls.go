@@ -106,9 +106,14 @@ var pathArguments = [...]pathArgument{
 func Calls() (calls []seccomp.Notified) {
 	for _, a := range append(pathArguments[:], olderPathArguments[:]...) {
 		call := seccomp.Notified{Number: a.number}
-		if a.op == Look && a.flags != none {
+		switch {
+		case a.op == Look && a.flags != none:
 			call.Arg, call.Mask = a.flags, unix.AT_EMPTY_PATH // not with that flag, which is how C libraries make fstat
-		} else if a.number == unix.SYS_SENDTO {
+		case a.number == unix.SYS_READLINKAT || a.number == sysReadlink:
+			// glibc's realpath calls this for each folder on the way, which makes two in three of a
+			// C compiler's calls on paths. It is left out, and is known by its buffer's odd size.
+			call.Arg, call.Mask = a.path+2, 1
+		case a.number == unix.SYS_SENDTO:
 			call.Arg, call.AnyOf = a.path, math.MaxUint64 // only with an address
 		}
 		calls = append(calls, call)

@@ -2,6 +2,8 @@ package access
 
 import "golang.org/x/sys/unix"
 
+const sysReadlink = unix.SYS_READLINK
+
 // olderPathArguments are those of the calls that newer architectures do without.
 var olderPathArguments = [...]pathArgument{
 	{unix.SYS_OPEN, Read, none, 0, 1, false},

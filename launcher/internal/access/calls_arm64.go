@@ -1,3 +1,5 @@
 package access
 
+const sysReadlink = none
+
 var olderPathArguments = [...]pathArgument{}
