@@ -27,7 +27,7 @@ func buildSuite(shared *lab) ([]result, error) {
 	// A changed test, as after an edit: the standard library comes from the cache.
 	goTest := l.buildComparison("go test, warm", 15, l.writeGoTest, "go", "test", "./...")
 	makeAll := l.buildComparison(fmt.Sprintf("make -j2 of %d C files", cFiles), 9, func() error { return nil }, "make", "-s", "-B", "-j2")
-	return l.compare(start, goTest, makeAll)
+	return l.compare(append([]comparison{start, goTest, makeAll}, l.explainComparisons()...)...)
 }
 
 // buildComparison sets a build inside against the same outside plus an empty run.
