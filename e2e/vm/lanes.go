@@ -34,8 +34,8 @@ const (
 )
 
 const (
-	kernelScripts = "^(limit|contain|doctor|fuse|kernel)_"
-	quickScripts  = "^(limit_|kernel_|doctor_|contain_(files|syscalls)$|fuse_append)"
+	kernelScripts = "^(limit|contain|doctor|fuse|kernel|landlock)_"
+	quickScripts  = "^(limit_|kernel_|doctor_|contain_(files|syscalls|landlock_sockets)$|fuse_append)"
 )
 
 var lanes = []lane{
@@ -48,8 +48,8 @@ var lanes = []lane{
 	{name: "systemd", about: "a logged-in user and services under systemd 252", steps: "systemd", release: "bookworm", packages: systemdPackages},
 	{name: "systemd-257", about: "the same under systemd 257", steps: "systemd", release: "trixie", packages: containerPackages},
 	{name: "apparmor", about: "our AppArmor profile, and a restriction like Ubuntu's", steps: "apparmor", release: "trixie", packages: containerPackages, scripts: "^contain_"},
-	{name: "docker", about: "Docker with its default profiles", steps: "docker", release: "trixie", packages: containerPackages, programs: "go", scripts: "^contain_"},
-	{name: "podman", about: "Podman with its default profiles", steps: "podman", release: "trixie", packages: containerPackages, programs: "go", scripts: "^contain_"},
+	{name: "docker", about: "Docker with its default profiles", steps: "docker", release: "trixie", packages: containerPackages, programs: "go", scripts: "^(contain|landlock)_"},
+	{name: "podman", about: "Podman with its default profiles", steps: "podman", release: "trixie", packages: containerPackages, programs: "go", scripts: "^(contain|landlock)_"},
 	{name: "vagrant", about: "the test and benchmark steps of the Vagrant machines", steps: "vagrant", release: "bookworm", packages: systemdPackages, programs: "benchmarks", scripts: "^(limit|doctor)_"},
 }
 

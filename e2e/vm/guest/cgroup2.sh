@@ -25,7 +25,8 @@ undelegated() {
 clone_off() {
 	cd /home/user && as_user isolate run -- true || return
 	echo 0 >/proc/sys/kernel/unprivileged_userns_clone
-	refuses 'unprivileged_userns_clone=1' as_user isolate run -- true &&
+	refuses 'unprivileged_userns_clone=1' as_user isolate run --backend namespaces -- true &&
+		as_user isolate run --root none -- true 2>/run/stderr && grep Landlock /run/stderr &&
 		as_user isolate doctor | grep 'unprivileged_userns_clone=1'
 	status=$?
 	echo 1 >/proc/sys/kernel/unprivileged_userns_clone

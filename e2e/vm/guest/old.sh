@@ -4,10 +4,11 @@ mount -t cgroup2 cgroup2 /sys/fs/cgroup || exit
 # too_old [as_user]: no command runs, on any back end, and the message says why.
 too_old() {
 	cd /home/user || return
-	for flags in '' '--root none' '--memory 64m' '--writes discard' '--allow-host example.com'; do
+	for flags in '' '--backend namespaces' '--root none' '--writes discard'; do
 		refuses 'needs Linux 5\.15' "$@" isolate run $flags -- touch ran || return
 	done
-	[ ! -e ran ] && "$@" isolate doctor | grep 'needs Linux 5\.15'
+	refuses 'Linux 6\.1' "$@" isolate run --backend landlock -- touch ran &&
+		[ ! -e ran ] && "$@" isolate doctor | grep 'needs Linux 5\.15'
 }
 
 all() {

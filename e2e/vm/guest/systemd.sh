@@ -94,12 +94,16 @@ root_is_capped() {
 		eventually no_scopes
 }
 
+# With each of these settings namespaces are refused, with the reason, and auto falls back.
 hardened() {
-	refuses 'RestrictNamespaces=' service -p User=user -p RestrictNamespaces=yes "$ISOLATE_BIN" run --root none -- true &&
-		refuses 'ProtectHostname=' service -p User=user -p ProtectHostname=yes "$ISOLATE_BIN" run --root none -- true &&
-		refuses 'DynamicUser=' service -p DynamicUser=yes "$ISOLATE_BIN" run --root none -- true &&
-		service -p User=user -p ProtectSystem=strict -p ProtectHome=yes -p PrivateTmp=yes -p PrivateDevices=yes \
-			-p NoNewPrivileges=yes -p ProtectKernelTunables=yes "$ISOLATE_BIN" run --root none -- true
+	for setting in RestrictNamespaces ProtectHostname DynamicUser; do
+		set -- -p User=user
+		[ $setting != DynamicUser ] || set --
+		refuses "$setting=" service "$@" -p $setting=yes "$ISOLATE_BIN" run --root none --backend namespaces -- true &&
+			service "$@" -p $setting=yes "$ISOLATE_BIN" run --root none -- true || return
+	done
+	service -p User=user -p ProtectSystem=strict -p ProtectHome=yes -p PrivateTmp=yes -p PrivateDevices=yes \
+		-p NoNewPrivileges=yes -p ProtectKernelTunables=yes "$ISOLATE_BIN" run --root none --backend namespaces -- true
 }
 
 without_dbus() {
