@@ -23,7 +23,7 @@ func (s *Sandbox) configureMediator() {
 	b := s.landlock()
 	c := mediate.Config{Owns: b.Supervises, Network: s.network.Shared(), Violated: s.recorder.Violated}
 	c.Readable, c.Writable = b.Trees()
-	c.Kernel.Truncation, c.Kernel.Signals, _ = b.Covers()
+	c.Kernel.Truncation, c.Kernel.Signals = b.Covers()
 	s.mediator.Configure(c)
 }
 

@@ -156,7 +156,7 @@ func (b *Backend) Trees() (readable, writable []string) {
 
 // Covers says which of these the ruleset holds. The rest is for the seccomp listener. It
 // must follow Setup.
-func (b *Backend) Covers() (truncation, signals, unixSockets bool) {
+func (b *Backend) Covers() (truncation, signals bool) {
 	handled := b.ruleset.handled
-	return handled.HandledAccessFS&truncate != 0, handled.Scoped&scopeSignals != 0, handled.HandledAccessFS&resolveUnix != 0
+	return handled.HandledAccessFS&truncate != 0, handled.Scoped&scopeSignals != 0
 }
