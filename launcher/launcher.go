@@ -14,6 +14,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync/atomic"
 
 	"github.com/isolate/isolate/internal/record"
@@ -50,6 +51,7 @@ type options struct {
 	openGit  bool
 	onDenial func(report.Violation)
 	approver asking.Approver
+	secrets  map[string]string
 }
 
 // WithNotices has notify called with each remark that is meant for the user, such
@@ -64,6 +66,14 @@ func WithNotices(notify func(text string)) Option {
 // command waits for each. Without this option, denials are only in the report.
 func WithDenials(tell func(report.Violation)) Option {
 	return func(o *options) { o.onDenial = tell }
+}
+
+// WithSecrets gives this sandbox the values of the policy's secrets and credentials, by the
+// names of their variables. A name that is left out has its value from this process's
+// environment. The start fails if the policy has no secret or credential of a given name.
+func WithSecrets(values map[string]string) Option {
+	values = maps.Clone(values)
+	return func(o *options) { o.secrets = values }
 }
 
 // WithDir makes dir count as the current folder in finding the workspace and the

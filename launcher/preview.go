@@ -23,7 +23,7 @@ type Preview struct {
 // NewPreview lays out the sandbox that [Start] would start with these arguments.
 func NewPreview(p *policy.Policy, opts ...Option) (*Preview, error) {
 	p, o := orDefault(p), collect(opts)
-	recorder := record.New(p, o.notify)
+	recorder := record.NewWithSecrets(p, o.secrets, o.notify)
 	at, err := site.Inspect(p, o.dir)
 	if err != nil {
 		return nil, recorder.Secrets.MaskError(err)

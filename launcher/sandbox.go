@@ -113,7 +113,7 @@ func Start(ctx context.Context, p *policy.Policy, opts ...Option) (*Sandbox, err
 
 func newSandbox(p *policy.Policy, opts []Option) *Sandbox {
 	p, o := orDefault(p), collect(opts)
-	recorder := record.New(p, o.notify)
+	recorder := record.NewWithSecrets(p, o.secrets, o.notify)
 	return &Sandbox{policy: p, options: o, recorder: recorder, writes: writes.New(recorder), network: network.New(recorder, o.onDenial)}
 }
 

@@ -145,6 +145,9 @@ func (s *Sandbox) layOut(at site.Site) (err error) {
 	if s.plan, err = plan.New(at); err != nil {
 		return err
 	}
+	if err := s.checkSecrets(); err != nil {
+		return err
+	}
 	s.plan.WithoutMounts = s.landlock() != nil
 	if err := s.plan.CreateFolders(); err != nil {
 		return err

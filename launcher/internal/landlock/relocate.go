@@ -226,7 +226,12 @@ func (r *relocation) isNamed(file string) (named bool) {
 // withMovedPaths corrects the paths that a file of settings may hold.
 func (r *relocation) withMovedPaths(text string) string {
 	home := r.plan.Home + "/"
-	return strings.NewReplacer(plan.GitIgnore, r.moved(plan.GitIgnore), "="+home, "="+r.moved(r.plan.Home)+"/").Replace(text)
+	return strings.NewReplacer(plan.TrustFolder, r.movedTrust(), plan.GitIgnore, r.moved(plan.GitIgnore), "="+home, "="+r.moved(r.plan.Home)+"/").Replace(text)
+}
+
+// movedTrust returns where commands find the files of [plan.TrustFolder].
+func (r *relocation) movedTrust() string {
+	return filepath.Dir(r.moved(plan.TrustFolder + "/bundle.pem"))
 }
 
 // movedPath returns PATH without the folders that are not shown. A shell would find a program
@@ -256,12 +261,18 @@ func (r *relocation) redirect() {
 	if !l.Policy.NamesVariable("PATH") {
 		l.Env.Set("PATH", r.movedPath())
 	}
+	// These are left where the policy names the variable, or the path is only a part of its value.
+	for i, pair := range l.Env {
+		if strings.Contains(pair, "="+plan.TrustFolder+"/") {
+			l.Env[i] = strings.ReplaceAll(pair, "="+plan.TrustFolder, "="+r.movedTrust())
+		}
+	}
 	l.Workdir, l.HomeInside = r.moved(l.Workdir), r.moved(l.Home)
 	// Java heeds neither HOME nor TMPDIR. It says that it has read this variable, so only a
 	// sandbox with Java gets it.
 	const java = "JAVA_TOOL_OPTIONS"
 	hasJava := func(dir string) bool { return unix.Access(dir+"/java", unix.X_OK) == nil }
-	if dirs := append(filepath.SplitList(l.Env.Get("PATH")), l.Env.Get("JAVA_HOME")+"/bin"); !l.Env.Has(java) && slices.ContainsFunc(dirs, hasJava) {
-		l.Env.Set(java, `"-Duser.home=`+l.HomeInside+`" "-Djava.io.tmpdir=`+r.moved("/tmp")+`"`)
+	if dirs := append(filepath.SplitList(l.Env.Get("PATH")), l.Env.Get("JAVA_HOME")+"/bin"); !l.Policy.NamesVariable(java) && slices.ContainsFunc(dirs, hasJava) {
+		l.Env.Set(java, strings.TrimSpace(`"-Duser.home=`+l.HomeInside+`" "-Djava.io.tmpdir=`+r.moved("/tmp")+`" `+l.Env.Get(java)))
 	}
 }

@@ -30,9 +30,7 @@ func (l *Plan) setEnv(p *policy.Policy) error {
 	}
 	// Between commands, only the recorder holds the secrets.
 	for _, name := range p.Secrets() {
-		if l.Env.Get(name) == "" {
-			l.Noticef("the secret %s is empty or not set", name)
-		} else {
+		if l.Env.Get(name) != "" {
 			l.Env.Unset(name)
 		}
 	}

@@ -33,7 +33,7 @@ type session struct {
 // Serve serves on stdin and stdout until the client closes stdin or ctx ends. It then
 // closes the sandbox, and returns what that found.
 func Serve(ctx context.Context, p *policy.Policy, version string, notify func(string)) (launcher.Summary, error) {
-	sandbox, err := warm.Start(ctx, p, notify)
+	sandbox, err := warm.Start(ctx, p, nil, notify)
 	if err != nil {
 		return launcher.Summary{}, err
 	}

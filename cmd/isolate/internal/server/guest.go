@@ -92,6 +92,10 @@ func (s *server) findGuest(r *http.Request, request guestRequest) (p *policy.Pol
 			return nil, nil, err
 		}
 		defer done()
+		// The guest would get the server's own variables of those names.
+		if e.OwnSecrets {
+			return nil, nil, refuse(http.StatusUnprocessableEntity, `a guest cannot have the policy of a sandbox that was given "secrets": leave out "sandbox_id"`)
+		}
 		if p = e.Policy; request.Path != "" {
 			if err := takeTurn(r); err != nil {
 				return nil, nil, err

@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,6 +21,8 @@ import (
 
 type createRequest struct {
 	Policy json.RawMessage `json:"policy"`
+	// Secrets are the values of this sandbox's secrets and credentials, by name.
+	Secrets map[string]string `json:"secrets"`
 }
 
 // Description is what the server tells of a sandbox.
@@ -81,18 +85,49 @@ func narrow(parent *policy.Policy, request json.RawMessage) (*policy.Policy, err
 	return child, nil
 }
 
+// withClientsSecrets returns the server's policy with a secret for each value that a client has
+// sent, so that the client's policy may keep it or make it a credential. That uncovers nothing,
+// since the value takes the place of any that the server has.
+func withClientsSecrets(ceiling *policy.Policy, values map[string]string) (*policy.Policy, error) {
+	if len(values) == 0 {
+		return ceiling, nil
+	}
+	var settings []policy.Setting
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if name != strings.TrimSpace(name) {
+			return nil, warm.Invalidf("secrets: %.80q is not the name of a variable", name)
+		}
+		pairs = append(pairs, name+"="+values[name])
+		if !slices.ContainsFunc(ceiling.Credentials(), func(c policy.Credential) bool { return c.Env == name }) {
+			settings = append(settings, policy.Setting{Key: "env.secrets", Value: name, Source: "secrets"})
+		}
+	}
+	if v, found := warm.Smuggled(ceiling, pairs); found {
+		return nil, &warm.Denial{Violation: v}
+	}
+	p, err := ceiling.With(settings...)
+	if err != nil {
+		return nil, warm.Invalid(err.Error())
+	}
+	return p, nil
+}
+
 func (s *server) create(w http.ResponseWriter, r *http.Request) error {
 	request, err := readJSON[createRequest](w, r, smallBody)
 	if err != nil {
 		return err
 	}
-	p, err := narrow(s.Policy, request.Policy)
+	p, err := withClientsSecrets(s.Policy, request.Secrets)
+	if err == nil {
+		p, err = narrow(p, request.Policy)
+	}
 	if err != nil {
 		return err
 	}
 	var notices noticeBox
 	e, err := s.sandboxes.add(func() (*warm.Sandbox, error) {
-		return warm.Start(r.Context(), p, notices.put, launcher.WithHidden(s.Hidden...))
+		return warm.Start(r.Context(), p, request.Secrets, notices.put, launcher.WithHidden(s.Hidden...))
 	})
 	if errors.As(err, new(*problem)) || errors.Is(err, policy.ErrEscalation) || errors.Is(err, errStopping) {
 		return err

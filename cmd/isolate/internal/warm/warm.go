@@ -5,6 +5,7 @@ package warm
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/isolate/isolate/internal/injection"
 	"github.com/isolate/isolate/internal/record"
@@ -20,22 +21,26 @@ type Sandbox struct {
 	// Policy knows the workspace.
 	Policy *policy.Policy
 	// Secrets are masked in all that a client is told.
-	Secrets  record.Secrets
-	recorder *record.Recorder
+	Secrets record.Secrets
+	// OwnSecrets is set if a secret of the policy has its value from the client.
+	OwnSecrets bool
+	recorder   *record.Recorder
 }
 
 // Start starts a sandbox, and has notify called with what its operator should know.
-func Start(ctx context.Context, p *policy.Policy, notify func(string), opts ...launcher.Option) (*Sandbox, error) {
+// secrets, which may be nil, are as [launcher.WithSecrets] takes them.
+func Start(ctx context.Context, p *policy.Policy, secrets map[string]string, notify func(string), opts ...launcher.Option) (*Sandbox, error) {
 	at, err := site.Inspect(p, "")
 	if err != nil {
 		return nil, err
 	}
-	s, err := launcher.Start(ctx, p, append(opts, launcher.WithNotices(notify))...)
+	s, err := launcher.Start(ctx, p, append(opts, launcher.WithNotices(notify), launcher.WithSecrets(secrets))...)
 	if err != nil {
 		return nil, err
 	}
-	recorder := record.Attach(s.ID(), at.Policy, nil, notify)
-	return &Sandbox{s, at.Policy, recorder.Secrets, recorder}, nil
+	recorder := record.Attach(s.ID(), at.Policy, secrets, notify)
+	own := slices.ContainsFunc(p.Secrets(), func(name string) bool { _, given := secrets[name]; return given })
+	return &Sandbox{s, at.Policy, recorder.Secrets, own, recorder}, nil
 }
 
 // Denial is the error for a request that the policy forbids.
