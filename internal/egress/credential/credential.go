@@ -70,13 +70,9 @@ func NewSet(credentials []policy.Credential, valueOf func(name string) string, s
 }
 
 func checkValue(name, value string) error {
-	alphanumerics := 0
 	for i := range len(value) {
 		if value[i] < ' ' || value[i] > '~' {
 			return fmt.Errorf("the credential %s holds a line break or another character that a header cannot", name)
-		}
-		if strings.IndexByte(digits+lower+upper, value[i]) >= 0 {
-			alphanumerics++
 		}
 	}
 	switch {
@@ -84,7 +80,7 @@ func checkValue(name, value string) error {
 		return fmt.Errorf("the credential %s is empty or not set: export it, and isolate keeps its value outside", name)
 	case value != strings.TrimSpace(value):
 		return fmt.Errorf("the credential %s starts or ends with a space", name)
-	case alphanumerics < minLength:
+	case alphanumerics(value) < minLength:
 		return fmt.Errorf("the credential %s has fewer than %d letters and digits, too few to tell it from other text", name, minLength)
 	}
 	return nil

@@ -34,6 +34,7 @@ func TestAPlaceholderHasTheShapeOfItsValue(t *testing.T) {
 		"sk-ant-api03-MadeUp0123_4567-89AA":    `sk-ant-api03-\w{10}_\w{4}-\w{4}`,
 		"ghp_MadeUp0123456789":                 `ghp_[0-9A-Za-z]{16}`,
 		"0123abcd-0123-abcd-0123-456789abcdef": `[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`,
+		"github_pat_----":                      `[a-z]{6}_[a-z]{3}_----`,
 		"user:madeuppassword":                  `[a-z]{4}:[a-z]{14}`,
 	} {
 		_, placeholder := newSet(value, "")

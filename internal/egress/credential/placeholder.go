@@ -30,7 +30,7 @@ func newPlaceholder(value, seed string) string {
 	random := rand.New(rand.NewChaCha8(sha256.Sum256([]byte(seed))))
 	start := 0
 	for _, prefix := range publicPrefixes {
-		if strings.HasPrefix(value, prefix) && len(value) >= len(prefix)+minLength {
+		if strings.HasPrefix(value, prefix) && alphanumerics(value[len(prefix):]) >= minLength {
 			start = len(prefix)
 			break
 		}
@@ -55,6 +55,15 @@ func newPlaceholder(value, seed string) string {
 		}
 	}
 	return string(placeholder)
+}
+
+func alphanumerics(text string) (count int) {
+	for _, r := range text {
+		if strings.ContainsRune(digits+lower+upper, r) {
+			count++
+		}
+	}
+	return count
 }
 
 // alphabetOf returns the digits and letters of the kinds that a text has.
