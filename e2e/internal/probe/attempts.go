@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"strconv"
 	"unsafe"
 
@@ -35,26 +36,23 @@ func tryAll(attempts []attempt) (err error) {
 // raw makes a system call. An argument is an int, a string, or a slice of bytes.
 func raw(number int, args ...any) error {
 	var words [6]uintptr
-	var kept [][]byte
+	var pinned runtime.Pinner
+	defer pinned.Unpin()
 	for i, arg := range args {
+		if text, ok := arg.(string); ok {
+			arg = append([]byte(text), 0)
+		}
 		switch arg := arg.(type) {
 		case int:
 			words[i] = uintptr(arg)
-		case string:
-			kept = append(kept, append([]byte(arg), 0))
-			words[i] = uintptr(unsafe.Pointer(&kept[len(kept)-1][0]))
 		case []byte:
-			kept = append(kept, arg)
+			pinned.Pin(&arg[0])
 			words[i] = uintptr(unsafe.Pointer(&arg[0]))
 		}
 	}
-	inUse = kept
 	_, _, errno := unix.Syscall6(uintptr(number), words[0], words[1], words[2], words[3], words[4], words[5])
 	return asError(errno)
 }
-
-// inUse keeps the memory that raw passes on the heap, where it does not move.
-var inUse [][]byte
 
 // changeFile FILE changes a file's metadata and empties it, by each call that can. It opens
 // the file only for reading.

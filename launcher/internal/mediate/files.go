@@ -163,7 +163,9 @@ func getAttribute(find target) answer {
 			return result(errno)
 		}
 		f, err := find(r)
-		if err != nil {
+		if errors.Is(err, unix.ELOOP) {
+			return result(unix.ENODATA) // a link in /proc, as behind /dev/stdin, is not followed
+		} else if err != nil {
 			return result(err)
 		}
 		defer f.close()

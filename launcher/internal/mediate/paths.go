@@ -97,6 +97,8 @@ func (r request) openPath(dir int, path string, follow bool) (file, error) {
 		dir, path = own, rest
 	} else if ok && follow {
 		return r.openDescriptor(own)
+	} else if ok {
+		path = r.Proc("fd/" + strconv.Itoa(own))
 	}
 	// A link in /proc would lead to this process's files, or into another mount namespace.
 	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS}
