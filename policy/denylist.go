@@ -13,9 +13,13 @@ import (
 
 // denyList is the row of network.deny. Unlike other lists, a child's adds to its parent's.
 func denyList() key {
-	k := list("network.deny", codec[hostname.Entry]{shapeText, parseDenied, formatDenied}, func(p *Policy) *[]hostname.Entry { return &p.network.deny })
+	k := list("network.deny", deniedHost(), func(p *Policy) *[]hostname.Entry { return &p.network.deny })
 	k.reset = func(*Policy) {}
 	return k.narrowedBy(deniesWithin)
+}
+
+func deniedHost() codec[hostname.Entry] {
+	return codec[hostname.Entry]{shapeText, parseDenied, formatDenied}
 }
 
 // parseDenied reads an entry of network.deny, in which a host alone stands for every port.
@@ -69,17 +73,21 @@ func forNamesOnly(e hostname.Entry) bool {
 // spelling, on a port. With port 0 it finds only an entry that covers every port. A denial
 // wins over all that allows.
 func (n *Network) Denies(host string, port int) (entry string, denied bool) {
-	if len(n.table.deny) == 0 {
+	return covering(n.table.deny, host, port)
+}
+
+func covering(entries []hostname.Entry, host string, port int) (entry string, found bool) {
+	if len(entries) == 0 {
 		return "", false
 	}
 	host, _ = hostname.Normalize(host) // what is no host is never allowed
 	for _, spelling := range sameHost(host) {
 		_, notAddress := netip.ParseAddr(spelling)
-		i := slices.IndexFunc(n.table.deny, func(e hostname.Entry) bool {
+		i := slices.IndexFunc(entries, func(e hostname.Entry) bool {
 			return e.Takes(port) && (notAddress != nil || !forNamesOnly(e)) && matchText(e.Host, spelling)
 		})
 		if i >= 0 {
-			return formatDenied(n.table.deny[i]), true
+			return formatDenied(entries[i]), true
 		}
 	}
 	return "", false
@@ -99,5 +107,9 @@ func sameHost(host string) []string {
 	return []string{host}
 }
 
-// DeniesQuietly reports whether what network.deny refuses goes only to the audit log.
-func (n *Network) DeniesQuietly() bool { return n.table.denyQuietly }
+// Quiet reports whether network.quiet covers a host, as [Network.Denies] would. A denial of
+// that host then goes only to the audit log.
+func (n *Network) Quiet(host string, port int) bool {
+	_, covered := covering(n.table.quiet, host, port)
+	return covered
+}

@@ -73,6 +73,7 @@ func TestPresetRules(t *testing.T) {
 		"agent":       at("write"),
 		"review":      at("read") + "read:.git/config",
 		"read-only":   "read:.env", "view-only": "view:a/b", "full-access": "write:.env", "strict": "write:a", "ci": "write:.env", "everyday": "write:.env",
+		"claude-code": "write:.env", "codex": "write:.env", "gemini-cli": "write:.env",
 	}
 	wantLevels(t, "everyday's masks", must(must(Preset("everyday")).MasksAsRules().FileRules("/ws")), at("write"))
 	equal(t, len(Presets()), len(cases))

@@ -21,7 +21,7 @@ func networkKeys() []key {
 	return []key{
 		hostList(),
 		denyList(),
-		single("network.deny_quietly", boolean(), func(p *Policy) *bool { return &p.network.denyQuietly }, onlyOff),
+		list("network.quiet", deniedHost(), func(p *Policy) *[]hostname.Entry { return &p.network.quiet }),
 		single("network.ssh_agent", boolean(), func(p *Policy) *bool { return &p.network.sshAgent }, onlyOff),
 		single("network.registries", boolean(), func(p *Policy) *bool { return &p.network.registries }, onlyOff),
 		single("network.allow_private", boolean(), func(p *Policy) *bool { return &p.network.allowPrivate }, onlyOff).narrowedBy(privateWithin),

@@ -31,7 +31,7 @@ func TestEveryKeyHasASubsetRule(t *testing.T) {
 		"sandbox.root":             {narrow: "none", wide: "/ws"},
 		"sandbox.workdir":          {narrow: "/ws/a"}, // grants nothing
 		"sandbox.home":             {narrow: "", wide: "agent"},
-		"sandbox.config_files": {"/etc/a=1", "/etc/b=2", "sandbox.config_files=/etc/a=1"},
+		"sandbox.config_files":     {"/etc/a=1", "/etc/b=2", "sandbox.config_files=/etc/a=1"},
 		"sandbox.read_only":        {narrow: "/data/a", wide: "/data"},
 		"sandbox.read_write":       {narrow: "/data/a", wide: "/data"},
 		"sandbox.devices":          {"/dev/a", "/dev/b", "sandbox.devices=/dev/a"},
@@ -67,7 +67,7 @@ func TestEveryKeyHasASubsetRule(t *testing.T) {
 		"hide":                     {narrow: "*.key", wide: "a.key"},
 		"network.allow":            {narrow: "a.example.com:443", wide: "*.example.com"},
 		"network.deny":             {narrow: "*.example.com", wide: "a.example.com:22"},
-		"network.deny_quietly":     {narrow: "false", wide: "true"},
+		"network.quiet":            {"a.test", "b.test", "network.quiet=a.test"},
 		"network.ssh_agent":        {narrow: "false", wide: "true"},
 		"network.registries":       {narrow: "false", wide: "true"},
 		"network.allow_private":    {narrow: "false", wide: "true"},

@@ -25,7 +25,7 @@ type networkTable struct {
 	publish      []report.PublishedPort
 	hostPorts    []int
 	deny         []hostname.Entry
-	denyQuietly  bool
+	quiet        []hostname.Entry
 	sshAgent     bool
 	credentials  []Credential
 	http         []httpRule

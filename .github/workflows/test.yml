@@ -27,7 +27,7 @@ jobs:
       # AppArmor profile names.
       - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       # The vm lane takes its kernel from Debian's packages.
-      - run: scripts/test format vet lint cross unit examples e2e-root e2e-user stress
+      - run: scripts/test format vet lint cross unit examples e2e-root e2e-user agents stress
 
   # The action, used as its users use it.
   action:

@@ -15,7 +15,7 @@ var enforced = [...]string{
 	"label", "trust", "capabilities", "audit.path",
 	"sandbox.backend", "sandbox.root", "sandbox.workdir", "sandbox.home", "sandbox.read_only", "sandbox.read_write",
 	"sandbox.devices", "sandbox.toolchains", "sandbox.caches", "sandbox.explain", "sandbox.config_files",
-	"network.allow", "network.deny", "network.deny_quietly", "network.registries", "network.allow_private", "network.resolve",
+	"network.allow", "network.deny", "network.quiet", "network.registries", "network.allow_private", "network.resolve",
 	"network.publish", "network.host_ports", "network.credentials", "network.http",
 	"env.pass", "env.secrets", "env.set",
 	"limits.timeout", "limits.cpu_time", "limits.kill_after", "limits.memory", "limits.cpus", "limits.pids",

@@ -15,7 +15,7 @@ const maxTold = 200
 
 // denied records a violation from the gateway, and tells of it at once if it is new.
 func (w *Network) denied(v report.Violation) {
-	if v.Category == egress.CategoryDenyList && w.allowed.DeniesQuietly() {
+	if v.Kind == report.KindNetwork && w.allowed.Quiet(hostAndPort(v)) {
 		w.logQuietly(v)
 		return
 	}
@@ -74,11 +74,7 @@ func (w *Network) withBestHint(v report.Violation) report.Violation {
 	if v.Hint == "" {
 		return v
 	}
-	host, digits, err := net.SplitHostPort(v.Target)
-	if err != nil {
-		host = v.Target // a lookup
-	}
-	port, _ := strconv.Atoi(digits) // 0 stands for any
+	host, port := hostAndPort(v)
 	// With a network namespace and no route, only lookups get this far.
 	denied := "denied: look up " + host
 	if w.shared != nil && port != 0 {
@@ -100,4 +96,14 @@ func (w *Network) withBestHint(v report.Violation) report.Violation {
 		}
 	}
 	return v
+}
+
+// hostAndPort returns what a denial is about. For a lookup the port is 0, which stands for any.
+func hostAndPort(v report.Violation) (host string, port int) {
+	host, digits, err := net.SplitHostPort(v.Target)
+	if err != nil {
+		return v.Target, 0
+	}
+	port, _ = strconv.Atoi(digits) // the gateway wrote it
+	return host, port
 }
