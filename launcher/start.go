@@ -185,6 +185,7 @@ func (s *Sandbox) layOut(at site.Site) (err error) {
 	}
 	s.plan.GuardUnasked()
 	s.git.AddCopies(s.plan)
+	s.plan.PlaceDiscardedWrites()
 	if err := s.plan.ClearKeptHome(o.homeDir != ""); err != nil || s.landlock() == nil {
 		return err
 	}

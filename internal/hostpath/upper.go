@@ -1,6 +1,23 @@
 package hostpath
 
-import "golang.org/x/sys/unix"
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+// TmpfsCanBeUpper reports whether a tmpfs can hold the attributes that a rootless overlay
+// needs, as it can from Linux 6.6. Before, the overlay mounts and mostly works, but
+// making a folder in the place of a removed one fails with EIO.
+func TmpfsCanBeUpper() bool {
+	var u unix.Utsname
+	var major, minor int
+	if unix.Uname(&u) != nil {
+		return false
+	}
+	_, err := fmt.Sscanf(unix.ByteSliceToString(u.Release[:]), "%d.%d", &major, &minor)
+	return err == nil && (major > 6 || major == 6 && minor >= 6)
+}
 
 // UnfitForUpper says why overlayfs cannot keep an upper layer on a filesystem, in
 // words about a folder there. It returns "" if the filesystem's type is no obstacle.

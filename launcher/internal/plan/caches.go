@@ -15,6 +15,8 @@ import (
 type cacheLayers struct {
 	// workspace is nil if earlier runs' writes are not shown, and this one's are dropped.
 	workspace *hostview.Layers
+	// discarded is nil unless [Plan.PlaceDiscardedWrites] needed it.
+	discarded *hostview.Layers
 	public    []*hostview.PublicLayer
 	// own is nil unless it takes the place of both.
 	own *hostview.OwnCaches
@@ -26,6 +28,9 @@ func (c *cacheLayers) close() {
 	}
 	if c.own != nil {
 		c.own.Close()
+	}
+	if c.discarded != nil {
+		c.discarded.Close()
 	}
 	for _, layer := range c.public {
 		layer.Close()
