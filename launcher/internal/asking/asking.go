@@ -184,10 +184,10 @@ func (a *Asker) report(o ask.Outcome, flag policy.Setting) {
 	kind := map[string]report.Kind{ask.Path: report.KindPath, ask.Host: report.KindNetwork, ask.Command: report.KindDangerousCommand}[o.Kind]
 	v := report.Violation{
 		Kind: kind, Category: "approved", Target: o.Target,
-		Detail: "allowed for this run: " + o.Request.String(), Hint: "allow it with: " + written(flag),
+		Detail: "allowed for this run: " + o.String(), Hint: "allow it with: " + written(flag),
 	}
 	if o.Remembered {
-		v.Detail = "allowed and remembered: " + o.Request.String()
+		v.Detail = "allowed and remembered: " + o.String()
 	}
 	if a.at.Policy.Sandbox().Explain {
 		a.recorder.Violated(v)
