@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -217,7 +218,7 @@ func (g *Guard) withHarmless(path, was, now string) (merged string, refused []st
 	if err == nil {
 		merged, err = editConfig(before, harmless)
 	}
-	refused = append(result.Refused, result.Overtaken...)
+	refused = slices.Concat(result.Refused, result.Overtaken)
 	if _, hasSecrets := withoutSecrets(mustEntries(after)); hasSecrets {
 		refused = append(refused, "credentials")
 	}

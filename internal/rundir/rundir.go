@@ -115,7 +115,7 @@ func Sweep() (freed int64, err error) {
 func removeIfAbandoned(path string) (freed int64, err error) {
 	dir, err := hostpath.Open(path, unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
-		return 0, nil //nolint:nilerr // it has gone, or is not ours
+		return 0, nil // it has gone, or is not ours
 	}
 	defer dir.Close()
 	var st unix.Stat_t
@@ -124,7 +124,7 @@ func removeIfAbandoned(path string) (freed int64, err error) {
 		return 0, nil
 	}
 	if locked := unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB); locked != nil {
-		return 0, nil //nolint:nilerr // its run lives
+		return 0, nil // its run lives
 	}
 	return removeHeld(path, dir)
 }

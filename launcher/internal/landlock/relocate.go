@@ -128,7 +128,10 @@ func (r *relocation) isShared(m nsinit.Mount) bool {
 }
 
 // moved returns the path at which commands find what the plan has at path.
-func (r *relocation) moved(path string) string { return filepath.Join(r.place(path)) }
+func (r *relocation) moved(path string) string {
+	top, rest := r.place(path)
+	return filepath.Join(top, rest)
+}
 
 // make creates what stands for m, and returns the mounts to add for that.
 func (r *relocation) make(m nsinit.Mount) (made []nsinit.Mount, err error) {

@@ -34,8 +34,22 @@ type View struct {
 // Workdir returns the folder that the command starts in.
 func (v View) Workdir() string { return v.Dir }
 
-// Home returns the command's $HOME.
-func (v View) Home() string { return v.Plan.Env.Get("HOME") }
+// Home returns the command's $HOME. For a home that was moved it returns the host's, so that
+// advice names a path that can be granted.
+func (v View) Home() string {
+	if home := v.Plan.Env.Get("HOME"); home != v.Plan.HomeInside {
+		return home
+	}
+	return v.Plan.Home
+}
+
+// inMovedHome returns where commands find a path in the home that is not the host's own.
+func (v View) inMovedHome(path string) string {
+	if l := v.Plan; hostpath.Within(path, l.Home) && !l.Visible(path) && !l.LeadsToMount(path) || path == l.Home {
+		return l.HomeInside + path[len(l.Home):]
+	}
+	return path
+}
 
 // madeByTools are the places in the home that a script may fill without naming them,
 // as in `go install . && ~/go/bin/tool`.
@@ -44,7 +58,7 @@ var madeByTools = [...]string{".cache", ".cargo/bin", ".gitconfig", ".local/bin"
 // Visible reports whether commands have something at path. It never looks at a host file
 // that they cannot see.
 func (v View) Visible(path string) bool {
-	path = v.Plan.Follow(path)
+	path = v.inMovedHome(v.Plan.Follow(path))
 	if _, masked := v.maskOn(path); masked {
 		return true // it is in the sandbox, though empty
 	}
@@ -53,9 +67,9 @@ func (v View) Visible(path string) bool {
 		return true // a command may do without it, and is told of $TMPDIR if it fails
 	case v.Plan.LeadsToMount(path):
 		return path != "/etc/passwd" || m.Kind != nsinit.File
-	case m.Target == v.Plan.Home && !v.Plan.Visible(path):
+	case m.Target == v.Plan.HomeInside && !v.Plan.Visible(path):
 		// It holds only what commands have put there.
-		if slices.ContainsFunc(madeByTools[:], func(dir string) bool { return hostpath.Within(path, v.Plan.Home+"/"+dir) }) {
+		if slices.ContainsFunc(madeByTools[:], func(dir string) bool { return hostpath.Within(path, v.Plan.HomeInside+"/"+dir) }) {
 			return true
 		}
 		if m.Kind == nsinit.Scratch && v.Fresh {
@@ -70,6 +84,7 @@ func (v View) Visible(path string) bool {
 
 // Disposable reports whether nothing of value is lost with path and all beneath it.
 func (v View) Disposable(path string) bool {
+	path = v.inMovedHome(path)
 	resolved, err := v.Resolve(path)
 	for rest := ""; errors.Is(err, fs.ErrNotExist) && path != "/"; {
 		path, rest = filepath.Dir(path), filepath.Join(filepath.Base(path), rest)
