@@ -30,9 +30,10 @@ func initTrace(t *testing.T) (packages []string, allocations []int) {
 
 // Every run initialises every linked package, and PID 1 does so again for those
 // that come before package early. Unlike a time, the allocations that this takes are
-// the same on every machine. Do the work lazily before raising a budget.
+// the same on every machine. Do the work lazily before raising a budget. A third of it
+// is the regular expressions that the libraries for images compile.
 const (
-	initAllocations = 2200
+	initAllocations = 3400
 	pid1Allocations = 70
 )
 

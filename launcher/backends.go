@@ -25,7 +25,7 @@ func (s *Sandbox) startBackend() (err error) {
 	if s.policy.Sandbox().Backend == policy.BackendLandlock {
 		return s.startLandlock()
 	}
-	s.backend, err = backend.Namespaces()
+	s.backend, err = backend.Namespaces(s.policy.Sandbox().AsRoot)
 	return err
 }
 
@@ -88,7 +88,7 @@ func (s *Sandbox) fallBack(denied *diagnose.Error, build func(started error) err
 	if err := s.tearDown(false); err != nil {
 		return errors.Join(denied, err)
 	}
-	s.closed, s.limits = false, limits.Limits{}
+	s.closed, s.limits, s.system = false, limits.Limits{}, nil
 	s.backend, s.plan, s.judge, s.keeper, s.git, s.history, s.masks = nil, nil, nil, nil, nil, nil, nil
 	s.access, s.explainer, s.sshAgent = nil, nil, nil
 	s.writes, s.network = writes.New(s.recorder), network.New(s.recorder, s.options.onDenial)

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/isolate/isolate/cgroups"
+	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/launcher/internal/backend"
 	"github.com/isolate/isolate/launcher/internal/explain"
@@ -108,6 +110,7 @@ func (e *execution) execute(ctx context.Context) error {
 func (e *execution) start(ctx context.Context) (err error) {
 	s := e.sandbox
 	e.report.Enforced = report.Enforced{Backend: s.backendName(), Seccomp: s.policy.Sandbox().Seccomp, Cgroup: s.limits.Cgroup, Pids: s.limits.Pids}
+	e.report.Enforced.System = s.system.Name()
 	e.report.Published = s.network.Published()
 	if err := errors.Join(e.command.validate(), ctx.Err()); err != nil {
 		return err
@@ -257,6 +260,10 @@ func (e *execution) describe() *nsinit.Command {
 	for _, variable := range e.command.Env {
 		name, value, _ := strings.Cut(variable, "=")
 		env.Set(name, value)
+	}
+	if s := e.sandbox; s.system != nil && e.command.Script != "" {
+		bash, _ := hostpath.FindBash(view.View{Plan: s.plan, Backend: s.backend}.Has)
+		e.report.Command[0] = cmp.Or(bash, "/bin/sh")
 	}
 	argv := e.sandbox.network.Conceal(e.report.Command)
 	return &nsinit.Command{

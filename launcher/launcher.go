@@ -44,14 +44,15 @@ func Init() { initialized.Store(true) }
 type Option func(*options)
 
 type options struct {
-	notify   func(string)
-	dir      string
-	hidden   []string
-	homeDir  string
-	openGit  bool
-	onDenial func(report.Violation)
-	approver asking.Approver
-	secrets  map[string]string
+	notify    func(string)
+	dir       string
+	hidden    []string
+	homeDir   string
+	systemDir string
+	openGit   bool
+	onDenial  func(report.Violation)
+	approver  asking.Approver
+	secrets   map[string]string
 }
 
 // WithNotices has notify called with each remark that is meant for the user, such
@@ -92,6 +93,13 @@ func WithHidden(paths ...string) Option {
 // the policy's. What commands leave in it is untrusted.
 func WithHomeDir(dir string) Option {
 	return func(o *options) { o.homeDir = dir }
+}
+
+// WithSystemDir keeps what root changes in an image (see sandbox.as_root) in an existing
+// host folder, so that a later sandbox with this folder goes on from there, in the same
+// image. Only one sandbox may use it at a time. By default the changes end with the sandbox.
+func WithSystemDir(dir string) Option {
+	return func(o *options) { o.systemDir, o.hidden = dir, append(o.hidden, dir) }
 }
 
 // WithoutGitProtection lets commands change hooks and configuration in .git. Use it

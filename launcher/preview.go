@@ -7,6 +7,7 @@ import (
 	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/launcher/internal/judge"
 	"github.com/isolate/isolate/launcher/internal/plan"
+	"github.com/isolate/isolate/launcher/internal/system"
 	"github.com/isolate/isolate/launcher/internal/view"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -28,7 +29,7 @@ func NewPreview(p *policy.Policy, opts ...Option) (*Preview, error) {
 	if err != nil {
 		return nil, recorder.Secrets.MaskError(err)
 	}
-	l, err := plan.New(at)
+	l, err := plan.NewOn(system.Preview(p).ForPlan(), at)
 	if err != nil {
 		return nil, recorder.Secrets.MaskError(err)
 	}

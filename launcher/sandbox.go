@@ -25,6 +25,7 @@ import (
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/launcher/internal/remount"
 	"github.com/isolate/isolate/launcher/internal/sshagent"
+	"github.com/isolate/isolate/launcher/internal/system"
 	"github.com/isolate/isolate/launcher/internal/writes"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
@@ -56,6 +57,7 @@ type Sandbox struct {
 	explainer *explain.Explainer
 
 	recorder *record.Recorder
+	system   *system.System // nil on the host's
 	git      *gitguard.Guard
 	history  *history.Guard
 	masks    *masking.Masks
@@ -205,6 +207,7 @@ func (s *Sandbox) tearDown(empty bool) error {
 		}
 		s.plan.Close()
 	}
+	s.system.Close()
 	if err := errors.Join(limitsErr, networkErr, writesErr); err != nil {
 		return fmt.Errorf("close the sandbox: %w", err)
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/launcher/internal/remount"
 	"github.com/isolate/isolate/launcher/internal/sshagent"
+	"github.com/isolate/isolate/launcher/internal/system"
 	"github.com/isolate/isolate/launcher/internal/view"
 	"github.com/isolate/isolate/launcher/internal/writes"
 )
@@ -50,7 +51,7 @@ func (s *Sandbox) start(ctx context.Context, patience time.Duration) (stopWatchi
 			return err
 		}
 		stopWatching = killWhenDone(ctx, patience, s.backend)
-		return s.build(at, tell)
+		return s.build(ctx, at, tell)
 	}
 	err = build(err)
 	if denied := s.namespacesDenied(ctx, err); denied != nil {
@@ -87,7 +88,14 @@ func killWhenDone(ctx context.Context, patience time.Duration, b backend.Backend
 }
 
 // build takes the sandbox from its site to the back end.
-func (s *Sandbox) build(at site.Site, tell func(notices []string)) error {
+func (s *Sandbox) build(ctx context.Context, at site.Site, tell func(notices []string)) error {
+	if system.Wanted(at.Policy) {
+		opened, err := system.Open(ctx, &at, system.Options{Keep: s.options.systemDir, Notify: s.recorder.Notify})
+		if err != nil {
+			return err
+		}
+		s.system = opened
+	}
 	if err := s.layOut(at); errors.Is(err, unix.ENOSYS) {
 		return backend.Explain(err)
 	} else if err != nil {
@@ -142,7 +150,7 @@ func (s *Sandbox) layOut(at site.Site) (err error) {
 	if err := s.startAsking(at); err != nil {
 		return err
 	}
-	if s.plan, err = plan.New(at); err != nil {
+	if s.plan, err = plan.NewOn(s.system.ForPlan(), at); err != nil {
 		return err
 	}
 	if err := s.checkSecrets(); err != nil {
@@ -175,6 +183,9 @@ func (s *Sandbox) layOut(at site.Site) (err error) {
 		return err
 	}
 	if err := s.writes.Plan(s.plan, writes.Options{OpenGit: o.openGit, Announce: s.single}); err != nil {
+		return err
+	}
+	if err := s.plan.GuardRootFolder(); err != nil {
 		return err
 	}
 	if err := s.network.Plan(s.plan); err != nil {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/nsinit/internal/vfork"
+	"github.com/isolate/isolate/nsinit/internal/wire"
 )
 
 // bind shows a host path in the running sandbox. Commands may be changing the tree, so
@@ -135,17 +136,23 @@ func (i *Init) create(pidfd int, m Mount, kind uint16) error {
 	return run(s, 0)
 }
 
-// checkOwn fails unless dir is in the tmpfs of the sandbox's root and private folders.
+// checkOwn fails unless dir is in the sandbox's root or in the tmpfs of its private
+// folders. The two differ under an image.
 func (i *Init) checkOwn(dir *os.File) error {
-	root, err := i.Open("/", unix.O_PATH, 0)
+	its, err := describe(dir)
 	if err != nil {
 		return err
 	}
-	defer root.Close()
-	own, errOwn := describe(root)
-	its, errIts := describe(dir)
-	if err := errors.Join(errOwn, errIts); err != nil || sameDevice(&own, &its) {
-		return err
+	for _, path := range [...]string{"/", wire.OwnFolder} {
+		top, err := i.Open(path, unix.O_PATH, 0)
+		if err != nil {
+			return err
+		}
+		own, err := describe(top)
+		top.Close()
+		if err != nil || sameDevice(&own, &its) {
+			return err
+		}
 	}
 	return errors.New("it is not a folder of the sandbox's own")
 }

@@ -15,10 +15,10 @@ var _, _ = startEarly, discardEarly
 // early is the child that the next [Start] or [StartSupervisor] takes.
 var early atomic.Pointer[child]
 
-// takeEarly returns the early child, if there is one of that kind. It ends one of the other.
-func takeEarly(supervises bool) *child {
+// takeEarly returns the early child, if there is one of that kind. It ends one of another.
+func takeEarly(kind childKind) *child {
 	c := early.Swap(nil)
-	if c != nil && c.supervises != supervises {
+	if c != nil && c.childKind != kind {
 		go (&Init{child: c}).Close()
 		return nil
 	}
@@ -27,7 +27,7 @@ func takeEarly(supervises bool) *child {
 
 //go:linkname startEarly
 func startEarly(supervises bool) {
-	start := startByName
+	start := func() (*child, error) { return startByName(childKind{}) }
 	if supervises {
 		start = startSupervisor
 	}

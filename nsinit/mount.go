@@ -120,8 +120,10 @@ func cover(pidfd int, m Mount, folder bool) error {
 	attach := s.Add(stepAttach, unix.SYS_MOVE_MOUNT, 0, s.String(""), 0, s.String(""), unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 	mount.Feed(attach, 0)
 	target.Feed(attach, 2)
-	// This waits for an RCU grace period, so it comes after the target is covered.
-	s.Add("detach the tmpfs", unix.SYS_UMOUNT2, s.String(wire.OwnFolder), unix.MNT_DETACH).Optional()
+	if m.Kind != Pin && !folder {
+		// This waits for an RCU grace period, so it comes after the target is covered.
+		s.Add("detach the tmpfs", unix.SYS_UMOUNT2, s.String(wire.OwnFolder), unix.MNT_DETACH).Optional()
+	}
 	return run(s, 0)
 }
 

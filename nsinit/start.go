@@ -44,12 +44,22 @@ const stepOpenSelf = "open the program read-only"
 // read-only mount of the program. Where the program can no longer be found by
 // name, as after an upgrade, it is the file that sealedCopy returns.
 func Start(sealedCopy func() (*os.File, error)) (*Init, error) {
-	c, err := takeEarly(false), error(nil)
+	return startInit(childKind{}, sealedCopy)
+}
+
+// StartAsRoot is [Start] with the caller's user and group mapped to 0. Commands gain no
+// capability by that.
+func StartAsRoot(sealedCopy func() (*os.File, error)) (*Init, error) {
+	return startInit(childKind{asRoot: os.Geteuid() != 0 || os.Getegid() != 0}, sealedCopy)
+}
+
+func startInit(kind childKind, sealedCopy func() (*os.File, error)) (*Init, error) {
+	c, err := takeEarly(kind), error(nil)
 	if c == nil {
-		c, err = startByName()
+		c, err = startByName(kind)
 	}
 	if c == nil && err == nil {
-		c, err = startCopy(sealedCopy)
+		c, err = startCopy(kind, sealedCopy)
 	}
 	if err != nil {
 		return nil, err
@@ -66,17 +76,24 @@ type child struct {
 	keyring int32
 	// cpus, unless empty, is the affinity that commands must get back.
 	cpus []byte
+	childKind
+}
+
+// childKind is what must be chosen before a child starts.
+type childKind struct {
 	// supervises is set if it has no namespaces.
 	supervises bool
+	// asRoot is set if the caller is mapped to root, which it is not on the host.
+	asRoot bool
 }
 
 // startByName returns nil if the program has no name.
-func startByName() (*child, error) {
+func startByName(kind childKind) (*child, error) {
 	path, ok := programPath()
 	if !ok {
 		return nil, nil
 	}
-	return start(func(s *vfork.Script) *vfork.Call {
+	return start(kind, func(s *vfork.Script) *vfork.Call {
 		mount := openReadOnly(s, stepOpenSelf, path)
 		// Closing a mount that is attached nowhere waits for an RCU grace period. This
 		// place is in the new mount namespace, and goes with the host's root.
@@ -87,12 +104,12 @@ func startByName() (*child, error) {
 	})
 }
 
-func startCopy(sealedCopy func() (*os.File, error)) (*child, error) {
+func startCopy(kind childKind, sealedCopy func() (*os.File, error)) (*child, error) {
 	program, err := sealedCopy()
 	if err != nil {
 		return nil, fmt.Errorf("copy the running program: %w", err)
 	}
-	return start(func(s *vfork.Script) *vfork.Call {
+	return start(kind, func(s *vfork.Script) *vfork.Call {
 		return s.Add("copy a descriptor", unix.SYS_FCNTL, program.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	})
 }
@@ -104,7 +121,7 @@ func (i *Init) await() error {
 	if !errors.As(err, &failed) || failed.Step != stepOpenSelf || failed.Errno == unix.EPERM || failed.Errno == unix.ENOSYS {
 		return err
 	}
-	second, err := startCopy(i.sealedCopy)
+	second, err := startCopy(i.childKind, i.sealedCopy)
 	if err != nil {
 		return err
 	}
@@ -145,14 +162,18 @@ func programPath() (string, bool) {
 }
 
 // start runs PID 1 from the descriptor that openProgram's call yields.
-func start(openProgram func(*vfork.Script) *vfork.Call) (*child, error) {
-	return reexecute(wire.InitName, clonedNamespaces, func(s *vfork.Script) *vfork.Call {
-		mapIdentity(s)
+func start(kind childKind, openProgram func(*vfork.Script) *vfork.Call) (*child, error) {
+	c, err := reexecute(wire.InitName, clonedNamespaces, func(s *vfork.Script) *vfork.Call {
+		mapIdentity(s, kind.asRoot)
 		s.Add("unshare the namespaces", unix.SYS_UNSHARE, unsharedNamespaces)
 		program := openProgram(s)
 		limitPrivilege(s)
 		return program
 	})
+	if err == nil {
+		c.childKind = kind
+	}
+	return c, err
 }
 
 // reexecute runs the program again under name, in a child with the clone flags. enter adds
@@ -196,11 +217,15 @@ func reexecute(name string, flags uintptr, enter func(*vfork.Script) *vfork.Call
 	return c, nil
 }
 
-func mapIdentity(s *vfork.Script) {
+func mapIdentity(s *vfork.Script, asRoot bool) {
 	uid, gid := strconv.Itoa(os.Geteuid()), strconv.Itoa(os.Getegid())
+	innerUID, innerGID := uid, gid
+	if asRoot {
+		innerUID, innerGID = "0", "0"
+	}
 	s.WriteFile("write setgroups", "/proc/self/setgroups", "deny")
-	s.WriteFile("write uid_map", "/proc/self/uid_map", uid+" "+uid+" 1")
-	s.WriteFile("write gid_map", "/proc/self/gid_map", gid+" "+gid+" 1")
+	s.WriteFile("write uid_map", "/proc/self/uid_map", innerUID+" "+uid+" 1")
+	s.WriteFile("write gid_map", "/proc/self/gid_map", innerGID+" "+gid+" 1")
 }
 
 // limitPrivilege sets what must hold for all of PID 1's threads, while there is

@@ -15,7 +15,7 @@ import (
 // It adopts the commands' orphans, and kills them all when the sandbox ends or this process
 // does. [Init.Mount] and [Init.ChmodFolder] must not be called on the result.
 func StartSupervisor() (i *Init, err error) {
-	c := takeEarly(true)
+	c := takeEarly(childKind{supervises: true})
 	if c == nil {
 		if c, err = startSupervisor(); err != nil {
 			return nil, err

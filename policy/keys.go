@@ -64,6 +64,7 @@ func keys() []key {
 			labelKeys(),
 			trustKeys(),
 			sandboxKeys(),
+			imageKeys(),
 			envKeys(),
 			limitKeys(),
 			shellKeys(),

@@ -43,6 +43,14 @@ type Sandbox struct {
 	// Home names a home folder that is kept between runs; "" throws it away.
 	// It is safe as a file name.
 	Home string
+	// Image, a reference whose path if any is absolute, or else the folder Rootfs takes the
+	// place of the host's system and toolchains. Both are empty by default.
+	Image, Rootfs string
+	// Images are patterns for the images that a child policy may choose.
+	Images []string
+	// AsRoot makes commands uid 0, with no capability, in a system that they may change
+	// until the sandbox ends. It needs Image or Rootfs.
+	AsRoot bool
 	// Devices are absolute paths.
 	Devices []string
 	// Toolchains and Caches, both true by default, show those of the host.
@@ -62,7 +70,7 @@ type Sandbox struct {
 // Sandbox returns a copy of the [sandbox] table.
 func (p *Policy) Sandbox() Sandbox {
 	s := p.sandbox
-	s.Devices = slices.Clone(s.Devices)
+	s.Devices, s.Images = slices.Clone(s.Devices), slices.Clone(s.Images)
 	return s
 }
 

@@ -34,6 +34,10 @@ func TestEveryKeyHasASubsetRule(t *testing.T) {
 		"sandbox.config_files":     {"/etc/a=1", "/etc/b=2", "sandbox.config_files=/etc/a=1"},
 		"sandbox.read_only":        {narrow: "/data/a", wide: "/data"},
 		"sandbox.read_write":       {narrow: "/data/a", wide: "/data"},
+		"sandbox.image":            {narrow: "example.com/a", wide: "example.com/b"},
+		"sandbox.rootfs":           {narrow: "/a", wide: "/b"},
+		"sandbox.images":           {"example.com/a:*", "example.com/b:*", "sandbox.images=example.com/a:*"},
+		"sandbox.as_root":          {narrow: "false", wide: "true"},
 		"sandbox.devices":          {"/dev/a", "/dev/b", "sandbox.devices=/dev/a"},
 		"sandbox.toolchains":       {narrow: "false", wide: "true"},
 		"sandbox.caches":           {narrow: "false", wide: "true"},
@@ -82,7 +86,7 @@ func TestEveryKeyHasASubsetRule(t *testing.T) {
 		"wasm.memory":              {narrow: "1m", wide: "2m"},
 	}
 	// These differ from their "narrow" without including it.
-	unordered := []string{"label", "limits.cgroup_parent", "audit.path", "network.resolve", "sandbox.mask"}
+	unordered := []string{"label", "limits.cgroup_parent", "audit.path", "network.resolve", "sandbox.mask", "sandbox.image", "sandbox.rootfs"}
 	for _, k := range keys() {
 		row, ok := rows[k.name]
 		if !ok || k.subset == nil {

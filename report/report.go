@@ -92,6 +92,9 @@ type Enforced struct {
 	Cgroup string `json:"cgroup"`
 	// Pids is the cap on processes and threads, or 0 if the host allows none.
 	Pids int64 `json:"pids"`
+	// System is the id of the image that the command ran in, or the path of its root folder.
+	// It is empty for the host's system.
+	System string `json:"system,omitempty"`
 	// Search is "complete" if every writable folder was searched for what the host would
 	// run later, "partial" if some were not, and empty if there was nothing to search.
 	Search string `json:"search,omitempty"`

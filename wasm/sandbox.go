@@ -121,7 +121,12 @@ func (r *run) workerPolicy() (*policy.Policy, error) {
 			workspace(false)
 		}
 	}
-	return r.policyFor(l)
+	p, err := r.policyFor(l)
+	if err != nil {
+		return nil, err
+	}
+	// The worker is this program, which needs no image. The guest's commands do get it.
+	return p.With(policy.Setting{Key: "sandbox.image"}, policy.Setting{Key: "sandbox.rootfs"}, policy.Setting{Key: "sandbox.as_root", Value: "false"})
 }
 
 func mountable(path string) bool {

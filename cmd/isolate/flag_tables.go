@@ -74,6 +74,10 @@ var fileFlags = []keyFlag{
 }
 
 var hostViewFlags = []keyFlag{
+	{"image", "REF", "sandbox.image", "run in an OCI image: a name in a registry, oci:DIR or docker-archive:FILE"},
+	{"rootfs", "DIR", "sandbox.rootfs", "run in the system that DIR holds, which is never changed"},
+	{"as-root", "", "sandbox.as_root", "be uid 0 in the image, and change it for this run, as apt-get install needs"},
+	{"allow-image", "GLOB", "sandbox.images", "let a CI job or a client of the server choose such an image"},
 	{"home", "NAME", "sandbox.home", "keep the private home between runs, under this name"},
 	{"no-toolchains", "", "sandbox.toolchains", "show nothing from $HOME, and set PATH=/usr/bin:/bin"},
 	{"no-caches", "", "sandbox.caches", "do not show the host's package and build caches"},

@@ -26,6 +26,7 @@ var sweepers = []struct {
 	sweep func() (freedBytes int64, err error)
 }{
 	{"cache layers", sweepCacheLayers},
+	{"image layers", sweepImages},
 	{"compiled WASM", wasm.ClearCache},
 	{"lists of folders", sweepTreeMemos},
 	{"checks of killed runs", finishChecks},
@@ -37,8 +38,8 @@ func gcCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "gc",
 		Short: "Free the space of caches, and clear up after killed runs",
-		Long: `Remove what runs have added to caches, and what killed runs left behind. Running
-sandboxes, kept homes and unmerged deltas are left alone.`,
+		Long: `Remove what runs have added to caches, the layers that no stored image has, and what
+killed runs left behind. Running sandboxes, kept homes and unmerged deltas are left alone.`,
 		Example: "  isolate gc",
 		Args:    cobra.NoArgs,
 	}

@@ -41,6 +41,7 @@ var subcommands = []subcommand{
 	{"serve", serveCommand},
 	{"mcp", mcpCommand},
 	{"ci", ciCommand},
+	{"image", imageCommand},
 	{"gc", gcCommand},
 	{"doctor", doctorCommand},
 	{"version", versionCommand},

@@ -97,6 +97,7 @@ var remedyKeys = []remedyKey{
 	{"--device", "sandbox.devices", true, true, func(v string) bool { return isOnePath(v) && filepath.Clean(v) != "/dev" }},
 	{"--seccomp", "sandbox.seccomp", false, true, func(v string) bool { return v == "debug" || v == "nested" }},
 	{"--writes", "sandbox.writes", false, true, func(v string) bool { return v == "direct" }},
+	{"--as-root", "sandbox.as_root", false, false, nil},
 	{"--env", "env.pass", true, true, func(v string) bool { return !strings.ContainsAny(v, "=*?[") }},
 	{"--allow-command", "shell.allow", true, true, nil},
 	{"--allow-category", "shell.allow_categories", true, true, nil},

@@ -43,7 +43,7 @@ func remediesIn(hint string) (remedies []remedy) {
 	}
 	for i := 0; i < len(words); i++ {
 		r := remedy{flag: words[i], value: "true", written: written[i]}
-		if r.flag != "--allow-private" && r.flag != "--allow-registries" {
+		if !slices.Contains([]string{"--allow-private", "--allow-registries", "--as-root"}, r.flag) {
 			i++
 			if i == len(words) {
 				return nil

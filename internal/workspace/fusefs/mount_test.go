@@ -58,7 +58,7 @@ func newMount(t *testing.T, rules, files string) *mount {
 	must(t, err)
 	channel := os.NewFile(uintptr(sockets[1]), "channel")
 	defer channel.Close()
-	stop, err := fusefs.Serve(guard, root, sockets[0], func(v report.Violation) { m.violations <- v })
+	stop, err := fusefs.Serve(guard, root, sockets[0], false, func(v report.Violation) { m.violations <- v })
 	must(t, err)
 	t.Cleanup(func() { must(t, stop()) })
 

@@ -162,7 +162,9 @@ func (fs *filesystem) describe(n *node, st *unix.Stat_t, out *fuse.Attr) time.Du
 		Atimensec: uint32(st.Atim.Nsec), Mtimensec: uint32(st.Mtim.Nsec), Ctimensec: uint32(st.Ctim.Nsec),
 	}
 	if out.Uid == fs.owner.Uid {
-		out.Gid = fs.owner.Gid // the kernel writes no file whose group is not mapped
+		out.Owner = fs.inside // the kernel writes no file whose group is not mapped
+	} else if out.Uid == fs.inside.Uid {
+		out.Uid = fs.owner.Uid // which is not mapped, as the host's root is not
 	}
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
@@ -267,10 +269,10 @@ func (fs *filesystem) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.A
 func (fs *filesystem) setAttributes(o *opened, in *fuse.SetAttrIn) (err error) {
 	// This name leads to the inode itself, even if that is a symlink.
 	self := beneath.ProcPath(int(o.fd))
-	if uid, ok := in.GetUID(); ok && uid != o.st.Uid {
+	if uid, ok := in.GetUID(); ok && (uid != fs.inside.Uid || o.st.Uid != fs.owner.Uid) {
 		return unix.EPERM
 	}
-	if gid, ok := in.GetGID(); ok && gid != fs.owner.Gid {
+	if gid, ok := in.GetGID(); ok && gid != fs.inside.Gid {
 		return unix.EPERM
 	}
 	if mode, ok := in.GetMode(); ok {

@@ -33,9 +33,10 @@ type filesystem struct {
 	root     beneath.Dir
 	violated func(report.Violation)
 	server   *fuse.Server
-	owner    fuse.Owner
-	links    links
-	inotify  *os.File // nil if the user has too many
+	// owner is the caller, and inside is what the sandbox knows the caller as.
+	owner, inside fuse.Owner
+	links         links
+	inotify       *os.File // nil if the user has too many
 	// files counts what commands hold open. maxFiles keeps them from using up the
 	// descriptors of this process, which may serve other sandboxes too.
 	files    atomic.Int64
@@ -52,8 +53,9 @@ type filesystem struct {
 }
 
 // Serve waits for a FUSE device to arrive on the socket channel, which it takes
-// over, and serves the workspace on it. Call stop once the sandbox has ended.
-func Serve(guard *workspace.Guard, root beneath.Dir, channel int, violated func(report.Violation)) (stop func() error, err error) {
+// over, and serves the workspace on it. asRoot says that the caller is root there. Call
+// stop once the sandbox has ended.
+func Serve(guard *workspace.Guard, root beneath.Dir, channel int, asRoot bool, violated func(report.Violation)) (stop func() error, err error) {
 	own, err := unix.FcntlInt(uintptr(root), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
 		unix.Close(channel)
@@ -63,6 +65,9 @@ func Serve(guard *workspace.Guard, root beneath.Dir, channel int, violated func(
 		RawFileSystem: fuse.NewDefaultRawFileSystem(), guard: guard, root: beneath.Dir(own), violated: violated,
 		owner:  fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
 		lastID: fuse.FUSE_ROOT_ID, watches: map[int32]*node{},
+	}
+	if !asRoot {
+		fs.inside = fs.owner
 	}
 	limit := unix.Rlimit{Cur: 1024}
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // else the usual limit stands

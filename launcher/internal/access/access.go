@@ -36,6 +36,7 @@ const (
 	Protected  Cause = "protected"   // it is git's, the kernel's or isolate's own
 	Ring       Cause = "ring"        // ring 3 may not write
 	MountPoint Cause = "mount_point" // it is a mount of its own, and so cannot be replaced or removed
+	Image      Cause = "image"       // it is an image's, which only root may write
 	Overlay    Cause = "overlay"     // an overlay cannot rename the host's folders
 )
 

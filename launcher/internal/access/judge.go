@@ -227,6 +227,11 @@ func (j *Judge) judgeMasked(r Request, path string, c cover) (Denial, bool) {
 
 // judgePrivate judges a place where the sandbox has a folder of its own, or nothing.
 func (j *Judge) judgePrivate(r Request, at place, c cover) (Denial, bool) {
+	if j.plan.System != nil && c.Target == "" {
+		if d, denied, decided := j.judgeImage(r, at); decided {
+			return d, denied
+		}
+	}
 	if j.worksPrivately(r.Op, at, c) {
 		return Denial{}, false
 	}

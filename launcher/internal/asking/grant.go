@@ -23,7 +23,9 @@ func (p *Paths) grant(o *offer) error {
 		p.guards = append(p.guards, gitguard.WatchLater(p.Plan, p.asker.recorder, o.Resolved))
 	}
 	// A folder around it may have been allowed while it was waiting.
-	if p.find(func(other *offer) bool { return other.granted && other.covers(o.Grant) && (other.Writable || !o.Writable) }) == nil {
+	if p.find(func(other *offer) bool {
+		return other.granted && other.covers(o.Grant) && (other.Writable || !o.Writable)
+	}) == nil {
 		if err := p.mount(o); err != nil {
 			return err
 		}

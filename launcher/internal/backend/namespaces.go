@@ -20,8 +20,12 @@ type namespaces struct {
 }
 
 // Namespaces starts a PID 1 in new namespaces. It comes up while the caller plans.
-func Namespaces() (Backend, error) {
-	pid1, err := nsinit.Start(sealedProgram)
+func Namespaces(asRoot bool) (Backend, error) {
+	start := nsinit.Start
+	if asRoot {
+		start = nsinit.StartAsRoot
+	}
+	pid1, err := start(sealedProgram)
 	if err != nil {
 		return nil, Explain(err)
 	}
@@ -75,7 +79,7 @@ var sealedProgram = sync.OnceValues(func() (*os.File, error) {
 // NamespacesDenied tries the smallest sandbox, and returns its failure if this host would refuse
 // every sandbox of namespaces. It returns nil for a failure that may pass.
 func NamespacesDenied() *diagnose.Error {
-	b, err := Namespaces()
+	b, err := Namespaces(false)
 	if err == nil {
 		defer b.Close()
 		filters, _ := seccomp.Builtin("default") // that name is known

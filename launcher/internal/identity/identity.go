@@ -16,7 +16,8 @@ const overflowID = 65534
 
 // GuardOptions returns the options that have the guard answer chown for the caller.
 func GuardOptions(l *plan.Plan) seccomp.GuardOptions {
-	o := seccomp.GuardOptions{AnswerChown: true, UID: l.Caller.UID, GID: l.Caller.GID}
+	o := seccomp.GuardOptions{AnswerChown: true}
+	o.UID, o.GID = l.IDs()
 	if o.UID == 0 {
 		return o
 	}

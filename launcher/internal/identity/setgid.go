@@ -109,10 +109,14 @@ func hasWord(text string, words []string) bool {
 }
 
 // Chmod returns the handler that has b give folders their set-id bits. It refuses them to
-// anything else, and tells violated.
-func Chmod(b backend.Backend, violated func(report.Violation)) func(execgate.Chmod) unix.Errno {
+// anything else, and tells violated. For root in an image it leaves the bits out instead,
+// since many packages hold such a file.
+func Chmod(l *plan.Plan, b backend.Backend, violated func(report.Violation)) func(execgate.Chmod) unix.Errno {
 	return func(c execgate.Chmod) unix.Errno {
 		err := b.ChmodFolder(c.Root, c.Dir, c.Path, c.Flags, c.Mode)
+		if errors.Is(err, nsinit.ErrNotFolder) && l.Policy.Sandbox().AsRoot {
+			err = b.ChmodFolder(c.Root, c.Dir, c.Path, c.Flags, c.Mode&^(unix.S_ISUID|unix.S_ISGID))
+		}
 		if err == nil {
 			return 0
 		}

@@ -97,6 +97,10 @@ func (j *Judge) scanner(c Command, words []string) danger.Scanner {
 	scanner := danger.Scanner{Mode: danger.Mode(shell.Dangerous), AllowCommands: slices.Concat(shell.Allow, c.Allow, j.commands.Allowed()), AllowCategories: shell.AllowCategories, View: v}
 	// The kernel knows better than the scanner which paths a command misses.
 	scanner.AnyPath = j.policy.Sandbox().Explain || j.policy.Sandbox().Ask
+	if j.policy.Sandbox().AsRoot && scanner.Mode == danger.Smart {
+		// The accounts, services and system files are an image's, and are thrown away.
+		scanner.AllowCategories = append(scanner.AllowCategories, danger.PrivilegeEscalation, danger.ServiceManagement, danger.SystemFileOverwrite)
+	}
 	// The scanner splits, unquotes and cuts, which no mask can follow.
 	if text := strings.Join(words, " "); j.recorder.Secrets.Mask(text) != text {
 		scanner.Redacted = capture.Redacted

@@ -41,7 +41,7 @@ func (j *Judge) GateExec(c Command, isWorker bool, spec *nsinit.Command, violate
 	if len(handlers) == 0 && !guard.NotifyModes {
 		return nil
 	}
-	handlers = append(handlers, execgate.ChmodHandler(identity.Chmod(j.view.Backend, violated)))
+	handlers = append(handlers, execgate.ChmodHandler(identity.Chmod(j.view.Plan, j.view.Backend, violated)))
 	spec.Guard, handlers = intercept.ShowRefusals(spec.Guard, handlers)
 	ours, theirs, err := utils.NewSockPair("exec gate")
 	if err != nil {
@@ -56,12 +56,13 @@ func (j *Judge) GateExec(c Command, isWorker bool, spec *nsinit.Command, violate
 // path that shows it, if one does.
 func (j *Judge) wantsSetgid(c Command, spec *nsinit.Command) (sign string, wanted bool) {
 	sign = identity.SetgidSign(j.view.Plan, spec.Dir)
-	return sign, sign != "" || identity.MaySetModes(j.view.Plan, spec.Dir, c.Args, c.Script+" "+c.Source)
+	return sign, sign != "" || j.policy.Sandbox().AsRoot || identity.MaySetModes(j.view.Plan, spec.Dir, c.Args, c.Script+" "+c.Source)
 }
 
 // identityHints explain a failure of c that owners, groups or set-id bits may have caused.
 func (j *Judge) identityHints(c Command, spec *nsinit.Command) []report.Violation {
 	hints := identity.OwnerHints(j.view.Plan, filepath.Clean(spec.Dir))
+	hints = append(hints, identity.RootHints(j.view.Plan, c.Args, c.Script+" "+c.Source)...)
 	if !intercept.Available() {
 		if sign, wanted := j.wantsSetgid(c, spec); wanted {
 			hints = append(hints, identity.NoListenerHint(sign))

@@ -14,7 +14,7 @@ import (
 var enforced = [...]string{
 	"label", "trust", "capabilities", "audit.path",
 	"sandbox.backend", "sandbox.root", "sandbox.workdir", "sandbox.home", "sandbox.read_only", "sandbox.read_write",
-	"sandbox.devices", "sandbox.toolchains", "sandbox.caches", "sandbox.explain", "sandbox.config_files",
+	"sandbox.devices", "sandbox.images", "sandbox.toolchains", "sandbox.caches", "sandbox.explain", "sandbox.config_files",
 	"network.allow", "network.deny", "network.quiet", "network.registries", "network.allow_private", "network.resolve",
 	"network.publish", "network.host_ports", "network.credentials", "network.http",
 	"env.pass", "env.secrets", "env.set",
@@ -40,6 +40,9 @@ func limited() []limit {
 		{"sandbox.writes", "hold writes back in a delta (--writes), which takes an overlay mount", func(p *policy.Policy) bool {
 			return p.Sandbox().Writes == policy.WritesDirect || p.Sandbox().Root == policy.RootNone
 		}},
+		{key: "sandbox.image", task: "run in an image (--image), which takes mounts"},
+		{key: "sandbox.rootfs", task: "run in a root folder (--rootfs), which takes mounts"},
+		{key: "sandbox.as_root", task: "make the caller root (--as-root), which takes a user namespace"},
 		{key: "sandbox.ask", task: "ask (--ask), since a Landlock ruleset cannot be widened once a command runs"},
 		{"sandbox.seccomp", "run under this seccomp profile, whose calls could reach past Landlock", func(p *policy.Policy) bool {
 			return p.Sandbox().Seccomp == "debug"

@@ -11,6 +11,9 @@ import (
 // cannot see the account's own. It asks no directory service, which could take seconds:
 // for an account that is not in /etc/passwd, it goes by USER and SHELL.
 func (l *Plan) account() (name, shell string) {
+	if l.Policy.Sandbox().AsRoot {
+		return "root", "/bin/sh"
+	}
 	name, shell = l.Caller.Environ.Get("USER"), l.Caller.Environ.Get("SHELL")
 	if l.Caller.UID == 0 {
 		name = "root"

@@ -42,7 +42,7 @@ func (c *cacheLayers) close() {
 // Those are dropped, unless [Plan.KeepCaches] is called.
 func (l *Plan) AddCaches() error {
 	config := l.Policy.Sandbox()
-	if !config.Caches || !config.Toolchains {
+	if !config.Caches || !config.Toolchains || l.System != nil {
 		return nil
 	}
 	var projects []string

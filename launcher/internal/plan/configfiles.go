@@ -13,7 +13,7 @@ func (l *Plan) AddConfigFiles() {
 	for _, f := range l.Policy.ConfigFiles() {
 		path := f.Path
 		if rest, inHome := strings.CutPrefix(path, "~"); inHome {
-			path = l.Home + rest
+			path = l.HomeInside + rest
 		}
 		if l.Visible(path) {
 			l.Noticef("sandbox.config_files: %s is left out, since the host's own is shown there", report.Printable(f.Path))

@@ -28,6 +28,9 @@ func (l *Plan) setEnv(p *policy.Policy) error {
 			replace(name, value, true)
 		}
 	}
+	if l.System != nil {
+		l.setImageEnv()
+	}
 	// Between commands, only the recorder holds the secrets.
 	for _, name := range p.Secrets() {
 		if l.Env.Get(name) != "" {

@@ -59,7 +59,7 @@ func (l *Plan) addEtcEntry(name string) {
 
 func (l *Plan) madeUpFiles() []nsinit.Mount {
 	user, shell := l.account()
-	uid, gid := l.Caller.UID, l.Caller.GID
+	uid, gid := l.IDs()
 	home := l.Home
 	if strings.ContainsAny(home, ":\n") {
 		home = "/"

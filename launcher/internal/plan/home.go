@@ -27,6 +27,7 @@ func (l *Plan) AddHome(given string) error {
 		return fmt.Errorf("a kept home cannot be used while %s itself is mounted", report.Printable(home))
 	case !kept:
 		l.PrivateHome = !granted
+		l.useRootsHome()
 		return nil
 	}
 	dir, err := l.keptHome(given)

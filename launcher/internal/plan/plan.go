@@ -28,6 +28,8 @@ const Hostname = "isolate"
 // Plan is a sandbox being laid out. Host paths keep their real names inside.
 type Plan struct {
 	site.Site
+	// System is nil for a sandbox that shows the host's.
+	System System
 	// Workdir is where commands start.
 	Workdir string
 	// Env is the commands' environment.
@@ -62,8 +64,11 @@ type Plan struct {
 }
 
 // New lays out what the site's policy asks for. Close the plan once the sandbox has ended.
-func New(at site.Site) (*Plan, error) {
-	l, p := &Plan{Site: at, HomeInside: at.Home}, at.Policy
+func New(at site.Site) (*Plan, error) { return NewOn(nil, at) }
+
+// NewOn is [New] for a sandbox with a system of its own, if that is not nil.
+func NewOn(system System, at site.Site) (*Plan, error) {
+	l, p := &Plan{Site: at, System: system, HomeInside: at.Home}, at.Policy
 	if at.Notice != "" {
 		l.Notices = append(l.Notices, at.Notice)
 	}
@@ -78,7 +83,11 @@ func New(at site.Site) (*Plan, error) {
 
 // Spec returns the plan as a back end takes it.
 func (l *Plan) Spec() *nsinit.Spec {
-	return &nsinit.Spec{Hostname: Hostname, Mounts: l.Mounts(), ScratchSize: l.Policy.Limits().TmpSize, Filters: l.filters, Network: l.Network}
+	spec := &nsinit.Spec{Hostname: Hostname, Mounts: parentsFirst(l.anchors(), l.tree, l.covers), ScratchSize: l.Policy.Limits().TmpSize, Filters: l.filters, Network: l.Network}
+	if l.System != nil {
+		spec.Image = new(l.System.Root())
+	}
+	return spec
 }
 
 // Close releases the descriptors and the cache layers that the plan holds, and removes the
@@ -121,8 +130,10 @@ func (l *Plan) Remove(target string) {
 }
 
 // Mounts returns the steps that build the tree, parents first.
-func (l *Plan) Mounts() []nsinit.Mount {
-	mounts := slices.Concat(l.tree, l.covers)
+func (l *Plan) Mounts() []nsinit.Mount { return parentsFirst(l.tree, l.covers) }
+
+func parentsFirst(lists ...[]nsinit.Mount) []nsinit.Mount {
+	mounts := slices.Concat(lists...)
 	slices.SortStableFunc(mounts, func(a, b nsinit.Mount) int { return cmp.Compare(len(a.Target), len(b.Target)) })
 	return mounts
 }

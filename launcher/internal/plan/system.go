@@ -14,8 +14,10 @@ import (
 // systemPaths are shown read-only, where the host has them.
 var systemPaths = [...]string{
 	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/nix", "/run/current-system", "/snap",
-	"/sys/devices/system/cpu", // lscpu, OpenMP and BLAS libraries count cores here
 }
+
+// cpuFolder is where lscpu, OpenMP and BLAS libraries count cores.
+const cpuFolder = "/sys/devices/system/cpu"
 
 var devices = [...]string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}
 
@@ -42,11 +44,16 @@ var procMasked = [...]string{
 
 // addDefaults adds what every sandbox has, around what the policy granted.
 func (l *Plan) addDefaults(p *policy.Policy) error {
-	for _, path := range systemPaths {
-		l.addSystemPath(path)
+	if l.System != nil {
+		l.addImageFiles()
+	} else {
+		for _, path := range systemPaths {
+			l.addSystemPath(path)
+		}
+		l.addCertificates()
+		l.addEtc()
 	}
-	l.addCertificates()
-	l.addEtc()
+	l.addSystemPath(cpuFolder)
 
 	if err := l.addProc(p); err != nil {
 		return err

@@ -16,12 +16,17 @@ func (l *Plan) HostView() hostview.Host {
 // AddToolchains shows the user's toolchains, with copies of their harmless settings.
 func (l *Plan) AddToolchains() {
 	host := l.HostView()
-	if !l.Policy.Sandbox().Toolchains {
+	switch wanted := l.Policy.Sandbox().Toolchains; {
+	case l.System != nil && !wanted:
+		return
+	case l.System != nil: // it has its own, but git still needs the user's name
+	case !wanted:
 		l.offerVariable("PATH=" + SystemPath)
 		l.addView(host.Secrets())
 		return
+	default:
+		l.addView(host.Toolchains())
 	}
-	l.addView(host.Toolchains())
 
 	if git := l.gitSettings(); !l.Visible(gitConfig) {
 		for name, text := range git.Included {

@@ -63,6 +63,7 @@ func (l *Plan) TrustAuthority(a *authority.Authority) (callers string) {
 			add(name, l.Inside(path))
 		}
 	}
+	files.texts = append(files.texts, l.trustInImage(a.PEM())...)
 	// Ours comes first, since some programs stop at a certificate that they cannot read.
 	bundle, bundlePath := strings.Join(append([]string{a.PEM()}, files.texts...), ""), ""
 	if !l.WithoutMounts {
@@ -188,4 +189,18 @@ func readBounded(path string) string {
 	}
 	data, _ := os.ReadFile(path) // what cannot be read is trusted by no program either
 	return unsafe.String(unsafe.SliceData(data), len(data))
+}
+
+// trustInImage adds a certificate to an image's bundles, and returns what those held.
+func (l *Plan) trustInImage(certificate string) (held []string) {
+	if l.System == nil {
+		return nil
+	}
+	for _, path := range systemBundles {
+		if text, ok := l.System.ReadFile(path); ok {
+			l.addDefault(nsinit.Mount{Kind: nsinit.File, Target: path, Source: certificate + text})
+			held = append(held, authority.Certificates(text))
+		}
+	}
+	return held
 }

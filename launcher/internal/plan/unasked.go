@@ -32,6 +32,9 @@ var localProgramFolders = [...]string{"bin", "etc", "games", "go", "include", "l
 // installs during a run. Only the folders of services get one; in the others, the sockets
 // that the kernel lists are covered.
 func (l *Plan) GuardUnasked() {
+	if l.System != nil {
+		return
+	}
 	installations := []string{"/usr/local"}
 	for _, m := range l.tree {
 		if l.isUnasked(m) && (!m.System || m.Target == "/opt") {

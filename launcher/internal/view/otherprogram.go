@@ -23,7 +23,7 @@ func (v View) OtherProgram(c *nsinit.Command, script string) string {
 		name = firstProgram(script)
 	}
 	path := site.Environ(c.Env).Get("PATH")
-	if name == "" || v.Plan.Policy.NamesVariable("PATH") || path != v.Plan.Env.Get("PATH") {
+	if name == "" || v.Plan.System != nil || v.Plan.Policy.NamesVariable("PATH") || path != v.Plan.Env.Get("PATH") {
 		return ""
 	}
 	outside := hostview.Lookup{Dir: c.Dir, Environ: v.Plan.Caller.Environ}

@@ -65,6 +65,8 @@ func (v View) Visible(path string) bool {
 	switch m := v.Plan.MountAt(path); {
 	case v.isInSharedFolder(path):
 		return true // a command may do without it, and is told of $TMPDIR if it fails
+	case v.Plan.System != nil && m.Kind != nsinit.Scratch && !m.Private && !v.Plan.Visible(path):
+		return true // the image may have it, and the host's file is not what is meant
 	case v.Plan.LeadsToMount(path):
 		return path != "/etc/passwd" || m.Kind != nsinit.File
 	case m.Target == v.Plan.HomeInside && !v.Plan.Visible(path):
@@ -95,7 +97,7 @@ func (v View) Disposable(path string) bool {
 		return false
 	}
 	if m := v.Plan.MountAt(resolved); m.Target != v.Plan.Root || m.Target == "" {
-		return m.Kind == nsinit.Scratch
+		return m.Kind == nsinit.Scratch || v.Plan.Policy.Sandbox().AsRoot && v.Plan.InImage(resolved)
 	}
 	return v.Plan.Policy.Sandbox().Writes == policy.WritesDiscard || v.ignored(resolved)
 }
@@ -109,7 +111,7 @@ func (v View) ignored(path string) bool {
 
 // Resolve returns path without its symlinks.
 func (v View) Resolve(path string) (string, error) {
-	if v.Backend == nil && v.Plan.MountAt(path).Kind == nsinit.Scratch {
+	if v.Backend == nil && (v.Plan.MountAt(path).Kind == nsinit.Scratch || v.Plan.InImage(path)) {
 		return path, nil
 	}
 	f, err := v.OpenFile(path, unix.O_PATH)

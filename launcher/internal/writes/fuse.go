@@ -28,7 +28,7 @@ func (w *planner) mountFuse() error {
 		return fmt.Errorf("socketpair: %w", err)
 	}
 	channel := os.NewFile(uintptr(sockets[1]), "fuse channel")
-	stop, err := fusefs.Serve(w.guard, w.root, sockets[0], w.writes.recorder.Violated)
+	stop, err := fusefs.Serve(w.guard, w.root, sockets[0], w.plan.Policy.Sandbox().AsRoot, w.writes.recorder.Violated)
 	if err != nil {
 		return errors.Join(err, channel.Close())
 	}

@@ -96,7 +96,7 @@ func (t *tree) pin(m *wire.Mount) error {
 // scratch makes a folder of the root's tmpfs stay writable.
 func (t *tree) scratch(m *wire.Mount) error {
 	const attributes = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
-	if name := m.Target[1:]; t.isOwn(m.Target) {
+	if name := m.Target[1:]; t.isOwn(m.Target) && !t.image {
 		if err := errors.Join(t.makeOwn(m.Target, true), unix.Fchmodat(t.root, name, m.Mode, 0)); err != nil {
 			return err
 		}
@@ -108,7 +108,7 @@ func (t *tree) scratch(m *wire.Mount) error {
 	}
 	st, err := statx(target)
 	if err == nil && unix.Mkdev(st.Dev_major, st.Dev_minor) != t.rootDev {
-		// It lies in a host folder, so it needs a backing folder elsewhere.
+		// It lies in a host folder or an image, so it needs a backing folder elsewhere.
 		unix.Close(target)
 		target, err = t.newLayer()
 	}

@@ -2,6 +2,7 @@ package rootfs
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -46,18 +47,24 @@ func (t *tree) mountNew(m *wire.Mount, kind string, attributes uint64, options .
 }
 
 func (t *tree) overlay(m *wire.Mount) error {
-	// Layers are named by descriptor, so that no symlink is followed and no comma
-	// or colon needs escaping.
-	var fds []int
-	defer func() {
-		for _, fd := range fds {
-			unix.Close(fd)
-		}
-	}()
-	var names []string
-	for i, source := range append(m.Lower[:len(m.Lower):len(m.Lower)], m.Upper, m.Work) {
+	layers, err := t.openLayers(m)
+	defer layers.close()
+	if err != nil {
+		return err
+	}
+	// Without volatile, unmounting syncs the whole filesystem of the upper layer.
+	return t.mountNew(m, "overlay", attributesOf(m),
+		option{"lowerdir", layers.lower()}, option{"upperdir", layers.upper()}, option{"workdir", layers.work()},
+		option{key: "userxattr"}, option{key: "volatile"})
+}
+
+// layers are an overlay's lower folders, its upper one and its work folder. They are named
+// by descriptor, so that no symlink is followed and no comma or colon needs escaping.
+type layers []int
+
+func (t *tree) openLayers(m *wire.Mount) (opened layers, err error) {
+	for i, source := range append(slices.Clip(m.Lower), m.Upper, m.Work) {
 		var fd int
-		var err error
 		switch {
 		case source == "":
 			fd, err = t.newLayer()
@@ -67,13 +74,27 @@ func (t *tree) overlay(m *wire.Mount) error {
 			fd, err = openSource(source, 0, 0)
 		}
 		if err != nil {
-			return fmt.Errorf("overlay layer %s: %w", source, err)
+			return opened, fmt.Errorf("overlay layer %s: %w", source, err)
 		}
-		fds, names = append(fds, fd), append(names, "/proc/self/fd/"+strconv.Itoa(fd))
+		opened = append(opened, fd)
 	}
-	lower := len(m.Lower)
-	// Without volatile, unmounting syncs the whole filesystem of the upper layer.
-	return t.mountNew(m, "overlay", attributesOf(m),
-		option{"lowerdir", strings.Join(names[:lower], ":")}, option{"upperdir", names[lower]},
-		option{"workdir", names[lower+1]}, option{key: "userxattr"}, option{key: "volatile"})
+	return opened, nil
+}
+
+func (l layers) lower() string { return l[:len(l)-2].names() }
+func (l layers) upper() string { return l[len(l)-2 : len(l)-1].names() }
+func (l layers) work() string  { return l[len(l)-1:].names() }
+
+func (l layers) names() string {
+	names := make([]string, len(l))
+	for i, fd := range l {
+		names[i] = "/proc/self/fd/" + strconv.Itoa(fd)
+	}
+	return strings.Join(names, ":")
+}
+
+func (l layers) close() {
+	for _, fd := range l {
+		unix.Close(fd)
+	}
 }

@@ -26,6 +26,8 @@ type tree struct {
 	folders map[string]bool
 	// layers counts the scratch layers made for overlays.
 	layers int
+	// image is set once the root is an image's, and writable if it is to stay so.
+	image, writable bool
 }
 
 // Enter builds the tree that spec describes and makes it the process's root.
@@ -36,7 +38,12 @@ func Enter(spec *wire.Spec) error {
 	if err != nil {
 		return err
 	}
-	defer unix.Close(t.root)
+	defer func() { unix.Close(t.root) }()
+	if spec.Image != nil {
+		if err := t.enterImage(spec.Image); err != nil {
+			return fmt.Errorf("mount the image: %w", err)
+		}
+	}
 	for i := range spec.Mounts {
 		m := &spec.Mounts[i]
 		if err := t.add(m); err != nil && (!m.Optional || !isAbsent(err)) {
@@ -69,7 +76,11 @@ func newTree(spec *wire.Spec) (*tree, error) {
 		return nil, fmt.Errorf("mount the new root: %w", err)
 	}
 	// Absolute paths keep starting at the old root, beneath this one.
-	if err := unix.MoveMount(root, "", unix.AT_FDCWD, "/", unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+	place := "/"
+	if spec.Image != nil {
+		place = imageStage
+	}
+	if err := unix.MoveMount(root, "", unix.AT_FDCWD, place, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
 		return nil, fmt.Errorf("attach the new root: %w", err)
 	}
 	var st unix.Stat_t
@@ -129,8 +140,15 @@ func (t *tree) add(m *wire.Mount) error {
 }
 
 func (t *tree) pivot() error {
-	if err := unix.MountSetattr(t.root, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
-		return fmt.Errorf("make the root read-only: %w", err)
+	if t.image {
+		if err := t.sealOwnFolder(); err != nil {
+			return fmt.Errorf("make %s read-only: %w", wire.OwnFolder, err)
+		}
+	}
+	if !t.writable {
+		if err := unix.MountSetattr(t.root, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+			return fmt.Errorf("make the root read-only: %w", err)
+		}
 	}
 	// This stacks the old root on the new one, from where it is detached.
 	if err := unix.PivotRoot(".", "."); err != nil {

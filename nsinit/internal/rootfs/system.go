@@ -27,6 +27,15 @@ func (t *tree) makeOwn(name string, folder bool) (err error) {
 	if err := t.makeOwn(path.Dir(name), true); err != nil {
 		return err
 	}
+	if t.image {
+		wanted := uint32(unix.S_IFREG)
+		if folder {
+			wanted = unix.S_IFDIR
+		}
+		if err := t.clearWay(name, wanted); err != nil {
+			return err
+		}
+	}
 	if folder {
 		err = unix.Mkdirat(t.root, name[1:], 0o755)
 		t.folders[name] = err == nil

@@ -89,7 +89,9 @@ func (t *tree) create(m *wire.Mount) error {
 	var err error
 	parent, name := t.root, m.Target[1:]
 	if t.isOwn(m.Target) {
-		err = t.makeOwn(path.Dir(m.Target), true)
+		if err = t.makeOwn(path.Dir(m.Target), true); err == nil && t.image {
+			err = t.clearWay(m.Target, 0)
+		}
 	} else if closed(t.open(m.Target)) == nil {
 		return nil
 	} else if parent, err = t.privateParent(m.Target); err == nil {

@@ -10,7 +10,8 @@ import (
 	"github.com/isolate/isolate/nsinit/internal/wire"
 )
 
-// chmod changes a folder's mode for a command. This process has the command's ids and
+// chmod changes a mode for a command, and gives a set-id bit to nothing but a folder.
+// This process has the command's ids and
 // no capability over files, so the kernel allows it what it would allow the command.
 func (s *server) chmod(m *wire.Message) {
 	err := chmodFolder(m)
@@ -34,7 +35,7 @@ func chmodFolder(m *wire.Message) error {
 	if err := unix.Fstat(fdOf(target), &st); err != nil {
 		return err
 	}
-	if st.Mode&unix.S_IFMT != unix.S_IFDIR {
+	if kind := st.Mode & unix.S_IFMT; kind != unix.S_IFDIR && (m.Mode&(unix.S_ISUID|unix.S_ISGID) != 0 || kind == unix.S_IFLNK) {
 		return wire.NotFolder
 	}
 	return unix.Chmod("/proc/self/fd/"+strconv.Itoa(fdOf(target)), m.Mode&0o7777)

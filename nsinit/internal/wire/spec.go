@@ -16,6 +16,9 @@ const OwnFolder = "/.isolate"
 // Spec describes a sandbox as plain data.
 type Spec struct {
 	Hostname string
+	// Image, if set, is an Overlay that is the root, in the place of an empty folder. What
+	// it has in the way of a mount is replaced.
+	Image *Mount
 	// Mounts are carried out in order, so parents come before their children.
 	Mounts []Mount
 	// ScratchSize caps the bytes in all Scratch folders together; 0 leaves the
@@ -41,6 +44,7 @@ const MarkResource = unix.RLIMIT_LOCKS
 
 func codeSpec(c *codec, s *Spec) {
 	text(c, &s.Hostname)
+	optional(c, &s.Image, codeMount)
 	list(c, &s.Mounts, codeMount)
 	number(c, &s.ScratchSize)
 	text(c, &s.Filters.Init)
