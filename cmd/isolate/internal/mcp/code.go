@@ -3,6 +3,7 @@ package mcp
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/isolate/isolate/cmd/isolate/internal/warm"
+	"github.com/isolate/isolate/internal/image"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
 )
@@ -20,6 +22,7 @@ type codeInput struct {
 	Code     string  `json:"code" jsonschema:"the source to run"`
 	Stdin    string  `json:"stdin,omitempty" jsonschema:"the program's input"`
 	Timeout  float64 `json:"timeout,omitempty" jsonschema:"seconds until it is killed; 60 by default and at most"`
+	Image    string  `json:"image,omitempty" jsonschema:"an OCI image to run in, if the operator allows some"`
 }
 
 func (s *session) runCode(ctx context.Context, in codeInput) (*sdk.CallToolResult, error) {
@@ -52,13 +55,30 @@ func (s *session) runCode(ctx context.Context, in codeInput) (*sdk.CallToolResul
 	if err != nil {
 		return nil, err
 	}
+	if in.Image != "" {
+		if p, err = inImage(p, in.Image); err != nil {
+			return nil, err
+		}
+	}
 	return s.inTurn(ctx, func() (*launcher.Output, error) {
 		out, err := launcher.Capture(ctx, p, command)
-		if err != nil && ctx.Err() == nil {
+		if err != nil && ctx.Err() == nil && !errors.As(err, new(*image.Error)) {
 			return nil, s.unavailable(err)
 		}
 		return out, err
 	})
+}
+
+// inImage returns p in an image that it allows.
+func inImage(p *policy.Policy, reference string) (*policy.Policy, error) {
+	if !p.AllowsImage(reference) {
+		return nil, warm.Invalidf("the image %.200q is not allowed; those that match %q are\n  the user can add it with: --allow-image", reference, p.Sandbox().Images)
+	}
+	document, err := json.Marshal(map[string]any{"sandbox": map[string]string{"image": reference, "rootfs": ""}})
+	if err != nil {
+		return nil, err
+	}
+	return p.NarrowJSON(document)
 }
 
 // unavailable tells the agent and the operator what each can do about a failure of the

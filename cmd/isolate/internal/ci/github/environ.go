@@ -5,13 +5,15 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/isolate/isolate/cmd/isolate/internal/ci"
 )
 
 // shown are the runner's variables that hold no secret. They are listed by name
 // because workflows put their own secrets in GITHUB_TOKEN, GITHUB_PAT and the like.
 var shown = [...]string{
 	"CI", "GITHUB_ACTION", "GITHUB_ACTION_PATH", "GITHUB_ACTION_REF", "GITHUB_ACTION_REPOSITORY", "GITHUB_ACTIONS",
-	"GITHUB_ACTOR", "GITHUB_ACTOR_ID", "GITHUB_API_URL", "GITHUB_BASE_REF", "GITHUB_EVENT_NAME", "GITHUB_EVENT_PATH",
+	"GITHUB_ACTOR", "GITHUB_ACTOR_ID", "GITHUB_API_URL", "GITHUB_ARTIFACTS_LIST", "GITHUB_BASE_REF", "GITHUB_EVENT_NAME", "GITHUB_EVENT_PATH",
 	"GITHUB_GRAPHQL_URL", "GITHUB_HEAD_REF", "GITHUB_JOB", "GITHUB_REF", "GITHUB_REF_NAME", "GITHUB_REF_PROTECTED",
 	"GITHUB_REF_TYPE", "GITHUB_REPOSITORY", "GITHUB_REPOSITORY_ID", "GITHUB_REPOSITORY_OWNER", "GITHUB_REPOSITORY_OWNER_ID",
 	"GITHUB_RETENTION_DAYS", "GITHUB_RUN_ATTEMPT", "GITHUB_RUN_ID", "GITHUB_RUN_NUMBER", "GITHUB_SERVER_URL", "GITHUB_SHA",
@@ -33,7 +35,7 @@ func (s *step) environ() (env []string) {
 			env = append(env, name+"="+value)
 		}
 	}
-	if len(s.carried.Path) > 0 {
+	if len(s.carried.Path) > 0 && !ci.InImage(s.policy) { // there, the shell adds to the image's
 		rest := cmp.Or(lookUp(env, "PATH"), lookUp(s.given.Environ(os.Environ()), "PATH"), "/usr/bin:/bin")
 		env = append(env, "PATH="+strings.Join(s.carried.Path, ":")+":"+rest)
 	}

@@ -19,7 +19,7 @@ import (
 
 // commandFiles are the variables that name the files which the runner reads after
 // a step. Nothing is taken from GITHUB_STATE, which is for an action's post step.
-var commandFiles = [...]string{"GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY", "GITHUB_STATE"}
+var commandFiles = [...]string{"GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY", "GITHUB_ARTIFACTS", "GITHUB_STATE"}
 
 const (
 	maxFile    = 16 << 20
@@ -37,6 +37,7 @@ func (s *step) handOver(r *report.Report) error {
 		s.take("GITHUB_OUTPUT", maxFile, filterOutputs),
 		s.take("GITHUB_ENV", maxFile, func(text string) (string, error) { return s.filterEnv(text, r) }),
 		s.take("GITHUB_PATH", maxFile, func(text string) (string, error) { return s.filterPath(text, r) }),
+		s.take("GITHUB_ARTIFACTS", maxArtifacts, s.filterArtifacts),
 		s.carried.save(s.job))
 	// Ours comes first, where an unclosed comment or code fence cannot hide it.
 	table := summaryTable(r.Violations)

@@ -25,6 +25,8 @@ type step struct {
 	// given is the user's policy, and policy that with the step's own mounts.
 	given, policy *policy.Policy
 	script, text  string
+	// root is the workspace, or empty.
+	root string
 	// job holds what lasts from step to step. Only its subfolders are mounted.
 	job string
 	// files holds the step's stand-ins for the runner's command files.
@@ -111,6 +113,7 @@ func (s *step) grant() (err error) {
 	if err != nil {
 		return err
 	}
+	s.root = root
 	if err := guardRunnerFiles(s.policy, root); err != nil {
 		return err
 	}
@@ -119,7 +122,7 @@ func (s *step) grant() (err error) {
 		add.Add("sandbox.workdir", dir)
 	}
 	add.Add("sandbox.read_write", s.temp(), s.files)
-	for _, path := range [...]string{s.script, os.Getenv("RUNNER_TOOL_CACHE"), os.Getenv("GITHUB_EVENT_PATH"), os.Getenv("GITHUB_ACTION_PATH")} {
+	for _, path := range [...]string{s.script, os.Getenv("RUNNER_TOOL_CACHE"), os.Getenv("GITHUB_EVENT_PATH"), os.Getenv("GITHUB_ACTION_PATH"), os.Getenv("GITHUB_ARTIFACTS_LIST")} {
 		if _, err := os.Stat(path); err == nil && filepath.IsAbs(path) && !hostpath.Within(ci.Real(path), root) {
 			add.Add("sandbox.read_only", path)
 		}
@@ -129,7 +132,7 @@ func (s *step) grant() (err error) {
 }
 
 func (s *step) run() (*report.Report, error) {
-	argv, err := ci.Bash("-eo", "pipefail", s.script)
+	argv, options, err := s.shell()
 	if err != nil {
 		return nil, err
 	}
@@ -138,7 +141,7 @@ func (s *step) run() (*report.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := ci.Run(s.policy, c, launcher.WithHomeDir(s.home()), launcher.WithHidden(hidden...), launcher.WithNotices(s.log.say))
+	r := ci.Run(s.policy, c, append(options, launcher.WithHidden(hidden...), launcher.WithNotices(s.log.say))...)
 	if err := s.handOver(r); err != nil {
 		fail(r, err)
 	}
@@ -148,6 +151,26 @@ func (s *step) run() (*report.Report, error) {
 		}
 	}
 	return r, nil
+}
+
+// shell returns the argv that runs the script, and the options that say what lasts for the job.
+func (s *step) shell() (argv []string, options []launcher.Option, err error) {
+	config := s.policy.Sandbox()
+	// Root has the image's own home.
+	if !config.AsRoot {
+		options = append(options, launcher.WithHomeDir(s.home()))
+	}
+	if !ci.InImage(s.policy) {
+		argv, err = ci.Bash("-eo", "pipefail", s.script)
+		return argv, options, err
+	}
+	// Each image has a folder of its own, which the job's steps in that image share.
+	system := fmt.Sprintf("%s/system-%.6x", s.job, sha256.Sum256([]byte(config.Image+"\x00"+config.Rootfs)))
+	front := ""
+	for _, dir := range s.carried.Path {
+		front += dir + ":"
+	}
+	return ci.ImageShell(s.script, front, true), append(options, launcher.WithSystemDir(system)), ci.MakeFolder(system)
 }
 
 // fail adds a failure of ours to r, and keeps the script's own exit code.

@@ -3,6 +3,7 @@
 package gitlab
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -122,8 +123,10 @@ func (e *Executor) Prepare() error {
 	if err != nil {
 		return err
 	}
-	if c.job.Image.Name != "" || variable("CI_JOB_IMAGE") != "" {
-		e.Say("warning: image: is ignored. The job runs in a sandbox, with the programs of the runner's host")
+	if c.job.image() != "" && !c.usesJobImage() {
+		system := cmp.Or(c.ceiling.Sandbox().Image, c.ceiling.Sandbox().Rootfs, "the runner's host")
+		e.Say("warning: image: is ignored. The job runs in a sandbox, with the programs of " + system +
+			"\n  the runner's operator can allow images with: --allow-image")
 	}
 	if why := c.job.whyUnshared(); why != "" {
 		e.Say("warning: this job starts with no earlier build and no local cache, and leaves none: " + why)
@@ -135,12 +138,17 @@ func (e *Executor) Prepare() error {
 	if err != nil {
 		return err
 	}
+	if reference := p.Sandbox().Image; reference != "" {
+		if err := c.pull(reference); err != nil {
+			return err
+		}
+	}
 	// Only a real start shows that this host can enforce the policy.
-	argv, err := ci.Bash("-c", ":")
+	argv, err := shell(p, os.DevNull)
 	if err != nil {
 		return err
 	}
-	return e.outcome(ci.Run(p, launcher.Command{Args: argv}, launcher.WithDir(c.slot.builds()), launcher.WithHomeDir(c.slot.home())))
+	return e.outcome(ci.Run(p, launcher.Command{Args: argv}, c.places(p)...))
 }
 
 // Run runs the script that the runner made for a stage.
@@ -168,11 +176,11 @@ func (e *Executor) Run(script, stage string) error {
 		return err
 	}
 	l.command.Stdout, l.command.Stderr = os.Stdout, os.Stderr
-	l.options = append(l.options, launcher.WithDir(c.slot.builds()), launcher.WithHomeDir(c.slot.home()), launcher.WithNotices(e.Say))
+	l.options = append(l.options, append(c.places(l.policy), launcher.WithNotices(e.Say))...)
 	return e.outcome(ci.Run(l.policy, l.command, l.options...))
 }
 
-// Cleanup removes the job's home, and frees its folders for the project's next job.
+// Cleanup removes the job's home and what it installed, and frees its folders for the project's next job.
 func (e *Executor) Cleanup() error {
 	j, p, err := e.locate()
 	if err != nil {
@@ -223,7 +231,7 @@ func (e *Executor) resume() (*call, error) {
 	if c.ceiling, err = e.Policy(); err != nil {
 		return nil, err
 	}
-	return c, errors.Join(c.guardOtherProjects(), ci.MakeFolder(c.slot.home()), ci.MakeFolder(c.slot.cache()))
+	return c, errors.Join(c.guardOtherProjects(), ci.MakeFolder(c.slot.home()), ci.MakeFolder(c.slot.system()), ci.MakeFolder(c.slot.cache()))
 }
 
 // guardOtherProjects refuses a set-up in which every job would see every other's

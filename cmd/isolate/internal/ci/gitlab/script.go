@@ -25,8 +25,19 @@ func (c *call) scriptStage(script, text, stage string) (l launch, err error) {
 		text = written
 	}
 	l.command = launcher.Command{Source: text, Env: environ(func(name string) bool { return !l.policy.NamesVariable(name) })}
-	l.command.Args, err = ci.Bash(script)
+	if err := c.addLogin(&l); err != nil {
+		return l, err
+	}
+	l.command.Args, err = shell(l.policy, script)
 	return l, err
+}
+
+// shell returns the argv that runs a script of the job's under p.
+func shell(p *policy.Policy, script string) ([]string, error) {
+	if ci.InImage(p) {
+		return ci.ImageShell(script, "", false), nil
+	}
+	return ci.Bash(script)
 }
 
 // scriptPolicy returns the operator's policy as the job has narrowed it, with the
@@ -45,6 +56,9 @@ func (c *call) scriptPolicy() (*policy.Policy, error) {
 	add := c.label()
 	add.Add("sandbox.root", root)
 	p, err := c.ceiling.With(add...)
+	if err == nil {
+		p, err = c.withJobImage(p)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -20,13 +20,24 @@ import (
 // cleanup. Its builds stay, so that the next job can fetch and need not clone.
 //
 //	SERVER/PROJECT/cache
-//	SERVER/PROJECT/N/{builds,home,claim}
+//	SERVER/PROJECT/N/{builds,home,system,claim}
 type slot string
 
 func (s slot) builds() string { return string(s) + "/builds" }
 func (s slot) home() string   { return string(s) + "/home" }
+func (s slot) system() string { return string(s) + "/system" }
 func (s slot) claim() string  { return string(s) + "/claim" }
 func (s slot) cache() string  { return filepath.Dir(string(s)) + "/cache" }
+
+// removePrivate removes what is one job's alone: its home, and its changes to its image.
+func (s slot) removePrivate() (err error) {
+	for _, dir := range [...]string{s.home(), s.system()} {
+		if _, missing := os.Lstat(dir); missing == nil {
+			err = errors.Join(err, ci.RemoveFolder(dir))
+		}
+	}
+	return err
+}
 
 // claim says which job holds a slot.
 type claim struct {
@@ -99,8 +110,7 @@ func (p project) take(j *job, notify func(string)) (slot, error) {
 		s = p.slot(number)
 		if found = s.holder().abandoned(); found {
 			// A home that cannot be removed must not reach the next job.
-			_, missing := os.Lstat(s.home())
-			found = missing != nil || ci.RemoveFolder(s.home()) == nil
+			found = s.removePrivate() == nil
 		}
 	}
 	for _, dir := range [...]string{string(s), s.builds(), s.home(), s.cache()} {
@@ -128,7 +138,7 @@ func (p project) free(j *job) error {
 	if j.whyUnshared() != "" {
 		return ci.RemoveFolder(string(p))
 	}
-	err := ci.RemoveFolder(s.home())
+	err := s.removePrivate()
 	return errors.Join(err, os.Remove(s.claim()))
 }
 
