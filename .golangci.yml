@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [libseccomp, manpages, cgroup2, agents]
+  build-tags: [libseccomp, manpages, cgroup2, agents, images]
 
 linters:
   default: standard

@@ -34,6 +34,7 @@ var suites = []suite{
 	{"files", "git status, rg, tar and large files under file rules, beside the bind mount", filesSuite},
 	{"rules", "time to set up 20 file rules, beside find", setupSuite},
 	{"masks", "work under the preset everyday, beside the same with no masks", masksSuite},
+	{"image", "the start in an image, beside the default start and rootless runc on the same root", imageSuite},
 	{"network", "speed, delay and memory of the relay, beside direct loopback", networkSuite},
 	{"credentials", "the start, requests and downloads with a credential, beside direct TLS", credentialSuite},
 	{"wasm", "metered guests beside plain wazero; a cached start beside a cold one", wasmSuite},

@@ -17,6 +17,11 @@ const nobody = 65534
 // prepareRunc always runs it as a user who can make no cgroup. Given the right,
 // runc makes one beside ours on v2, and switches on controllers all the way up.
 func prepareRunc(l *lab, argv []string) (func() *exec.Cmd, error) {
+	return prepareRuncWith(l, argv, showHostSystem)
+}
+
+// prepareRuncWith is [prepareRunc] with a root folder that furnish fills, or adds mounts to.
+func prepareRuncWith(l *lab, argv []string, furnish func(*specs.Spec) error) (func() *exec.Cmd, error) {
 	path, err := findPeer("runc")
 	if err != nil {
 		return nil, err
@@ -32,7 +37,7 @@ func prepareRunc(l *lab, argv []string) (func() *exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	spec, err := runcSpec(l, uid, argv)
+	spec, err := runcSpec(l, uid, argv, furnish)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +74,7 @@ func noCgroupWritable(uid int) error {
 	return nil
 }
 
-func runcSpec(l *lab, uid int, argv []string) (*specs.Spec, error) {
+func runcSpec(l *lab, uid int, argv []string, furnish func(*specs.Spec) error) (*specs.Spec, error) {
 	root, err := l.folder("rootfs", uid)
 	if err != nil {
 		return nil, err
@@ -94,16 +99,23 @@ func runcSpec(l *lab, uid int, argv []string) (*specs.Spec, error) {
 	} {
 		spec.Linux.Namespaces = append(spec.Linux.Namespaces, specs.LinuxNamespace{Type: kind})
 	}
-	for _, p := range systemPaths() {
-		if p.link == "" || filepath.Dir(p.path) != "/" {
-			spec.Mounts = append(spec.Mounts, specs.Mount{Destination: p.path, Type: "bind", Source: p.path, Options: []string{"rbind", "ro"}})
-		} else if err := os.Symlink(p.link, filepath.Join(root, p.path)); err != nil {
-			return nil, err
-		}
+	if err := furnish(spec); err != nil {
+		return nil, err
 	}
 	for _, dir := range []string{"/tmp", "/var/tmp", l.home} {
 		spec.Mounts = append(spec.Mounts, specs.Mount{Destination: dir, Type: "tmpfs", Source: "tmpfs"})
 	}
 	spec.Mounts = append(spec.Mounts, specs.Mount{Destination: l.workspace, Type: "bind", Source: l.workspace, Options: []string{"rbind"}})
 	return spec, nil
+}
+
+func showHostSystem(spec *specs.Spec) error {
+	for _, p := range systemPaths() {
+		if p.link == "" || filepath.Dir(p.path) != "/" {
+			spec.Mounts = append(spec.Mounts, specs.Mount{Destination: p.path, Type: "bind", Source: p.path, Options: []string{"rbind", "ro"}})
+		} else if err := os.Symlink(p.link, filepath.Join(spec.Root.Path, p.path)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
