@@ -23,7 +23,7 @@ func githubStepCommand(ts *testscript.TestScript, negated bool, args []string) {
 	ts.Setenv("GITHUB_WORKSPACE", ts.Getenv("WORK")+"/ws")
 	number, _ := strconv.Atoi(ts.Getenv("STEP"))
 	ts.Setenv("STEP", strconv.Itoa(number+1))
-	for _, name := range []string{"GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GITHUB_STEP_SUMMARY", "GITHUB_ARTIFACTS", "GITHUB_ARTIFACTS_LIST"} {
+	for _, name := range []string{"GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GITHUB_STEP_SUMMARY", "GITHUB_ARTIFACTS"} {
 		ts.Setenv(name, temp+"/_runner_file_commands/"+name+ts.Getenv("STEP"))
 		ts.Check(os.WriteFile(ts.Getenv(name), nil, 0o644))
 	}

@@ -13,6 +13,9 @@ import (
 	"github.com/isolate/isolate/report"
 )
 
+// artifactsList names the file that lists what earlier steps have declared. A step gets a copy.
+const artifactsList = "GITHUB_ARTIFACTS_LIST"
+
 // maxArtifacts is the runner's own limit on the size of GITHUB_ARTIFACTS.
 const maxArtifacts = 1 << 20
 

@@ -13,7 +13,7 @@ import (
 // because workflows put their own secrets in GITHUB_TOKEN, GITHUB_PAT and the like.
 var shown = [...]string{
 	"CI", "GITHUB_ACTION", "GITHUB_ACTION_PATH", "GITHUB_ACTION_REF", "GITHUB_ACTION_REPOSITORY", "GITHUB_ACTIONS",
-	"GITHUB_ACTOR", "GITHUB_ACTOR_ID", "GITHUB_API_URL", "GITHUB_ARTIFACTS_LIST", "GITHUB_BASE_REF", "GITHUB_EVENT_NAME", "GITHUB_EVENT_PATH",
+	"GITHUB_ACTOR", "GITHUB_ACTOR_ID", "GITHUB_API_URL", "GITHUB_BASE_REF", "GITHUB_EVENT_NAME", "GITHUB_EVENT_PATH",
 	"GITHUB_GRAPHQL_URL", "GITHUB_HEAD_REF", "GITHUB_JOB", "GITHUB_REF", "GITHUB_REF_NAME", "GITHUB_REF_PROTECTED",
 	"GITHUB_REF_TYPE", "GITHUB_REPOSITORY", "GITHUB_REPOSITORY_ID", "GITHUB_REPOSITORY_OWNER", "GITHUB_REPOSITORY_OWNER_ID",
 	"GITHUB_RETENTION_DAYS", "GITHUB_RUN_ATTEMPT", "GITHUB_RUN_ID", "GITHUB_RUN_NUMBER", "GITHUB_SERVER_URL", "GITHUB_SHA",
@@ -42,7 +42,7 @@ func (s *step) environ() (env []string) {
 	for _, name := range commandFiles {
 		env = append(env, name+"="+s.standIn(name))
 	}
-	return append(env, "RUNNER_TEMP="+s.temp())
+	return append(env, artifactsList+"="+s.standIn(artifactsList), "RUNNER_TEMP="+s.temp())
 }
 
 func lookUp(env []string, name string) string {

@@ -97,7 +97,8 @@ func (s *step) makeFolders() (err error) {
 	for _, name := range commandFiles {
 		err = errors.Join(err, os.WriteFile(s.standIn(name), nil, 0o600))
 	}
-	return err
+	list, _ := os.ReadFile(os.Getenv(artifactsList)) // an older runner has none
+	return errors.Join(err, os.WriteFile(s.standIn(artifactsList), list, 0o400))
 }
 
 // grant adds what every step sees to the user's policy.
@@ -122,7 +123,7 @@ func (s *step) grant() (err error) {
 		add.Add("sandbox.workdir", dir)
 	}
 	add.Add("sandbox.read_write", s.temp(), s.files)
-	for _, path := range [...]string{s.script, os.Getenv("RUNNER_TOOL_CACHE"), os.Getenv("GITHUB_EVENT_PATH"), os.Getenv("GITHUB_ACTION_PATH"), os.Getenv("GITHUB_ARTIFACTS_LIST")} {
+	for _, path := range [...]string{s.script, os.Getenv("RUNNER_TOOL_CACHE"), os.Getenv("GITHUB_EVENT_PATH"), os.Getenv("GITHUB_ACTION_PATH")} {
 		if _, err := os.Stat(path); err == nil && filepath.IsAbs(path) && !hostpath.Within(ci.Real(path), root) {
 			add.Add("sandbox.read_only", path)
 		}
