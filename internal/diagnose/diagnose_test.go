@@ -35,6 +35,7 @@ func TestExplain(t *testing.T) {
 		{"write uid_map", unix.EPERM, host{rootUnmappable: true}, "CAP_SETFCAP"},
 		{"mount /proc: proc", unix.EPERM, host{procMasked: true}, "systempaths=unconfined"},
 		{"set the host name", unix.EPERM, host{filtered: true}, "ProtectHostname="},
+		{"set the host name", unix.EPERM, host{filtered: true, container: true}, "seccomp=unconfined"},
 		{"mount /usr", unix.ENOSYS, host{filtered: true}, "DynamicUser="},
 		// Not the host's fault.
 		{"mount /src/clone: open", unix.EACCES, host{filtered: true}, ""},

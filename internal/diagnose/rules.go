@@ -47,6 +47,10 @@ func rules(f failure, h host) []rule {
 			"parts of /proc are covered by other mounts, as in a container, so the kernel refuses a fresh /proc",
 			"start the container with --security-opt systempaths=unconfined (Podman: unmask=ALL; Kubernetes: procMount: Unmasked)",
 		}},
+		{f.at("host name") && f.is(unix.EPERM) && h.filtered && h.container, Diagnosis{
+			"the container's seccomp filter forbids setting the sandbox's host name",
+			"start the container with " + dockerFlags + " (Podman: unmask=ALL for the last)",
+		}},
 		{f.at("host name") && f.is(unix.EPERM) && h.filtered, Diagnosis{
 			"a seccomp filter on this process forbids setting the sandbox's host name",
 			"in a systemd service, turn off ProtectHostname=",
