@@ -16,10 +16,11 @@ PROFILE
 
 # restricted COMMAND... runs as the user under that profile, and sees the sysctl that
 # Ubuntu has. The second /proc keeps the cover from being a reason to refuse a new one.
+# The command is started by env, as by a shell, so that a profile of its own can attach.
 restricted() {
 	unshare -m sh -ec 'mkdir -p /run/proc; mount -t proc proc /run/proc; mount -t tmpfs -o mode=755 sysctl /proc/sys/kernel
 		ln -s /run/proc/sys/kernel/* /proc/sys/kernel; echo 1 >/proc/sys/kernel/apparmor_restrict_unprivileged_userns
-		exec setpriv --reuid 1000 --regid 1000 --clear-groups env HOME=/home/user aa-exec -p like_ubuntu -- "$@"' sh "$@"
+		exec setpriv --reuid 1000 --regid 1000 --clear-groups env HOME=/home/user aa-exec -p like_ubuntu -- env "$@"' sh "$@"
 }
 
 imitates() {

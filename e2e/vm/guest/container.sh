@@ -41,5 +41,5 @@ try() {
 	step "$1: is confined" is_confined
 	step "$1: the README's first command" first_command
 	step "$1: the README's examples" go_test contained e2e.test -test.run '^TestReadme$'
-	step "$1: e2e scripts" go_test contained e2e.test -test.run "^TestScripts$/$scripts"
+	step "$1: e2e scripts" go_test contained e2e.test -test.run "^TestScripts$/($scripts)"
 }

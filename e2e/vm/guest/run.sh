@@ -51,7 +51,7 @@ go_test() {
 
 # e2e [as_user] runs the lane's scripts.
 e2e() {
-	cd /opt/isolate/e2e && go_test "$@" e2e.test -test.run "^TestScripts$/$scripts"
+	cd /opt/isolate/e2e && go_test "$@" e2e.test -test.run "^TestScripts$/($scripts)"
 }
 
 # refuses PATTERN COMMAND... wants exit code 125 and a message that matches.
