@@ -54,6 +54,17 @@ func cutTag(text string) (path, tag string) {
 
 func (r Reference) String() string { return r.text }
 
+// Files returns the paths that decide which image on disk is meant. The others are found by digest.
+func (r Reference) Files() []string {
+	switch r.prefix {
+	case layoutPrefix:
+		return []string{r.Path + "/index.json", r.Path + "/blobs"}
+	case archivePrefix:
+		return []string{r.Path}
+	}
+	return nil
+}
+
 // key is the same for all spellings of one reference.
 func (r Reference) key() string {
 	if r.remote != nil {

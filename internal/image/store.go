@@ -50,18 +50,24 @@ type Record struct {
 // ErrNotStored is returned for an image that the store does not have.
 var ErrNotStored = errors.New("no such image has been pulled")
 
-// UserStore returns the caller's store. It creates nothing.
+// UserStore returns the caller's store. It creates nothing. It refuses a store that a symlink
+// has moved out of isolate's cache folder, since only that folder is hidden from sandboxes.
 func UserStore() (*Store, error) {
 	cache, err := xdg.Cache()
 	if err != nil {
 		return nil, err
 	}
-	r, err := hostpath.Resolve(cache + "/images/" + formatVersion)
+	hidden, err := hostpath.Resolve(cache)
+	if err != nil {
+		return nil, err
+	}
+	r, err := hostpath.Resolve(hidden.Path + "/images/" + formatVersion)
+	if err == nil && !hostpath.Within(r.Path, hidden.Path) {
+		return nil, fmt.Errorf("a symlink leads the image store to %s, where a sandbox could change it\n"+
+			"  to keep images on another disk, link all of %s, or set XDG_CACHE_HOME", r.Path, cache)
+	}
 	return &Store{dir: r.Path, limits: defaultLimits}, err
 }
-
-// Dir returns the store's folder, without symlinks.
-func (s *Store) Dir() string { return s.dir }
 
 func (s *Store) layerDir(digest string) string { return s.dir + "/layers/" + digest }
 

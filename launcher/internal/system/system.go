@@ -80,7 +80,7 @@ func Open(ctx context.Context, at *site.Site, o Options) (*System, error) {
 	s.root.Kind, s.root.Target, s.root.Lower, s.root.Writable = nsinit.Overlay, "/", s.Folders, config.AsRoot
 	// Under a limit on scratch space the changes go there, so that they count.
 	if config.AsRoot && at.Policy.Limits().TmpSize == 0 {
-		if err := s.placeChanges(o.Keep); err != nil {
+		if err := s.placeChanges(at, o.Keep); err != nil {
 			s.Close()
 			return nil, fmt.Errorf("a place for root's changes: %w", err)
 		}
@@ -130,18 +130,17 @@ func (s *System) Close() {
 
 func openImage(ctx context.Context, at *site.Site, text string, o Options) (*image.Image, error) {
 	ref, err := image.Parse(text)
-	if err == nil && ref.Path != "" {
-		_, err = at.Resolve(ref.Path)
-	}
 	if err != nil {
 		return nil, err
 	}
-	store, err := image.UserStore()
-	if err != nil {
-		return nil, err
+	// A symlink that a command has left must not lead to another image on the host.
+	for _, path := range ref.Files() {
+		if _, err := at.Resolve(path); err != nil {
+			return nil, err
+		}
 	}
-	// A command that could write the store could change what a later run is shown as.
-	if _, err := at.Resolve(store.Dir()); err != nil {
+	store, err := openStore(at)
+	if err != nil {
 		return nil, err
 	}
 	pinned := o.Keep + "/image.json"
@@ -166,6 +165,19 @@ func openImage(ctx context.Context, at *site.Site, text string, o Options) (*ima
 		return nil, err
 	}
 	return img, nil
+}
+
+// openStore returns the caller's store, unless a symlink that a command could have made
+// chooses its place.
+func openStore(at *site.Site) (*image.Store, error) {
+	cache, err := xdg.Cache()
+	if err == nil {
+		_, err = at.Resolve(cache)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return image.UserStore()
 }
 
 func openPinned(store *image.Store, path string) (*image.Image, error) {
@@ -215,10 +227,10 @@ func (s *System) openFolder(at *site.Site, path string) error {
 
 // placeChanges puts the upper layer on disk, where a large install costs no memory. If no
 // disk will do, and the changes need not last, they go to scratch space.
-func (s *System) placeChanges(keep string) error {
+func (s *System) placeChanges(at *site.Site, keep string) error {
 	dir := keep
 	if keep == "" {
-		store, err := image.UserStore()
+		store, err := openStore(at)
 		if err == nil {
 			s.work, err = store.NewWork()
 		}
