@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"math"
 	"net/http"
 	"net/netip"
 	"os"
@@ -75,6 +77,9 @@ func describe(ctx context.Context, r Reference, limits limits) (*source, error) 
 	}
 	if s.config, err = v1.ParseConfigFile(bytes.NewReader(text)); err != nil {
 		return nil, fmt.Errorf("its config: %w", err)
+	}
+	if count := len(s.config.Config.Env); count > maxVariables {
+		return nil, fmt.Errorf("it sets %d variables, and the most is %d", count, maxVariables)
 	}
 	if p := s.config.Platform(); p != nil && !runsHere(p) {
 		return nil, fmt.Errorf("it is for %s, and this host is linux/%s", p, runtime.GOARCH)
@@ -232,7 +237,7 @@ func choose(index v1.ImageIndex, tag string) (v1.Descriptor, error) {
 }
 
 func fromArchive(r Reference) (v1.Image, error) {
-	if err := checkFile(r.Path, 1<<63-1); err != nil {
+	if err := checkFile(r.Path, math.MaxInt64); err != nil {
 		return nil, err
 	}
 	var tag *name.Tag
@@ -243,11 +248,35 @@ func fromArchive(r Reference) (v1.Image, error) {
 		}
 		tag = &parsed
 	}
-	img, err := tarball.ImageFromPath(r.Path, tag)
-	if err != nil {
+	// The library opens the archive anew for each file, and holds the manifest and the config
+	// in memory. It has read both when it returns, and the layers come later.
+	most := int64(maxDescription)
+	img, err := tarball.Image(func() (io.ReadCloser, error) {
+		f, err := os.Open(r.Path)
+		return &boundedFile{f, most}, err
+	}, tag)
+	most = math.MaxInt64
+	if err != nil && !errors.Is(err, errLongDescription) {
 		err = fmt.Errorf("%w\n  it must be what `docker save` writes, not compressed; choose one of several images with: docker-archive:FILE:NAME", err)
 	}
 	return img, err
+}
+
+var errLongDescription = errors.New("its manifest or its config is larger than the limit of 8 MiB")
+
+// boundedFile fails once left bytes have been read. What a seek skips does not count.
+type boundedFile struct {
+	io.ReadSeekCloser
+	left int64
+}
+
+func (f *boundedFile) Read(data []byte) (int, error) {
+	if f.left <= 0 {
+		return 0, errLongDescription
+	}
+	n, err := f.ReadSeekCloser.Read(data[:min(int64(len(data)), f.left)])
+	f.left -= int64(n)
+	return n, err
 }
 
 func fromRegistry(ctx context.Context, r Reference) (v1.Image, error) {

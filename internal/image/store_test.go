@@ -3,6 +3,7 @@ package image
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -168,6 +169,32 @@ func TestEveryDigestIsChecked(t *testing.T) {
 	push(t, host+"/app", img)
 	_, err = pull(t, newStore(t), host+"/app")
 	wantError(t, err, "layer 2: ")
+}
+
+func TestADescriptionThatIsTooLargeIsRefused(t *testing.T) {
+	archive := func(manifest, config string) string {
+		path := t.TempDir() + "/image.tar"
+		must(t, os.WriteFile(path, imagetest.Tar(t, file("manifest.json", manifest), file("config", config), file("layer", "")), 0o600))
+		return archivePrefix + path
+	}
+	const manifest = `[{"Config": "config", "Layers": ["layer"]}]`
+	padding := strings.Repeat(" ", maxDescription)
+	for _, reference := range []string{archive(padding+manifest, "{}"), archive(manifest, padding+"{}")} {
+		_, err := pull(t, newStore(t), reference)
+		wantError(t, err, "larger than the limit of 8 MiB")
+	}
+	_, err := pull(t, newStore(t), archive(manifest, `{"config": {"Env": [`+strings.Repeat(`"A=1", `, maxVariables)+`"B=1"]}}`))
+	wantError(t, err, "it sets 1001 variables, and the most is 1000")
+}
+
+func TestALayerInAnArchiveMayBeLargerThanADescription(t *testing.T) {
+	stream := imagetest.Tar(t, file("large", strings.Repeat(" ", maxDescription)), file("says", "whole"))
+	config := fmt.Sprintf(`{"rootfs": {"diff_ids": ["sha256:%x"]}}`, sha256.Sum256(stream))
+	path := t.TempDir() + "/image.tar"
+	must(t, os.WriteFile(path, imagetest.Tar(t,
+		file("layer", string(stream)), file("config", config), file("manifest.json", `[{"Config": "config", "Layers": ["layer"]}]`)), 0o600))
+	img, err := pull(t, newStore(t), archivePrefix+path)
+	wantSaying(t, img, err, "whole")
 }
 
 func TestALayerFromAnotherServerIsRefused(t *testing.T) {

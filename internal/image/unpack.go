@@ -27,6 +27,8 @@ type limits struct {
 const (
 	// maxDescription bounds an index, a manifest or a config.
 	maxDescription = 8 << 20
+	// maxVariables bounds an image's Env, which every start goes through.
+	maxVariables = 1000
 	// bytesPerName is the mean length of path that the limit on files allows for. The
 	// unpacker keeps every path in memory, so a longer one counts as several files.
 	bytesPerName = 256
