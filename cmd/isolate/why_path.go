@@ -72,7 +72,7 @@ func judgePath(ctx context.Context, p *policy.Policy, kind policy.Kind, target s
 	}
 	// Opening a FIFO would wake its writer.
 	if s != nil && (info == nil || info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) == 0) {
-		v = asSeenInside(s, v, info)
+		v = asSeenInside(s, v, info, p.Sandbox())
 	}
 	return v, nil
 }
@@ -112,8 +112,9 @@ func startProbe(ctx context.Context, p *policy.Policy, mounts []policy.Setting) 
 	return launcher.Start(ctx, probe)
 }
 
-// asSeenInside corrects a verdict by what the sandbox really holds.
-func asSeenInside(s *launcher.Sandbox, v policy.Verdict, onHost fs.FileInfo) policy.Verdict {
+// asSeenInside corrects a verdict by what the sandbox really holds. The probe has the
+// host's system even if config names an image, so that nothing has to be pulled.
+func asSeenInside(s *launcher.Sandbox, v policy.Verdict, onHost fs.FileInfo, config policy.Sandbox) policy.Verdict {
 	path, writing := v.Request.Value, v.Request.Kind == policy.FileWrite
 	f, err := s.OpenFile(path, os.O_RDONLY, 0)
 	for dir := path; onHost == nil && err != nil && dir != "/"; {
@@ -140,6 +141,10 @@ func asSeenInside(s *launcher.Sandbox, v policy.Verdict, onHost fs.FileInfo) pol
 		return policy.Verdict{Allowed: true, Request: v.Request, Rule: "it is one of the sandbox's devices"}
 	case outside && writing && mount.Type == unix.TMPFS_MAGIC && mount.Flags&unix.ST_RDONLY == 0:
 		v.Rule += "; a command can write a private file of that name, which the host never sees"
+	case outside && writing && config.AsRoot:
+		v.Rule += "; root can write the image's file of that name, which the host never sees"
+	case outside && (config.Image != "" || config.Rootfs != ""):
+		v.Rule += "; a command can only read the image's file of that name, if it has one"
 	case outside && shown && !writing:
 		return policy.Verdict{Allowed: true, Request: v.Request, Rule: "system folders, toolchains and caches can be read"}
 	}
