@@ -97,9 +97,8 @@ func (j *Judge) scanner(c Command, words []string) danger.Scanner {
 	scanner := danger.Scanner{Mode: danger.Mode(shell.Dangerous), AllowCommands: slices.Concat(shell.Allow, c.Allow, j.commands.Allowed()), AllowCategories: shell.AllowCategories, View: v}
 	// The kernel knows better than the scanner which paths a command misses.
 	scanner.AnyPath = j.policy.Sandbox().Explain || j.policy.Sandbox().Ask
-	if j.policy.Sandbox().AsRoot && scanner.Mode == danger.Smart {
-		// The accounts, services and system files are an image's, and are thrown away.
-		scanner.AllowCategories = append(scanner.AllowCategories, danger.PrivilegeEscalation, danger.ServiceManagement, danger.SystemFileOverwrite)
+	if scanner.Mode == danger.Smart {
+		scanner.AllowCategories = slices.Concat(scanner.AllowCategories, allowedForRoot(v.Plan))
 	}
 	// The scanner splits, unquotes and cuts, which no mask can follow.
 	if text := strings.Join(words, " "); j.recorder.Secrets.Mask(text) != text {

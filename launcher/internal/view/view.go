@@ -155,7 +155,8 @@ func (v View) List(dir string) ([]string, error) {
 func (v View) Open(path string) (io.ReadCloser, error) {
 	path = v.Plan.Follow(path)
 	m := v.Plan.MountAt(path)
-	if granted, _ := v.Plan.Granted(m.Target); !granted && !m.Writable && m.Kind != nsinit.Scratch && !hostpath.Within(path, v.Plan.Root) {
+	inRootsHome := v.Plan.Policy.Sandbox().AsRoot && hostpath.Within(path, v.Plan.HomeInside)
+	if granted, _ := v.Plan.Granted(m.Target); !granted && !inRootsHome && !m.Writable && m.Kind != nsinit.Scratch && !hostpath.Within(path, v.Plan.Root) {
 		return nil, fs.ErrPermission
 	}
 	return v.openRegular(path)
