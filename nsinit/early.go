@@ -26,8 +26,8 @@ func takeEarly(kind childKind) *child {
 }
 
 //go:linkname startEarly
-func startEarly(supervises bool) {
-	start := func() (*child, error) { return startByName(childKind{}) }
+func startEarly(supervises, asRoot bool) {
+	start := func() (*child, error) { return startByName(childKind{asRoot: asRoot && !callerIsRoot()}) }
 	if supervises {
 		start = startSupervisor
 	}

@@ -50,8 +50,10 @@ func Start(sealedCopy func() (*os.File, error)) (*Init, error) {
 // StartAsRoot is [Start] with the caller's user and group mapped to 0. Commands gain no
 // capability by that.
 func StartAsRoot(sealedCopy func() (*os.File, error)) (*Init, error) {
-	return startInit(childKind{asRoot: os.Geteuid() != 0 || os.Getegid() != 0}, sealedCopy)
+	return startInit(childKind{asRoot: !callerIsRoot()}, sealedCopy)
 }
+
+func callerIsRoot() bool { return os.Geteuid() == 0 && os.Getegid() == 0 }
 
 func startInit(kind childKind, sealedCopy func() (*os.File, error)) (*Init, error) {
 	c, err := takeEarly(kind), error(nil)

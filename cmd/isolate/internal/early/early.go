@@ -17,7 +17,7 @@ func init() {
 	takeOver()
 	supervise()
 	if len(os.Args) > 2 && os.Args[1] == "run" {
-		start(asksForLandlock(os.Args))
+		start(asksForLandlock(os.Args), asksForRoot(os.Args))
 	}
 }
 
@@ -31,6 +31,16 @@ func asksForLandlock(args []string) bool {
 	return false
 }
 
+// asksForRoot guesses in the same way whether commands will be root.
+func asksForRoot(args []string) bool {
+	for _, arg := range args {
+		if arg == "--as-root" || arg == "--" {
+			return arg == "--as-root"
+		}
+	}
+	return false
+}
+
 //go:linkname supervise github.com/isolate/isolate/nsinit/internal/supervisor.takeOver
 func supervise()
 
@@ -38,7 +48,7 @@ func supervise()
 func takeOver()
 
 //go:linkname start github.com/isolate/isolate/nsinit.startEarly
-func start(supervises bool)
+func start(supervises, asRoot bool)
 
 // Discard ends a PID 1 that no sandbox took.
 //
