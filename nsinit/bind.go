@@ -33,7 +33,7 @@ func (i *Init) bind(pidfd int, m Mount) error {
 	if err := i.create(pidfd, m, source.Mode&unix.S_IFMT); err != nil {
 		return err
 	}
-	target, err := i.Open(m.Target, unix.O_PATH|unix.O_NOFOLLOW, 0)
+	target, err := i.openExactly(m.Target, 0)
 	if err != nil {
 		return err
 	}
@@ -50,6 +50,24 @@ func (i *Init) bind(pidfd int, m Mount) error {
 		s.Add(stepAttach, unix.SYS_MOVE_MOUNT, tree.Fd(), s.String(""), target.Fd(), s.String(""), unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 	}
 	return run(s, 0)
+}
+
+// openExactly opens a path of the sandbox with O_PATH, and follows no symlink. With one, a
+// command could steer a mount onto a folder that has a protection in it.
+func (i *Init) openExactly(name string, flags uint64) (*os.File, error) {
+	root, err := i.Open("/", unix.O_PATH, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	how := &unix.OpenHow{Flags: flags | unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_SYMLINKS}
+	fd, err := unix.Openat2(int(root.Fd()), name, how)
+	if errors.Is(err, unix.ELOOP) {
+		return nil, fmt.Errorf("in the sandbox, a symlink is on the way to %s", name)
+	} else if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
+	}
+	return os.NewFile(uintptr(fd), name), nil
 }
 
 // copyFromHost returns a detached, restricted copy of the mounts at m's source. The
@@ -89,10 +107,10 @@ func copyFromHost(pidfd int, m Mount) (*os.File, error) {
 func (i *Init) create(pidfd int, m Mount, kind uint16) error {
 	var missing []string
 	at := m.Target
-	above, err := i.Open(at, unix.O_PATH|unix.O_NOFOLLOW, 0)
+	above, err := i.openExactly(at, 0)
 	for errors.Is(err, fs.ErrNotExist) && at != "/" {
 		missing, at = append([]string{path.Base(at)}, missing...), path.Dir(at)
-		above, err = i.Open(at, unix.O_PATH|unix.O_NOFOLLOW|unix.O_DIRECTORY, 0)
+		above, err = i.openExactly(at, unix.O_DIRECTORY)
 	}
 	if err != nil {
 		return err

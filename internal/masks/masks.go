@@ -56,6 +56,8 @@ type Workspace struct {
 type Search struct {
 	// Masks are sorted by path, and none lies beneath another.
 	Masks []Mask
+	// Unshown are the targets of matched symlinks that have no mask, since they were not granted.
+	Unshown []string
 
 	w      Workspace
 	dir    beneath.Dir
@@ -173,6 +175,8 @@ func (s *Search) followLinks() {
 		default:
 			if target, ok := s.target(name); ok && unix.Lstat(target, &st) == nil {
 				s.add(target, pattern, "the symlink "+rel+" leads to it")
+			} else if !ok && target != "" {
+				s.Unshown = append(s.Unshown, target)
 			}
 		}
 		if st.Mode&unix.S_IFMT == unix.S_IFREG && st.Nlink > 1 {
@@ -184,7 +188,7 @@ func (s *Search) followLinks() {
 	}
 }
 
-// target returns where a symlink leads, if commands could read that and a mask may go there.
+// target returns where a symlink leads, if a mask may go there, and whether commands could read that.
 func (s *Search) target(link string) (string, bool) {
 	r, err := hostpath.Resolve(link)
 	if err != nil || r.Missing != "" || hostpath.Within(s.w.Root, r.Path) || path.Base(r.Path) == ".git" {

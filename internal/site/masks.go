@@ -46,6 +46,7 @@ func (s *Site) findMasks(remember bool) error {
 		return err
 	}
 	s.Masks, s.Policy = search.Masks, s.Policy.Masking(search.Covered())
+	s.UnshownMasks = search.Unshown
 	if !remember {
 		return nil
 	}

@@ -62,6 +62,8 @@ type Site struct {
 	Notice string
 	// Masks are what the policy's masks cover. [Locate] leaves them out.
 	Masks []masks.Mask
+	// UnshownMasks are the paths outside the workspace that would be masked if they were granted.
+	UnshownMasks []string
 	// MasksUnrecorded is set if they could not be recorded for later runs.
 	MasksUnrecorded bool
 

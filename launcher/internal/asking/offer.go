@@ -173,6 +173,11 @@ func (p *Paths) checkRules(o *offer) error {
 			return never("a mask applies there")
 		}
 	}
+	for _, target := range l.UnshownMasks {
+		if overlap(target, o.Resolved) {
+			return fmt.Errorf("a masked symlink leads to %s", target)
+		}
+	}
 	for _, rules := range []*policy.Policy{l.Policy, l.Policy.MasksAsRules()} {
 		if rules != nil && workspace.CheckReach(rules, func(path string) bool { return overlap(path, o.Resolved) }) != nil {
 			return never("a file rule or a mask applies there")
