@@ -69,13 +69,13 @@ func (a *Asker) Paths(t Tree) *Paths {
 	return &Paths{asker: a, Tree: t, places: t.Plan.HostView().Places(), told: map[string]bool{}}
 }
 
-// Handlers returns the handler that makes a call wait for its path, unless p is nil. It
-// passes every call on, since the mounts decide.
+// Handlers returns the handlers that make a call wait for its path, unless p is nil. They
+// pass every call on, since the mounts decide.
 func (p *Paths) Handlers() []intercept.Handler {
 	if p == nil {
 		return nil
 	}
-	return []intercept.Handler{{Calls: access.Calls(), Handle: p.handle}}
+	return []intercept.Handler{{Calls: access.Calls(), Handle: p.handle}, intercept.RestartAfterChildren()}
 }
 
 func (p *Paths) handle(c *intercept.Call) intercept.Answer {

@@ -88,7 +88,7 @@ func (w *Watch) Handlers() []intercept.Handler {
 	if w.isWorker {
 		return []intercept.Handler{{Refused: func(*intercept.Call, unix.Errno) {}, Profile: w.explainer.profile}}
 	}
-	return []intercept.Handler{{Calls: access.Calls(), Handle: w.handle, Refused: w.noteRefusal, Profile: w.explainer.profile}}
+	return []intercept.Handler{{Calls: access.Calls(), Handle: w.handle, Refused: w.noteRefusal, Profile: w.explainer.profile}, intercept.RestartAfterChildren()}
 }
 
 func (w *Watch) handle(c *intercept.Call) intercept.Answer {
