@@ -102,6 +102,8 @@ type Judge struct {
 	// rules are nil without file rules.
 	rules *policy.FileRules
 
+	settled settledRequests
+
 	mu sync.RWMutex
 	// mounts has the mount that is on top at each target, and pins the pins and their like on top of that.
 	mounts, pins map[string]nsinit.Mount

@@ -30,7 +30,10 @@ func (j *Judge) judge(r Request) (Denial, bool) {
 	switch {
 	case strings.HasPrefix(r.Path, "@"):
 		return judgeAbstractSocket(r)
+	case j.IsCacheRead(r), j.settled.has(r):
+		return Denial{}, false
 	case j.isPlainRead(r):
+		j.settle(r, filepath.Clean(r.Path))
 		return Denial{}, false
 	}
 	at, err := walk(r, j.lookInside)
@@ -43,10 +46,14 @@ func (j *Judge) judge(r Request) (Denial, bool) {
 	case !c.showsHost():
 		return j.judgePrivate(r, at, c)
 	}
-	if d, denied := j.judgeShown(r, at, c); denied || r.Op != Execute || at.kind != unix.S_IFREG {
-		return d, denied
+	d, denied := j.judgeShown(r, at, c)
+	if !denied && r.Op == Execute && at.kind == unix.S_IFREG {
+		d, denied = j.judgeInterpreter(at.path)
 	}
-	return j.judgeInterpreter(at.path)
+	if !denied {
+		j.settle(r, at.path)
+	}
+	return d, denied
 }
 
 // isPlainRead settles most requests with at most one system call: those that read a path
