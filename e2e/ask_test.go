@@ -123,3 +123,10 @@ func TestAskLeavesAFullScreenOrSharedTerminalAlone(t *testing.T) {
 		})
 	}
 }
+
+func TestCtrlZLeavesAQuestionToApprove(t *testing.T) {
+	term := newTerminal(t)
+	term.say("isolate run --ask -- cat "+outsideFile(t)+"\n", prompt)
+	term.say("\x1a", `Stopped(?s:.*)host> `)
+	term.say("bg; until isolate approve | grep ' read /' >waiting; do sleep 0.02; done; isolate approve $(cut -d' ' -f1 waiting); wait\n", `from-outside(?s:.*)host> `)
+}
