@@ -15,7 +15,7 @@ import (
 // blank takes from a policy all that shows the host, and keeps its limits and rules.
 const blank = `
 capabilities = []
-sandbox = { read_only = [], read_write = [], devices = [], home = "", toolchains = false, caches = false, ask = false }
+sandbox = { read_only = [], read_write = [], devices = [], home = "", toolchains = false, caches = false, ask = false, config_files = {} }
 env = { pass = [], secrets = [], set = {} }
 network = { allow = [], registries = false, ssh_agent = false, publish = [], host_ports = [] }
 `

@@ -116,7 +116,7 @@ func strictWithin(parent *policy.Policy) (*policy.Policy, error) {
 	type table = map[string]any // a policy document
 	sandbox := table{
 		"root": policy.RootNone, "home": "", "writes": policy.WritesDiscard, "toolchains": false, "caches": false,
-		"read_only": none, "read_write": none, "devices": none, "workdir": "/tmp",
+		"read_only": none, "read_write": none, "devices": none, "workdir": "/tmp", "config_files": table{}, "ask": false,
 	}
 	if slices.Contains([]string{"debug", "nested"}, parent.Sandbox().Seccomp) {
 		sandbox["seccomp"] = "default"
@@ -125,7 +125,10 @@ func strictWithin(parent *policy.Policy) (*policy.Policy, error) {
 		"capabilities": grants,
 		"sandbox":      sandbox,
 		"env":          table{"pass": none, "secrets": none, "set": set},
-		"network":      table{"allow": none, "credentials": none, "http": none, "registries": false, "publish": none, "host_ports": none, "allow_private": false, "resolve": table{}},
+		"network": table{
+			"allow": none, "credentials": none, "http": none, "registries": false, "ssh_agent": false,
+			"publish": none, "host_ports": none, "allow_private": false, "resolve": table{},
+		},
 		"limits": table{
 			"memory": strconv.FormatInt(tighter(ours.Memory, theirs.Memory), 10), "cpus": tighter(ours.CPUs, theirs.CPUs),
 			"pids": tighter(ours.Pids, theirs.Pids), "timeout": tighter(ours.Timeout, theirs.Timeout).String(),

@@ -21,6 +21,8 @@ read_only = ["/data"]
 read_write = ["/out"]
 devices = ["/dev/kvm"]
 seccomp = "nested"
+ask = true
+config_files = {"/etc/tool.conf" = "text"}
 [env]
 pass = ["AWS_*"]
 secrets = ["KEY"]
@@ -28,6 +30,7 @@ set = {LANG = "C", DATABASE = "postgres://db.test"}
 [network]
 allow = ["example.com"]
 allow_private = true
+ssh_agent = true
 publish = [8080]
 host_ports = [5432]
 resolve = {"db.test" = "192.0.2.1"}
@@ -55,7 +58,7 @@ timeout = "5s"
 		mounts, _ := p.Mounts()
 		s, l := p.Sandbox(), p.Limits()
 		env := slices.DeleteFunc(p.Environ([]string{"AWS_ID=1", "KEY=2"}), func(pair string) bool { return pair == "LANG=C" })
-		if len(mounts)+len(s.Devices)+len(env) > 0 || !p.Network().Empty() || s.Root != policy.RootNone || s.Home != "" || s.Toolchains || s.Caches ||
+		if len(mounts)+len(s.Devices)+len(env)+len(p.ConfigFiles()) > 0 || s.Ask || !p.Network().Empty() || s.Root != policy.RootNone || s.Home != "" || s.Toolchains || s.Caches ||
 			s.Seccomp != "default" || l.Memory == 0 || l.Memory > 256<<20 || l.CPUs != 0.5 || l.Pids != 100 || l.Timeout == 0 || l.Timeout > time.Minute {
 			text, _ := p.MarshalTOML()
 			t.Errorf("parent %d gives more than strict:\n%s", i, text)
