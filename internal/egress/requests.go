@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -30,11 +31,13 @@ func CheckRequest(n *policy.Network, host string, port int, r *http.Request) *De
 	path, methods := cmp.Or(r.URL.EscapedPath(), "/"), []string{r.Method}
 	if IsWebSocket(r) && r.Method == http.MethodGet {
 		methods[0] = "WEBSOCKET"
+	} else if IsWebSocket(r) {
+		methods = append(methods, "WEBSOCKET") // some servers open one whatever the method
 	}
-	methods = append(methods, r.URL.Query()["_method"]...)
+	methods = append(methods, methodsInQuery(r.URL.RawQuery)...)
 	for name, values := range r.Header {
-		// CGI and its heirs read "_" in a name as "-".
-		name = http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
+		// CGI and its heirs read "_" in a name as "-", and PHP reads "." so too.
+		name = http.CanonicalHeaderKey(strings.ReplaceAll(strings.ReplaceAll(name, "_", "-"), ".", "-"))
 		if slices.Contains(methodOverrides[:], name) {
 			methods = append(methods, values...)
 		} else if slices.Contains(pathOverrides[:], name) {
@@ -51,6 +54,22 @@ func CheckRequest(n *policy.Network, host string, port int, r *http.Request) *De
 		}
 	}
 	return nil
+}
+
+// methodsInQuery returns the values that a server may take for those of _method. Unlike package
+// url, some servers divide a query at ";" too. PHP drops the spaces before a name, and reads "." as "_".
+func methodsInQuery(query string) (methods []string) {
+	for pair := range strings.FieldsFuncSeq(query, func(r rune) bool { return r == '&' || r == ';' }) {
+		name, value, _ := strings.Cut(pair, "=")
+		name, _ = url.QueryUnescape(name) // one with a bad escape is another name
+		if name = strings.TrimLeft(name, " "); name == "_method" || name == ".method" {
+			if plain, err := url.QueryUnescape(value); err == nil {
+				value = plain
+			}
+			methods = append(methods, value)
+		}
+	}
+	return methods
 }
 
 func refuseRequest(method, host string, port int, path, why string) *Denial {
