@@ -334,24 +334,22 @@ func TestAnAnswerThatCannotBeReadIsNotQuoted(t *testing.T) {
 }
 
 func TestBytesBeyondAnAnswerAreNotLogged(t *testing.T) {
-	var logged bytes.Buffer
-	silenceUnsolicited()
-	filter, installed := log.Writer().(withoutUnsolicited)
-	if !installed {
-		t.Fatal("the standard logger has no filter")
-	}
-	log.SetOutput(withoutUnsolicited{&logged})
-	defer log.SetOutput(filter)
-	dropped := make(chan struct{})
-	r := newRig(t, false, func(w http.ResponseWriter, req *http.Request) {
-		hijack(func(*http.Request) string { return "HTTP/1.1 204 No Content\r\n\r\n" + value })(w, req)
-		close(dropped)
-	})
-	r.get("/")
-	<-dropped
-	log.Print("another line")
-	if text := logged.String(); strings.Contains(text, value) || !strings.Contains(text, "another line") {
-		t.Error(text)
+	defer log.SetOutput(log.Writer())
+	// A program may set the logger's output at any time.
+	for range 2 {
+		var logged bytes.Buffer
+		log.SetOutput(&logged)
+		dropped := make(chan struct{})
+		r := newRig(t, false, func(w http.ResponseWriter, req *http.Request) {
+			hijack(func(*http.Request) string { return "HTTP/1.1 204 No Content\r\n\r\n" + value })(w, req)
+			close(dropped)
+		})
+		r.get("/")
+		<-dropped
+		log.Print("another line")
+		if text := logged.String(); strings.Contains(text, value) || !strings.Contains(text, "another line") {
+			t.Error(text)
+		}
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -92,13 +91,15 @@ func (s *spare) close() {
 	}
 }
 
-var silencing sync.Once
-
 // silenceUnsolicited keeps one message of net/http out of the process's standard logger. It
 // quotes the bytes that a server sends beyond an answer's end, which may echo a value, and a
-// Transport cannot be given a logger of its own.
+// Transport cannot be given a logger of its own. It is called for each connection, since the
+// program may have given the logger another output since the last.
 func silenceUnsolicited() {
-	silencing.Do(func() { log.SetOutput(withoutUnsolicited{log.Writer()}) })
+	output := log.Writer()
+	if _, filtered := output.(withoutUnsolicited); !filtered {
+		log.SetOutput(withoutUnsolicited{output})
+	}
 }
 
 type withoutUnsolicited struct{ to io.Writer }
