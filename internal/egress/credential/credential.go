@@ -86,6 +86,20 @@ func checkValue(name, value string) error {
 	return nil
 }
 
+// secretStarts returns where the parts of a value start that are secrets by themselves. Each goes
+// on to the value's end. The first is the whole, and others are the token in "Bearer TOKEN" or
+// "token=TOKEN" and the password in "USER:PASSWORD", which a server may echo alone.
+func secretStarts(value string) []int {
+	const separators = " :="
+	starts := []int{0}
+	for _, at := range [...]int{strings.IndexAny(value, separators), strings.LastIndexAny(strings.TrimRight(value, "="), separators)} {
+		if !slices.Contains(starts, at+1) && alphanumerics(value[at+1:]) >= DistinctLength {
+			starts = append(starts, at+1)
+		}
+	}
+	return starts
+}
+
 // Each calls use with every credential that has a value, and its placeholder.
 func (s *Set) Each(use func(c policy.Credential, placeholder string)) {
 	for _, h := range s.held {
@@ -111,7 +125,9 @@ func (s *Set) Conceal(text string) string {
 		if name, value, _ := strings.Cut(text, "="); value == h.value() {
 			text = name + "=" + h.placeholder
 		} else if len(h.placeholder) >= DistinctLength {
-			text = strings.ReplaceAll(text, h.value(), h.placeholder)
+			for _, start := range secretStarts(h.value()) {
+				text = strings.ReplaceAll(text, h.value()[start:], h.placeholder[start:])
+			}
 		}
 	}
 	return text

@@ -106,6 +106,23 @@ func TestEachSpellingOfAnEchoBecomesThePlaceholders(t *testing.T) {
 	}
 }
 
+func TestTheSecretPartOfAValueIsReplacedAlone(t *testing.T) {
+	const secret = "MadeUp0123456789=="
+	for _, before := range []string{"Bearer ", "someone:", "session=", "Token token="} {
+		s, placeholder := newSet(before+secret, "")
+		want := placeholder[len(before):]
+		if got := s.Scrub("bad key " + secret + " in " + before + secret); got != "bad key "+want+" in "+placeholder {
+			t.Errorf("%q: the answer is %q", before, got)
+		}
+		if got := s.Scrub(basic(secret)); strings.Contains(got, basic(secret)[8:20]) {
+			t.Errorf("%q: the answer in base64 is %q", before, got)
+		}
+		if got := s.Conceal("COPY=" + secret); got != "COPY="+want {
+			t.Errorf("%q: the variable is %q", before, got)
+		}
+	}
+}
+
 // passed returns how much of a stream's first piece is passed on before the next arrives.
 func passed(s *Set, piece string) int {
 	stream := stream{scrubber: s.scrubber()}

@@ -58,9 +58,14 @@ type scrubber struct {
 func newScrubber(placeholders map[string]string) *scrubber {
 	s := new(scrubber)
 	for value, placeholder := range placeholders {
-		theirs := spellingsOf(placeholder)
-		for i, text := range spellingsOf(value) {
-			s.add(spelling{value: []byte(text), placeholder: []byte(theirs[i])})
+		for _, start := range secretStarts(value) {
+			if _, isValue := placeholders[value[start:]]; start > 0 && isValue {
+				continue // it has a placeholder of its own
+			}
+			theirs := spellingsOf(placeholder[start:])
+			for i, text := range spellingsOf(value[start:]) {
+				s.add(spelling{value: []byte(text), placeholder: []byte(theirs[i])})
+			}
 		}
 	}
 	slices.SortStableFunc(s.spellings, func(a, b spelling) int { return len(b.value) - len(a.value) })
