@@ -74,6 +74,11 @@ func (r Resolved) Foreign(err error) bool {
 	return errors.Is(err, fs.ErrPermission) && unix.Lstat(r.Path, &st) == nil && int(st.Uid) != os.Geteuid()
 }
 
+// Touches reports whether the path, or a symlink on the way to it, lies in one of dirs.
+func (r Resolved) Touches(dirs []string) bool {
+	return WithinAny(r.Path, dirs) || slices.ContainsFunc(r.Links, func(link Link) bool { return WithinAny(link.Path, dirs) })
+}
+
 // Escape returns a link that lies in one of the hostile folders and takes the
 // path out of that folder.
 func (r Resolved) Escape(hostile ...string) (Link, bool) {

@@ -169,7 +169,7 @@ func (h Host) Caches(projects ...string) []Cache {
 			continue
 		}
 		r, err := hostpath.Resolve(place)
-		if err != nil || h.touchesHostileFolder(r) || !h.fit(r.Path) || !c.OnHost && (r.Missing == "" || h.Visible(r.Path)) {
+		if err != nil || r.Touches(h.Hostile) || !h.fit(r.Path) || !c.OnHost && (r.Missing == "" || h.Visible(r.Path)) {
 			continue
 		}
 		c.Path, c.Links, c.records = r.Path, r.Links, cacheRecords(row.name)

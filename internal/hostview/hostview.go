@@ -81,11 +81,7 @@ func (h Host) trusted(path string) (hostpath.Resolved, bool) {
 		return hostpath.Resolved{}, false
 	}
 	r, err := hostpath.Resolve(path)
-	return r, err == nil && r.Missing == "" && !h.touchesHostileFolder(r)
-}
-
-func (h Host) touchesHostileFolder(r hostpath.Resolved) bool {
-	return hostpath.WithinAny(r.Path, h.Hostile) || slices.ContainsFunc(r.Links, func(l hostpath.Link) bool { return hostpath.WithinAny(l.Path, h.Hostile) })
+	return r, err == nil && r.Missing == "" && !r.Touches(h.Hostile)
 }
 
 // Read returns the text of a small file of the user's, or "".

@@ -52,5 +52,5 @@ func (h Host) Locate(places ...string) string { return h.locate(places...) }
 // may have had a say in what is there.
 func (h Host) Trusted(path string) (resolved string, ok bool) {
 	r, err := hostpath.Resolve(path)
-	return r.Path, err == nil && strings.HasPrefix(path, "/") && !h.touchesHostileFolder(r)
+	return r.Path, err == nil && strings.HasPrefix(path, "/") && !r.Touches(h.Hostile)
 }

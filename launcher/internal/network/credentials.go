@@ -5,7 +5,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 
@@ -32,7 +31,11 @@ func (w *Network) planOpening(l *plan.Plan) (*tlsproxy.Proxy, error) {
 		return nil, err
 	}
 	w.credentials = set
+	// An authority that a command has planted could vouch for a server that then gets a value.
+	// Under rules alone that gains nothing, since a command may skip the check of a certificate.
+	var untrusted []string
 	set.Each(func(c policy.Credential, placeholder string) {
+		untrusted = l.Untrusted()
 		l.Env.Set(c.Env, placeholder)
 		if len(placeholder) < credential.DistinctLength {
 			l.Noticef("the credential %s is so short that other text in its hosts' answers may be taken for it, and be changed", c.Env)
@@ -43,14 +46,14 @@ func (w *Network) planOpening(l *plan.Plan) (*tlsproxy.Proxy, error) {
 		}
 		offerToGit(l, c, placeholder)
 	})
-	if len(hosts) == 0 || w.allowed.Empty() {
+	if len(hosts) == 0 || w.allowed.Empty() && w.asker == nil {
 		return nil, nil
 	}
 	a, err := authority.New(hosts)
 	if err != nil {
 		return nil, err
 	}
-	trusted, folders := l.TrustAuthority(a), l.Caller.Environ.Get("SSL_CERT_DIR")
+	trusted, folders := l.TrustAuthority(a, untrusted), l.Caller.Environ.Get("SSL_CERT_DIR")
 	roots := sync.OnceValue(func() *x509.CertPool { return readRoots(trusted, folders, l.Untrusted()) })
 	return &tlsproxy.Proxy{Network: w.allowed, Credentials: set, Authority: a, Roots: roots}, nil
 }
@@ -68,20 +71,23 @@ func (w *Network) Conceal(texts []string) []string {
 	return concealed
 }
 
-// readRoots returns the authorities in a bundle, and in the files of a list of folders. Commands
-// are running by then, so it passes over the folders that they can write.
-func readRoots(bundle, folders string, untrusted []string) *x509.CertPool {
+// readRoots returns the authorities in some bundles, and in the files of a list of folders.
+// Commands are running by then, so it passes over the files that they can change.
+func readRoots(bundles []string, folders string, untrusted []string) *x509.CertPool {
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM([]byte(bundle))
+	for _, bundle := range bundles {
+		roots.AppendCertsFromPEM([]byte(bundle))
+	}
 	for _, folder := range filepath.SplitList(folders) {
-		r, err := hostpath.Resolve(folder)
 		// The system's folder holds what its bundle does, and takes long to read.
-		if err != nil || r.Path == "/etc/ssl/certs" && bundle != "" || slices.ContainsFunc(untrusted, func(dir string) bool { return hostpath.Within(r.Path, dir) }) {
+		if len(bundles) > 0 && hostpath.SameFile(folder, "/etc/ssl/certs") || plan.CommandsCanChange(folder, untrusted) {
 			continue
 		}
-		for _, e := range hostpath.List(r.Path) {
-			text, _ := os.ReadFile(r.Path + "/" + e.Name()) // a subfolder, or another user's file
-			roots.AppendCertsFromPEM(text)
+		for _, e := range hostpath.List(folder) {
+			if file := folder + "/" + e.Name(); !plan.CommandsCanChange(file, untrusted) {
+				text, _ := os.ReadFile(file) // a subfolder, or another user's file
+				roots.AppendCertsFromPEM(text)
+			}
 		}
 	}
 	return roots

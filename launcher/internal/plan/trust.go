@@ -37,25 +37,31 @@ var javaStores = [...]string{"/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacer
 const TrustFolder = "/etc/isolate-tls"
 
 // TrustAuthority has the programs inside trust a, beside the authorities that they would trust
-// anyway. It returns those of the system and of the caller's own environment, in PEM.
-func (l *Plan) TrustAuthority(a *authority.Authority) (callers string) {
+// anyway. It returns those of the system and of the caller's own environment, in PEM, but none
+// from a file that [CommandsCanChange] with the untrusted folders.
+func (l *Plan) TrustAuthority(a *authority.Authority, untrusted []string) (callers []string) {
 	var files pemFiles
 	for _, path := range systemBundles {
-		if files.add(path) != "" {
+		if text := files.add(path); text != "" {
+			callers = append(callers, text)
 			break
 		}
 	}
 	variables := slices.Concat(bundleVariables[:], extraVariables[:])
 	var extra []string
-	add := func(variable, path string) {
-		if text := files.add(path); text != "" && slices.Contains(extraVariables[:], variable) && !slices.Contains(extra, text) {
+	add := func(variable, path string) (text string) {
+		text = files.add(path)
+		if text != "" && slices.Contains(extraVariables[:], variable) && !slices.Contains(extra, text) {
 			extra = append(extra, text)
 		}
+		return text
 	}
 	for _, name := range variables {
-		add(name, l.Caller.Environ.Get(name))
+		path := l.Caller.Environ.Get(name)
+		if text := add(name, path); text != "" && !slices.Contains(callers, text) && !CommandsCanChange(path, untrusted) {
+			callers = append(callers, text)
+		}
 	}
-	callers = strings.Join(files.texts, "")
 
 	// A policy's own setting counts only inside, and only for a file that commands can read.
 	for _, name := range variables {
@@ -88,6 +94,16 @@ func (l *Plan) TrustAuthority(a *authority.Authority) (callers string) {
 	}
 	l.trustInJava(a)
 	return callers
+}
+
+// CommandsCanChange reports whether a host's file, or a symlink on the way to it, lies in one of
+// the untrusted folders. It also reports true for a path that it cannot follow.
+func CommandsCanChange(path string, untrusted []string) bool {
+	if !filepath.IsAbs(path) {
+		path = "/proc/self/cwd/" + path // filepath.Abs would drop a symlink that comes before ".."
+	}
+	r, err := hostpath.Resolve(path)
+	return err != nil || r.Touches(untrusted)
 }
 
 func (l *Plan) addTrustFile(name, content string) (path string) {

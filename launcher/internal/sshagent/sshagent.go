@@ -11,7 +11,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -82,8 +81,7 @@ func (a *Agent) findUpstream(l *plan.Plan) error {
 	// The name is looked up anew each time, since people point a symlink at each login's agent.
 	// But where commands can write, they could point it at another socket.
 	a.upstream = given
-	reachable := func(link hostpath.Link) bool { return hostpath.WithinAny(link.Path, l.Untrusted()) }
-	if r.Missing == "" && (hostpath.WithinAny(r.Path, l.Untrusted()) || slices.ContainsFunc(r.Links, reachable)) {
+	if r.Missing == "" && r.Touches(l.Untrusted()) {
 		if a.pinned, err = hostpath.Open(r.Path, unix.O_PATH); err != nil {
 			return err
 		}
