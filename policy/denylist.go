@@ -69,6 +69,14 @@ func forNamesOnly(e hostname.Entry) bool {
 	return !strings.Contains(e.Host, ":") && strings.Trim(e.Host, "0123456789.*") != ""
 }
 
+// DeniedHosts returns the entries of network.deny in their canonical spelling.
+func (n *Network) DeniedHosts() (entries []string) {
+	for _, e := range n.table.deny {
+		entries = append(entries, formatDenied(e))
+	}
+	return entries
+}
+
 // Denies returns the entry of network.deny that covers a name or IP address, in any
 // spelling, on a port. With port 0 it finds only an entry that covers every port. A denial
 // wins over all that allows.

@@ -95,7 +95,7 @@ func helper() string {
 	return program
 }
 
-// stagePolicy starts from nothing but the operator's limits and read-only mounts.
+// stagePolicy starts from nothing but the operator's limits, read-only mounts and denied hosts.
 // With the operator's allowlist, allow_private would open up those hosts too.
 func (c *call) stagePolicy(online bool) (*policy.Policy, error) {
 	add := c.label()
@@ -130,6 +130,8 @@ func (c *call) stagePolicy(online bool) (*policy.Policy, error) {
 }
 
 func (c *call) stageNetwork() (add ci.Settings) {
+	// A job can choose where a stage connects, as with the URL of a submodule.
+	add.Add("network.deny", c.ceiling.Network().DeniedHosts()...)
 	hosts := slices.Clone(c.StageHosts)
 	if port := egress.URLPort(c.job.repo); port != 0 && c.job.repo.Host != "" {
 		hosts = append(hosts, net.JoinHostPort(c.job.repo.Hostname(), strconv.Itoa(port)))

@@ -40,6 +40,21 @@ func TestStagesHaveTheOperatorsLimits(t *testing.T) {
 	}
 }
 
+func TestStagesCannotReachADeniedHost(t *testing.T) {
+	ceiling, err := policy.Parse([]byte(`network.deny = ["closed.store.test"]`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := call{Executor: &Executor{StageHosts: []string{"*.store.test"}}, job: &job{repo: new(url.URL)}, slot: "/builds/0", ceiling: ceiling}
+	p, err := c.stagePolicy(true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if n := p.Network(); !n.Allows("open.store.test", 443) || n.Allows("closed.store.test", 443) {
+		t.Errorf("a stage is allowed %q, and denied %q", n.Hosts(), n.DeniedHosts())
+	}
+}
+
 func TestFolders(t *testing.T) {
 	for address, want := range map[string][2]string{
 		"https://ci:made-up@GitLab.test/group/sub/app.git": {"gitlab.test/7", "group/sub/app"},
