@@ -118,7 +118,7 @@ func (s *session) fail(w http.ResponseWriter, r *http.Request, err error) {
 func (s *session) withoutServersWords(err error) error {
 	switch {
 	case errors.As(err, new(*tls.CertificateVerificationError)):
-		return fmt.Errorf("%s\n  to trust another authority, name its file in isolate's own $SSL_CERT_FILE, and keep it outside the workspace", s.Credentials.Scrub(err.Error()))
+		return fmt.Errorf("%s; to trust another authority, name its file in isolate's own $SSL_CERT_FILE, and keep it outside the workspace", s.Credentials.Scrub(err.Error()))
 	case !s.scrubs, errors.As(err, new(dialError)), errors.As(err, new(credential.Unreadable)), errors.As(err, new(*net.OpError)),
 		errors.As(err, new(tls.RecordHeaderError)), errors.Is(err, context.Canceled):
 		return err
