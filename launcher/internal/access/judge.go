@@ -254,6 +254,11 @@ func (j *Judge) judgePrivate(r Request, at place, c cover) (Denial, bool) {
 		d.Reason += ", and was not looked for on the host, where it would be on an automount or on FUSE"
 	case err != nil || !j.hostAllows(d.Op, host):
 		return d, false
+	case hostpath.WithinAny(host.path, j.plan.UnshownMasks):
+		// Granting the path by name would let it out of the mask.
+		d.Cause, d.Reason, d.Advice = Masked, "a masked symlink leads there", "if the command needs it, leave out that mask"
+		j.withholdKeys(&d, at.path)
+		return d, true
 	case isDevice(host.kind):
 		d.Cause, d.Reason = Device, "the device is not in the sandbox"
 	case host.kind == unix.S_IFSOCK:
