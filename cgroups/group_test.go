@@ -222,10 +222,9 @@ func TestKill(t *testing.T) {
 	// On v1, forks are forbidden during the kill. On v2 they are not, and some kernels
 	// (Debian's 6.1.0-50) kill whatever is later cloned into a cgroup that was once killed.
 	// No sandbox starts a command in such a one.
-	if g.v2 {
-		g = must(g.Child("later"))
+	if !g.v2 {
+		check(t, shell(t, g, "true & wait").Run()) // it can fork again
 	}
-	check(t, shell(t, g, "true & wait").Run()) // it can still fork
 }
 
 func TestKillTakesMoreThanOneBatch(t *testing.T) {
