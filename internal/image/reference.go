@@ -3,6 +3,7 @@ package image
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -42,10 +43,11 @@ func Parse(text string) (Reference, error) {
 	return Reference{remote: remote, text: text}, nil
 }
 
-// cutTag cuts text at the last colon that leaves an existing path.
+// cutTag cuts text at the last colon that leaves an existing path. That must be a clean
+// one, or "DIR/..:" would match a pattern for the images in DIR and mean the folder above.
 func cutTag(text string) (path, tag string) {
 	for end := len(text); end > 0; end = strings.LastIndexByte(text[:end], ':') {
-		if _, err := os.Lstat(text[:end]); err == nil {
+		if _, err := os.Lstat(text[:end]); err == nil && filepath.Clean(text[:end]) == text[:end] {
 			return text[:end], strings.TrimPrefix(text[end:], ":")
 		}
 	}

@@ -126,6 +126,15 @@ func TestAnImageOnDiskThatChangesIsPulledAgain(t *testing.T) {
 	}
 }
 
+func TestAColonDoesNotLeadOutOfAFolder(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"/..:", "/.:", "/:"} {
+		if got := parse(t, layoutPrefix+dir+name).Path; got != dir+name {
+			t.Errorf("%s is taken for %s", dir+name, got)
+		}
+	}
+}
+
 func TestEveryDigestIsChecked(t *testing.T) {
 	img, other := imageSaying(t, "one"), imageSaying(t, "two")
 	manifest, _ := img.Manifest()
