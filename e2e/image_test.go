@@ -133,6 +133,17 @@ func TestGitLabJobRunsInItsImage(t *testing.T) {
 	}
 }
 
+func TestGitLabJobIsNotRootInAnImageThatIsNotListed(t *testing.T) {
+	own := t.TempDir()
+	writeImage(t, own)
+	r := newGitLabRunner(t, "--image", "oci:"+own, "--allow-image", "registry.test/*")
+	j := r.job(1, 7, "", "CI_JOB_IMAGE=oci:"+own).configure()
+	j.want(j.command("prepare"), 0)
+	script := filepath.Join(t.TempDir(), "script.sh")
+	j.write(script, "echo $FROM_IMAGE; touch /bin/new 2>&1 || true")
+	j.want(j.command("run", script, "build_script"), 0, "yes\ntouch: /bin/new: Read-only file system")
+}
+
 func TestServeAndMCPOfferTheImagesThatAreListed(t *testing.T) {
 	t.Parallel()
 	images := t.TempDir()

@@ -27,7 +27,12 @@ func imageKeys() []key {
 // AllowsImage reports whether a child policy may choose an image: the policy's own, or
 // one that matches a pattern in sandbox.images. References are compared as they are written.
 func (p *Policy) AllowsImage(reference string) bool {
-	return reference != "" && reference == p.sandbox.Image || slices.ContainsFunc(p.sandbox.Images, func(pattern string) bool {
+	return reference != "" && reference == p.sandbox.Image || p.listsImage(reference)
+}
+
+// listsImage reports whether a reference matches a pattern in sandbox.images.
+func (p *Policy) listsImage(reference string) bool {
+	return slices.ContainsFunc(p.sandbox.Images, func(pattern string) bool {
 		// No wildcard stands for a prefix, or "**" would open every folder of the host.
 		prefix, name := cutDiskPrefix(reference)
 		wanted, pattern := cutDiskPrefix(pattern)
@@ -66,8 +71,8 @@ func rootfsWithin(child, parent *Policy) error {
 // asRootWithin lets a child be root in an image that it was free to choose, since that
 // image could have held any program.
 func asRootWithin(child, parent *Policy) error {
-	if child.sandbox.AsRoot && !parent.sandbox.AsRoot && (len(parent.sandbox.Images) == 0 || child.sandbox.Image == "") {
-		return errors.New("the parent is not root, and lists no sandbox.images")
+	if child.sandbox.AsRoot && !parent.sandbox.AsRoot && !parent.listsImage(child.sandbox.Image) {
+		return errors.New("the parent is not root, and the child is not in an image from the parent's sandbox.images")
 	}
 	return nil
 }

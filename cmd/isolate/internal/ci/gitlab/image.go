@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -32,13 +33,17 @@ func (c *call) withJobImage(p *policy.Policy) (*policy.Policy, error) {
 			c.job.image(), strings.Join(p.Sandbox().Images, ", "))}
 	}
 	document, err := json.Marshal(map[string]any{"sandbox": map[string]any{"image": c.job.image(), "rootfs": "", "as_root": true}})
-	if err == nil {
-		p, err = p.NarrowJSON(document)
-	}
 	if err != nil {
+		return nil, err
+	}
+	narrowed, err := p.NarrowJSON(document)
+	switch {
+	case errors.Is(err, policy.ErrEscalation) && c.job.image() == p.Sandbox().Image:
+		return p, nil // the operator's own image, which is not among those that jobs may be root in
+	case err != nil:
 		return nil, buildFailure{report.ExitFailure, fmt.Errorf("image: %w", err)}
 	}
-	return p, nil
+	return narrowed, nil
 }
 
 // pull fetches the image anew for each job, since a tag may have moved. If that fails, the
