@@ -117,6 +117,9 @@ func (e *execution) start(ctx context.Context) (err error) {
 	}
 	spec := e.describe()
 	if e.command.Worker == nil {
+		if err := s.network.CheckCommandLines(); err != nil {
+			return err
+		}
 		e.askForCommand(ctx)
 		result, err := s.judge.Admit(e.command.forJudge(), spec)
 		if err != nil {

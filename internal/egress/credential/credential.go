@@ -133,6 +133,19 @@ func (s *Set) Conceal(text string) string {
 	return text
 }
 
+// FindIn returns the name of a credential whose value [Set.Conceal] would replace in text.
+func (s *Set) FindIn(text string) (name string, found bool) {
+	for i, h := range s.held {
+		if one := (Set{held: s.held[i : i+1]}); one.Conceal(text) != text {
+			return h.Env, true
+		}
+	}
+	return "", false
+}
+
+// Empty reports whether no credential has a value.
+func (s *Set) Empty() bool { return len(s.held) == 0 }
+
 // A Swap is the part of a [Set] that may be sent to one host and port.
 type Swap struct{ held []held }
 

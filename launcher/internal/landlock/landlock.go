@@ -23,7 +23,7 @@ import (
 )
 
 // Weaker names what this back end does not enforce, and the other one does.
-const Weaker = "the host's file names and process list show, the loopback is shared, and git's hooks and settings are checked after the run, not locked"
+const Weaker = "the host's file names, processes and command lines show, the loopback is shared, and git's hooks and settings are checked after the run, not locked"
 
 // Backend is a [backend.Backend]. [Backend.Relocate] must come before Setup.
 type Backend struct {
