@@ -46,6 +46,8 @@ type Backend interface {
 type AmongHostProcesses interface {
 	// Supervises tells a command's process. See [nsinit.Init.Supervises].
 	Supervises(pid int) bool
+	// SharesProcessList does nothing. It marks such a back end, since both have Supervises.
+	SharesProcessList()
 }
 
 // A Process is a command that was started. [nsinit.Process] has each method's contract.

@@ -160,3 +160,6 @@ func (b *Backend) Covers() (truncation, signals bool) {
 	handled := b.ruleset.handled
 	return handled.HandledAccessFS&truncate != 0, handled.Scoped&scopeSignals != 0
 }
+
+// SharesProcessList marks this back end as one whose commands are among the host's processes.
+func (*Backend) SharesProcessList() {}
