@@ -144,11 +144,12 @@ func (p *Policy) sections(s syntax) []section {
 	sections := []section{{pairs: []string{s.pair("version", "1")}}}
 	for _, k := range keys() {
 		var value string
-		if k.shape == shapeMasks {
+		switch {
+		case k.shape == shapeMasks:
 			value = s.masks(p.masks)
-		} else if k.tables != nil && s.json {
+		case k.tables != nil && s.json:
 			value = s.objects(k.tables(p, s))
-		} else if k.get != nil {
+		case k.get != nil:
 			value = s.value(k, k.get(p))
 		}
 		if value == "" {

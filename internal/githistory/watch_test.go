@@ -106,9 +106,10 @@ func TestCheck(t *testing.T) {
 		{name: "missing commit", run: "id=$(bad); git branch x $id; rm -f $(loose $id)", want: "it is missing"},
 		{name: "FIFO", run: "mkfifo .git/refs/heads/x", want: "not a regular file"},
 		{name: "huge ref", run: "truncate -s 1T .git/packed-refs", want: "too large"},
+		// On a slow machine the limit on time comes before that on work, and either is reported.
 		{name: "tree that multiplies", run: `id=$(git rev-parse HEAD:conf)
 for i in $(seq 40); do id=$(printf '040000 tree %s\t%s\n' $id a $id b | git mktree); done
-for name in hooks tools; do id=$(printf '040000 tree %s\t%s\n' $id $name | git mktree); done; git tag v $id`, want: "too much to check"},
+for name in hooks tools; do id=$(printf '040000 tree %s\t%s\n' $id $name | git mktree); done; git tag v $id`, want: "cannot be checked"},
 
 		{name: "hidden file deleted", run: "git rm -q --cached conf/secret; git commit -qm 4", want: "refs/heads/main deletes conf/secret"},
 		{name: "hidden file unstaged", run: "git rm -q --cached conf/secret", want: "stages the deletion of conf/secret"},

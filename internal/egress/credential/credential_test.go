@@ -46,7 +46,7 @@ func TestAPlaceholderHasTheShapeOfItsValue(t *testing.T) {
 }
 
 func TestAValueThatCannotWorkIsRefusedUnquoted(t *testing.T) {
-	for value, want := range map[string]string{"": "not set", "MadeUp0123\n": "line break", " MadeUp0123": "space", "M-a-d": "fewer than"} {
+	for value, want := range map[string]string{"": "not set", "MadeUp0123\n": "line break", " MadeUp0123": "space", "M-a-d": "fewer than"} { //nolint:gocritic // the space is what is tested
 		_, err := NewSet([]policy.Credential{{Env: "KEY"}}, func(string) string { return value }, "")
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "MadeUp") {
 			t.Errorf("%q: got %v, want %q", value, err, want)

@@ -99,7 +99,8 @@ func (s *session) rewrite(r *httputil.ProxyRequest) {
 
 // fail answers a request with why it was refused, or could not be sent on.
 func (s *session) fail(w http.ResponseWriter, r *http.Request, err error) {
-	status, text := http.StatusBadGateway, ""
+	status := http.StatusBadGateway
+	var text string
 	var denial *egress.Denial
 	if errors.As(err, &denial) {
 		s.Denied(denial)

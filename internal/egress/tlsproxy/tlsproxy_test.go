@@ -103,7 +103,7 @@ func (r *rig) request(method, path string, body io.Reader, header ...string) *ht
 }
 
 func (r *rig) get(path string, header ...string) (status int, head http.Header, body string) {
-	answer := must(r.Do(r.request(http.MethodGet, path, nil, header...)))
+	answer := must(r.Do(r.request(http.MethodGet, path, nil, header...))) //nolint:bodyclose // the linter cannot follow the answer through must
 	defer answer.Body.Close()
 	return answer.StatusCode, answer.Header, string(must(io.ReadAll(answer.Body)))
 }
@@ -130,7 +130,7 @@ func TestEveryPartOfAnAnswerIsScrubbed(t *testing.T) {
 		})
 		var early string
 		trace := &httptrace.ClientTrace{Got1xxResponse: func(_ int, header textproto.MIMEHeader) error { early = fmt.Sprint(header); return nil }}
-		answer := must(r.Do(r.request(http.MethodGet, "/", nil).WithContext(httptrace.WithClientTrace(t.Context(), trace))))
+		answer := must(r.Do(r.request(http.MethodGet, "/", nil).WithContext(httptrace.WithClientTrace(t.Context(), trace)))) //nolint:bodyclose // the linter cannot follow the answer through must
 		defer answer.Body.Close()
 		body := string(must(io.ReadAll(answer.Body)))
 		all := fmt.Sprint(early, answer.Header, body, answer.Trailer)
@@ -228,7 +228,7 @@ func TestEachEventArrivesBeforeTheNextIsSent(t *testing.T) {
 			<-r.Context().Done()
 		})
 		for _, coding := range []string{"identity", "gzip"} {
-			answer := must(r.Do(r.request(http.MethodGet, "/", nil, "Accept-Encoding", coding)))
+			answer := must(r.Do(r.request(http.MethodGet, "/", nil, "Accept-Encoding", coding))) //nolint:bodyclose // the linter cannot follow the answer through must
 			for _, event := range events {
 				received <- struct{}{}
 				want := "data: " + strings.ReplaceAll(event, value, r.placeholder) + "\n\n"
@@ -256,7 +256,7 @@ func TestALargeUploadIsStreamedUnchanged(t *testing.T) {
 			_, _ = to.Write(make([]byte, 16<<20))
 			to.Close()
 		}()
-		answer := must(r.Do(r.request(http.MethodPut, "/", from, "Expect", "100-continue")))
+		answer := must(r.Do(r.request(http.MethodPut, "/", from, "Expect", "100-continue"))) //nolint:bodyclose // the linter cannot follow the answer through must
 		defer answer.Body.Close()
 		if got := string(must(io.ReadAll(answer.Body))); got != fmt.Sprint(false, 16<<20) {
 			t.Error(got)
@@ -282,7 +282,7 @@ func TestWebSocketMessagesAreScrubbedAcrossFragments(t *testing.T) {
 		return "HTTP/1.1 101 " + key + "\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nX-Offered: " + r.Header.Get("Sec-WebSocket-Extensions") + "\r\n\r\n" +
 			frame(0x01, key[:7]) + frame(0x89, key) + frame(0x80, key[7:]) + "\x82\x7f\x00\x00\x00\x00\x00\x10\x00\x14" + large
 	}), "WEBSOCKET "+host+"/socket")
-	answer := must(r.Do(r.request(http.MethodGet, "/socket", nil, "Connection", "Upgrade", "Upgrade", "websocket", "Sec-WebSocket-Extensions", "permessage-deflate")))
+	answer := must(r.Do(r.request(http.MethodGet, "/socket", nil, "Connection", "Upgrade", "Upgrade", "websocket", "Sec-WebSocket-Extensions", "permessage-deflate"))) //nolint:bodyclose // the linter cannot follow the answer through must
 	defer answer.Body.Close()
 	if answer.Status != "101 Switching Protocols" || answer.Header.Get("X-Offered") != "" {
 		t.Fatal(answer.Status, answer.Header)

@@ -64,7 +64,7 @@ func keepSpare(conn net.Conn, spoke func()) *spare {
 		start := make([]byte, len("HTTP/"))
 		n, err := conn.Read(start)
 		// Some HTTP servers do send a 408 before they drop an idle connection.
-		if n > 0 && !bytes.HasPrefix([]byte("HTTP/"), start[:n]) && start[0] != recordAlert {
+		if n > 0 && !bytes.HasPrefix([]byte("HTTP/"), start[:n]) && start[0] != recordAlert { //nolint:gocritic // what was read may be the shorter of the two
 			spoke()
 		}
 		s.silent <- n == 0 && errors.Is(err, os.ErrDeadlineExceeded)

@@ -161,9 +161,10 @@ func (fs *filesystem) describe(n *node, st *unix.Stat_t, out *fuse.Attr) time.Du
 		Atime: uint64(st.Atim.Sec), Mtime: uint64(st.Mtim.Sec), Ctime: uint64(st.Ctim.Sec),
 		Atimensec: uint32(st.Atim.Nsec), Mtimensec: uint32(st.Mtim.Nsec), Ctimensec: uint32(st.Ctim.Nsec),
 	}
-	if out.Uid == fs.owner.Uid {
+	switch out.Uid {
+	case fs.owner.Uid:
 		out.Owner = fs.inside // the kernel writes no file whose group is not mapped
-	} else if out.Uid == fs.inside.Uid {
+	case fs.inside.Uid:
 		out.Uid = fs.owner.Uid // which is not mapped, as the host's root is not
 	}
 	fs.mu.Lock()
