@@ -151,12 +151,13 @@ func (t *holdings) drop(key string) {
 // or among all if it is nil. It returns how many files are left.
 //
 // A socket that is on its way from one process to another is missed, and released. It can
-// then no longer be connected, which is the safe way to be wrong.
+// then no longer be connected, which is the safe way to be wrong. A socket with a stand-in is
+// left to its relay, which may still have to send what was written before the close.
 func (t *holdings) sweep(test func(*heldFile) bool) (left int) {
 	t.mu.Lock()
 	missing := map[string]heldFile{}
 	for key, h := range t.files {
-		if test == nil || test(h) {
+		if !h.standsIn && (test == nil || test(h)) {
 			missing[key] = *h
 		}
 	}

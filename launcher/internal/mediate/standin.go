@@ -157,12 +157,12 @@ func eachMessage(socket *os.File, use func([]byte)) {
 			} else if err != nil {
 				continue // the error, which is about an earlier message, is now cleared
 			}
-			// An empty message reads like the end.
-			end := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}
 			if size == 0 {
-				if n, _ := unix.Poll(end, 0); n > 0 {
+				closed, waiting := endOf(int(fd))
+				if closed && waiting == 0 {
 					return true
 				}
+				size = waiting // a last message can arrive between the look above and the close
 			}
 			data := make([]byte, size)
 			if n, _, err := unix.Recvfrom(int(fd), data, unix.MSG_DONTWAIT); err == nil {
@@ -170,6 +170,14 @@ func eachMessage(socket *os.File, use func([]byte)) {
 			}
 		}
 	})
+}
+
+// endOf tells an empty message from the end, since they read alike. It reports whether the other
+// side has closed the socket, and how many bytes are still to be read.
+func endOf(fd int) (closed bool, waiting int) {
+	events, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
+	waiting, _ = unix.IoctlGetInt(fd, unix.SIOCINQ) // it fails only for a socket that listens
+	return events > 0, waiting
 }
 
 // tellName answers getsockname and getpeername for a stand-in, as the socket itself would.
