@@ -34,6 +34,8 @@ type policyFlags struct {
 
 	file, preset string
 	remember     bool
+	// json, unless it is empty, is a policy that takes the place of a named file.
+	json []byte
 	// settings are in the order of the command line.
 	settings []policy.Setting
 }
@@ -104,8 +106,13 @@ func (f *policyFlags) addRememberFlag(cmd *cobra.Command) {
 // load returns the policy: what the workspace remembers, then the preset, the file and
 // the flags. Under --remember it also stores them.
 func (f *policyFlags) load() (p *policy.Policy, err error) {
-	run := remembered.Run{Preset: f.preset != "", NamedFile: f.file != "", Flags: f.settings, Warn: say}
-	if run.Base, run.Layers, err = policy.LoadLayers(f.preset, f.fileName()); err != nil {
+	run := remembered.Run{Preset: f.preset != "", NamedFile: f.file != "" || len(f.json) > 0, Flags: f.settings, Warn: say}
+	if len(f.json) > 0 {
+		run.Base, run.Layers, err = policy.ParseLayersJSON(f.preset, f.json)
+	} else {
+		run.Base, run.Layers, err = policy.LoadLayers(f.preset, f.fileName())
+	}
+	if err != nil {
 		return nil, err
 	}
 	if run.Caller, err = site.Current(""); err != nil {

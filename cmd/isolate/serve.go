@@ -39,11 +39,15 @@ closes every sandbox; a second signal ends the calls at once.`,
 	cmd.Flags().IntVar(&c.MaxSandboxes, "max-sandboxes", 256, "hold at most `N` sandboxes")
 	cmd.Flags().IntVar(&c.Running, "max-running", warm.DefaultRunning, "run at most `N` calls at once")
 	cmd.Flags().IntVar(&c.Waiting, "max-waiting", warm.DefaultWaiting, "let at most `N` more calls wait")
+	private := cmd.Flags().Bool("private", false, "serve the program that started this one: read a policy from stdin, print a new socket's path, and stop when stdin closes")
 	flags := addPolicyFlags(cmd, runFlags()...)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		const most = 1_000_000
 		if min(c.MaxSandboxes, c.Running, c.Waiting+1) < 1 || max(c.Running, c.Waiting) > most {
 			return fmt.Errorf("--max-sandboxes and --max-running take 1 to %d, and --max-waiting also 0", most)
+		}
+		if *private {
+			return servePrivately(where, flags, c)
 		}
 		at, err := where.endpoint()
 		if err != nil {

@@ -48,7 +48,7 @@ func Listen(path string) (net.Listener, error) {
 		return nil, err
 	}
 	defer dir.Close()
-	if err := removeStale(path); err != nil {
+	if err := RemoveStale(path); err != nil {
 		return nil, err
 	}
 	// The file takes the mode that the socket has, so it is never open to others.
@@ -81,7 +81,9 @@ type socketListener struct {
 
 func (l socketListener) Close() error { return l.close() }
 
-func removeStale(path string) error {
+// RemoveStale removes the socket at path if nothing listens on it. Anything else that is
+// there stays, and is an error.
+func RemoveStale(path string) error {
 	info, err := os.Lstat(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

@@ -22,7 +22,7 @@ import (
 	"github.com/isolate/isolate/policy"
 )
 
-// Config says how to serve. No field but Hidden may be left out.
+// Config says how to serve. No field but Hidden and Listening may be left out.
 type Config struct {
 	// Policy is the ceiling for every request.
 	Policy *policy.Policy
@@ -37,6 +37,8 @@ type Config struct {
 	DrainTimeout time.Duration
 	// Notify is told what the operator should know.
 	Notify func(text string)
+	// Listening is called once requests can be made. If it is nil, Notify is told the address.
+	Listening func()
 }
 
 type server struct {
@@ -133,7 +135,11 @@ func Serve(ctx, hurry context.Context, at Endpoint, c Config) (err error) {
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- web.Serve(listener) }()
-	c.Notify("listening on " + at.name(listener))
+	if c.Listening != nil {
+		c.Listening()
+	} else {
+		c.Notify("listening on " + at.name(listener))
+	}
 	err = s.expireUntil(ctx, failed)
 
 	drain, cancel := context.WithTimeout(hurry, c.DrainTimeout)
