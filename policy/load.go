@@ -96,6 +96,9 @@ func (l *loader) finish(name string, err error) (*Policy, error) {
 	if err == nil && l.parent != nil && sparesWithin(&l.policy, l.parent) != nil {
 		l.policy.rules = withoutExceptSource(l.policy.rules)
 	}
+	if err == nil && l.parent != nil {
+		err = prefixed(report.Printable(name), restoreRedacted(&l.policy, l.parent))
+	}
 	if err == nil {
 		err = prefixed(report.Printable(name), l.policy.validate())
 	}

@@ -72,7 +72,7 @@ func (s syntax) value(k key, items []string) string {
 			name, value, _ := strings.Cut(item, "=")
 			// The log outlives the run, and --env TOKEN=… is a common mistake.
 			if s.json && (k.name == "env.set" || k.name == keyConfigFiles) {
-				value = "<redacted>"
+				value = redacted
 			}
 			pairs[i] = s.pair(name, s.quote(value))
 		}
@@ -205,7 +205,8 @@ func (p *Policy) MarshalTOML() ([]byte, error) {
 }
 
 // MarshalJSON returns p with the keys of a policy file, for logs. Every value
-// of env.set and sandbox.config_files is <redacted>.
+// of env.set and sandbox.config_files is <redacted>, which [Policy.NarrowJSON]
+// takes for the value that the parent has.
 func (p *Policy) MarshalJSON() ([]byte, error) {
 	s := syntax{assign: ":", comma: ",", json: true}
 	object := func(pairs []string) string { return "{" + strings.Join(pairs, ",") + "}" }

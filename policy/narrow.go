@@ -24,6 +24,7 @@ type narrowing struct{ child, parent *Policy }
 // Narrow returns the child policy that untrusted TOML describes. A key that is
 // left out is inherited, and a list or table that is given replaces, but network.deny
 // adds. The child may extend a preset, but cannot name a file, ~, ${VAR} or a relative path.
+// A value of <redacted> in env.set or sandbox.config_files stands for p's own.
 // It must be a subset of p.
 func (p *Policy) Narrow(toml []byte) (*Policy, error) {
 	l := loader{policy: *p}
