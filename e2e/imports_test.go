@@ -14,7 +14,7 @@ import (
 // folder and from those in earlier rows, and so never from a neighbour in its row.
 // A package belongs to the longest folder that is listed.
 var layers = [][]string{
-	{"internal/filelock", "internal/glob", "internal/localsocket"},
+	{"internal/filelock", "internal/glob", "internal/input", "internal/longscript", "internal/localsocket"},
 	{"report", "seccomp", "internal/pathrules", "internal/hostpath", "internal/passfd", "internal/xdg", "internal/diagnose"},
 	{"policy", "nsinit", "cgroups", "internal/capture", "internal/worker", "internal/injection", "internal/rundir", "internal/message", "internal/danger", "internal/aside", "internal/treesearch", "internal/gitstore"},
 	{"internal/audit", "internal/ask", "internal/egress", "internal/autorun", "internal/gitmeta", "internal/hostview", "internal/image"},
@@ -24,6 +24,7 @@ var layers = [][]string{
 	{"internal/site"},
 	{"internal/remembered"},
 	{"internal/planted", "internal/githistory", "launcher/internal/intercept"},
+	{"internal/kept"},
 	{"launcher/internal/plan", "launcher/internal/backend", "launcher/internal/limits", "launcher/internal/execgate", "launcher/internal/program"},
 	{"launcher/internal/access", "launcher/internal/gitguard", "launcher/internal/landlock", "launcher/internal/history", "launcher/internal/masking", "launcher/internal/network", "launcher/internal/sshagent", "launcher/internal/writes", "launcher/internal/view", "launcher/internal/stdio", "launcher/internal/remount", "launcher/internal/identity", "launcher/internal/system"},
 	{"launcher/internal/asking"},

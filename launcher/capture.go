@@ -80,6 +80,17 @@ func (e *execution) watchOutput() func(io.Writer) io.Writer {
 	}
 }
 
+// inputError returns the error of an input that failed, once the streams are finished. What
+// the command wrote may then be half done, as after a limit.
+func (e *execution) inputError() error {
+	err := e.streams.InputError()
+	if err == nil || e.cancelled { // the reader may have failed because of the same context
+		return nil
+	}
+	e.sandbox.writes.InputFailed(e.began)
+	return err
+}
+
 // flushOutput ends what watchOutput started, from the command's side outwards.
 func (e *execution) flushOutput() (err error) {
 	for _, flush := range slices.Backward(e.flushes) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/isolate/isolate/cgroups"
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/longscript"
 	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/launcher/internal/backend"
 	"github.com/isolate/isolate/launcher/internal/explain"
@@ -183,7 +184,7 @@ func (e *execution) wait(ctx context.Context) error {
 	if e.overAnyLimit() && e.group != nil {
 		_ = e.group.Kill() // the limit may have been found only after the exit
 	}
-	return errors.Join(streamErr, e.usageErr)
+	return errors.Join(streamErr, e.usageErr, e.inputError())
 }
 
 // finish does what follows each command, whether it ran or not.
@@ -268,7 +269,7 @@ func (e *execution) describe() *nsinit.Command {
 		bash, _ := hostpath.FindBash(view.View{Plan: s.plan, Backend: s.backend}.Has)
 		e.report.Command[0] = cmp.Or(bash, "/bin/sh")
 	}
-	argv := e.sandbox.network.Conceal(e.report.Command)
+	argv := longscript.Fit(e.sandbox.network.Conceal(e.report.Command))
 	return &nsinit.Command{
 		Program: argv[0], Argv: argv, Env: e.sandbox.network.Conceal(env), Dir: dir,
 		CgroupRootTasks: e.sandbox.limits.RootTasks, Rlimits: e.sandbox.limits.Rlimits, Timeout: e.limits.Timeout, KillAfter: e.limits.KillAfter,

@@ -20,7 +20,7 @@ func (e *execution) enforce(cancelled <-chan struct{}) {
 		defer ticker.Stop()
 		poll = ticker.C
 	}
-	overflowed := e.output.overflowed
+	overflowed, inputFailed := e.output.overflowed, e.streams.InputFailed()
 	for {
 		select {
 		case <-e.process.Done():
@@ -33,6 +33,8 @@ func (e *execution) enforce(cancelled <-chan struct{}) {
 			poll = nil
 		case <-overflowed:
 			overflowed = nil
+		case <-inputFailed:
+			inputFailed = nil
 		case <-cancelled:
 			cancelled, e.cancelled = nil, true
 		}

@@ -3,6 +3,7 @@ package wasm
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/input"
 	"github.com/isolate/isolate/internal/planted"
 	"github.com/isolate/isolate/internal/record"
 	"github.com/isolate/isolate/internal/workspace"
@@ -114,9 +116,10 @@ func (r *run) runHere(ctx context.Context) (*report.Report, error) {
 	began := time.Now()
 	program, failure := r.compileHere(ctx, job)
 	outcome := engine.Outcome{Error: failure, Duration: time.Since(began)}
+	var inputErr error
 	if failure == nil {
 		defer program.Close()
-		outcome = r.runProgram(ctx, program, b)
+		outcome, inputErr = r.runProgram(ctx, program, b)
 	}
 	b.events.AddTo(rep)
 	check()
@@ -124,6 +127,11 @@ func (r *run) runHere(ctx context.Context) (*report.Report, error) {
 		rep.FuelConsumed = &outcome.Fuel
 		record.Fail(rep, ctx.Err())
 		return rep, ctx.Err()
+	}
+	if inputErr != nil {
+		rep.FuelConsumed = &outcome.Fuel
+		record.Fail(rep, inputErr)
+		return rep, recorder.Secrets.MaskError(inputErr)
 	}
 	return rep, recorder.Secrets.MaskError(r.describe(rep, outcome))
 }
@@ -170,7 +178,8 @@ func (r *run) compileHere(ctx context.Context, job engine.Job) (*engine.Program,
 	}
 }
 
-func (r *run) runProgram(ctx context.Context, program *engine.Program, b *broker) engine.Outcome {
+// runProgram runs the guest. The error is that of an input which failed.
+func (r *run) runProgram(ctx context.Context, program *engine.Program, b *broker) (engine.Outcome, error) {
 	// The streams need the deadline too.
 	if r.limits.Timeout > 0 {
 		var cancel context.CancelFunc
@@ -178,11 +187,16 @@ func (r *run) runProgram(ctx context.Context, program *engine.Program, b *broker
 		defer cancel()
 	}
 	g := r.guest
-	return program.Run(ctx, engine.Host{
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	stdin := &guestInput{from: input.Open(cmp.Or[io.Reader](g.Stdin, strings.NewReader("")), ctx.Done()), stopGuest: stop}
+	defer stdin.from.Close(nil)
+	outcome := program.Run(ctx, engine.Host{
 		Policy: r.policy, Broker: b,
-		Stdin:  readerUntil{ctx, cmp.Or[io.Reader](g.Stdin, strings.NewReader(""))},
+		Stdin:  stdin,
 		Stdout: writerUntil{ctx, g.Stdout}, Stderr: writerUntil{ctx, g.Stderr},
 	})
+	return outcome, stdin.err
 }
 
 // mostAtOnce bounds the copy that a stream is given. It never gets the guest's memory
@@ -214,15 +228,20 @@ func until(ctx context.Context, call func([]byte) (int, error), buffer []byte) (
 	return 0, ctx.Err()
 }
 
-type readerUntil struct {
-	ctx context.Context
-	io.Reader
+// guestInput stops the guest when its input fails, since it may take the error for the end.
+type guestInput struct {
+	from      *input.Stream
+	stopGuest func()
+	err       error
 }
 
-func (r readerUntil) Read(b []byte) (int, error) {
-	buffer := make([]byte, min(len(b), mostAtOnce))
-	n, err := until(r.ctx, r.Reader.Read, buffer)
-	return copy(b, buffer[:n]), err
+func (g *guestInput) Read(b []byte) (int, error) {
+	n, err := g.from.Read(b)
+	if err != nil && err != io.EOF && !errors.Is(err, input.ErrStopped) { //nolint:errorlint // an error that wraps io.EOF is a failure
+		g.err = input.CutShort(err)
+		g.stopGuest()
+	}
+	return n, err
 }
 
 type writerUntil struct {

@@ -21,52 +21,6 @@ func pipe(ours int) (r, w *os.File, err error) {
 	return os.NewFile(uintptr(fds[0]), "pipe"), os.NewFile(uintptr(fds[1]), "pipe"), err
 }
 
-func (s *Streams) connectInput(fd int, in io.Reader, f *os.File) error {
-	if f != nil {
-		if direct, err := s.direct(fd, f, unix.O_RDONLY); direct || err != nil {
-			return err
-		}
-	}
-	r, w, err := pipe(1)
-	if err != nil {
-		return err
-	}
-	s.Files[fd] = r
-	copied := make(chan [2]int64, 1)
-	go func() {
-		counted := &countingReader{Reader: in}
-		n, _ := io.Copy(struct{ io.Writer }{w}, counted) // a command need not read its input
-		w.Close()
-		copied <- [2]int64{counted.n, n}
-	}()
-	if info, _ := f.Stat(); info == nil || !info.Mode().IsRegular() {
-		// A Read cannot be interrupted, so the copy is not waited for.
-		s.owned, s.inputs = append(s.owned, r), append(s.inputs, func() { w.Close() })
-		return nil
-	}
-	// Give back what the command did not read, as to a loop over a here-document.
-	s.inputs = append(s.inputs, func() {
-		defer r.Close()
-		w.Close()
-		n := <-copied
-		if unread, err := unix.IoctlGetInt(int(r.Fd()), unix.TIOCINQ); err == nil {
-			_, _ = f.Seek(n[1]-n[0]-int64(unread), io.SeekCurrent) // some files cannot seek
-		}
-	})
-	return nil
-}
-
-type countingReader struct {
-	io.Reader
-	n int64
-}
-
-func (c *countingReader) Read(p []byte) (int, error) {
-	n, err := c.Reader.Read(p)
-	c.n += int64(n)
-	return n, err
-}
-
 // shareOffset has the command's twin of a file start at the caller's offset, and
 // the caller go on where the command stopped.
 func (s *Streams) shareOffset(caller, twin *os.File) error {

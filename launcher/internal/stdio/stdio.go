@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -49,11 +50,15 @@ type Streams struct {
 	relays []*relay
 	// inputs each close an input's relay, or move the caller's offset on.
 	inputs []func()
+
+	failing     sync.Once
+	inputFailed chan struct{}
+	inputErr    error
 }
 
 // Connect prepares the streams. Call [Streams.Finish] when the command has ended.
 func Connect(c Config) (*Streams, error) {
-	s := &Streams{Files: make([]*os.File, 3+len(c.Extra))}
+	s := &Streams{Files: make([]*os.File, 3+len(c.Extra)), inputFailed: make(chan struct{})}
 	if err := s.connect(c); err != nil {
 		_ = s.Finish(nil) // nothing was relayed yet
 		return nil, err

@@ -94,7 +94,7 @@ func (w *planner) announce(mode policy.WriteMode) {
 func (w *Writes) settle() error {
 	w.mu.Lock()
 	d, mode, force := w.delta, w.mode, w.force
-	review := !w.chosen && (w.cutShort || w.halfWritten)
+	doubt := w.reasonForReview()
 	w.delta = nil
 	w.mu.Unlock()
 	if mode == policy.WritesDiscard {
@@ -110,10 +110,10 @@ func (w *Writes) settle() error {
 			Hint: "keep deltas in another folder with: XDG_STATE_HOME=DIR",
 		})
 		outcome.Unmerged, err = true, nil
-	case mode == policy.WritesApply && !review:
+	case mode == policy.WritesApply && doubt == "":
 		outcome, err = w.merge(d, force)
 	default:
-		outcome, err = w.keep(d, mode == policy.WritesApply)
+		outcome, err = w.keep(d, doubt)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -121,18 +121,32 @@ func (w *Writes) settle() error {
 	return err
 }
 
-// keep leaves the delta for review. toMerge says that the policy was to merge it.
-func (w *Writes) keep(d *delta.Delta, toMerge bool) (Outcome, error) {
+// reasonForReview says why writes that were to be merged are kept, or returns "". The mutex
+// must be held.
+func (w *Writes) reasonForReview() string {
+	switch {
+	case w.chosen || w.mode != policy.WritesApply:
+		return ""
+	case w.cutShort || w.halfWritten:
+		return "a limit ended a command"
+	case w.halfFed:
+		return "a command's input failed"
+	}
+	return ""
+}
+
+// keep leaves the delta for review. doubt is what [Writes.reasonForReview] returned.
+func (w *Writes) keep(d *delta.Delta, doubt string) (Outcome, error) {
 	kept, err := d.Keep()
 	if !kept {
 		return Outcome{}, err
 	}
 	fate := "the writes are kept"
-	if toMerge {
-		fate = "a limit ended a command, so the writes are not merged but kept"
+	if doubt != "" {
+		fate = doubt + ", so the writes are not merged but kept"
 	}
 	w.recorder.Notify(fmt.Sprintf("%s as delta %[2]s\n  see them with: isolate delta diff %[2]s\n  then: isolate delta commit %[2]s, or: isolate delta discard %[2]s", fate, d.ID()))
-	return Outcome{Kept: d.ID(), Unmerged: toMerge}, err
+	return Outcome{Kept: d.ID(), Unmerged: doubt != ""}, err
 }
 
 // merge returns no error for writes that stay in the delta. That is not isolate's failure

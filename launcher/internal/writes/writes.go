@@ -36,7 +36,9 @@ type Writes struct {
 	// cutShort is set if a limit ended the last command, and halfWritten if one ended any
 	// command that was writing.
 	cutShort, halfWritten bool
-	outcome               Outcome
+	// halfFed is set if a command wrote before its input failed.
+	halfFed bool
+	outcome Outcome
 }
 
 // Outcome is what became of a delta.
@@ -68,6 +70,16 @@ func (w *Writes) CommandEnded(began time.Time, cutShort bool) {
 	w.cutShort = cutShort
 	if cutShort && !w.halfWritten && w.delta != nil && w.mode == policy.WritesApply {
 		w.halfWritten = w.delta.WrittenSince(began)
+	}
+}
+
+// InputFailed notes that a command which began at the given time was ended because its input
+// failed. If it wrote anything, the delta is kept for review.
+func (w *Writes) InputFailed(began time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.halfFed && w.delta != nil && w.mode == policy.WritesApply {
+		w.halfFed = w.delta.WrittenSince(began)
 	}
 }
 

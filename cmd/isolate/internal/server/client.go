@@ -14,6 +14,7 @@ import (
 	"net/url"
 
 	"github.com/isolate/isolate/cmd/isolate/internal/warm"
+	"github.com/isolate/isolate/internal/input"
 	"github.com/isolate/isolate/report"
 )
 
@@ -32,7 +33,9 @@ func (at Endpoint) Run(ctx context.Context, id string, call warm.Call, stdin io.
 	if err != nil {
 		return nil, err
 	}
-	body := io.MultiReader(bytes.NewReader(line), endsAtError{stdin})
+	ctx, abandon := context.WithCancelCause(ctx)
+	defer abandon(nil)
+	body := io.MultiReader(bytes.NewReader(line), failingInput{stdin, abandon})
 	err = at.request(ctx, http.MethodPost, "/api/sandboxes/"+url.PathEscape(id)+"/exec?stdin=body", body, func(answers *json.Decoder) error {
 		for r == nil {
 			var ev event
@@ -49,17 +52,25 @@ func (at Endpoint) Run(ctx context.Context, id string, call warm.Call, stdin io.
 	if p := new(problem); errors.As(err, &p) && p.Report != nil {
 		return p.Report, nil
 	}
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
 	return r, err
 }
 
-// endsAtError ends where its reader fails, as a stdin that is closed or write-only
-// does. The server would otherwise wait for more.
-type endsAtError struct{ io.Reader }
+// failingInput abandons the request when its reader fails. The server then kills the command,
+// which must not take a part of its input for the whole.
+type failingInput struct {
+	from    io.Reader
+	abandon context.CancelCauseFunc
+}
 
-func (r endsAtError) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	if err != nil {
-		err = io.EOF
+func (r failingInput) Read(p []byte) (int, error) {
+	n, err := r.from.Read(p)
+	if input.IsEnd(r.from, err) {
+		return n, io.EOF
+	} else if err != nil {
+		r.abandon(input.CutShort(err))
 	}
 	return n, err
 }

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/longscript"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
@@ -19,9 +20,6 @@ import (
 
 // DefaultTimeout bounds a captured call that names no timeout of its own.
 const DefaultTimeout = 60 * time.Second
-
-// maxArgument is the kernel's limit on one argument or variable, less its NUL.
-const maxArgument = 128<<10 - 1
 
 // Call is a command as a client asks for it.
 type Call struct {
@@ -83,8 +81,10 @@ func (c Call) Launchable() (launcher.Command, error) {
 		if strings.ContainsRune(text, 0) {
 			return command, Invalid("a script, argument or variable holds a NUL character")
 		}
-		if len(text) > maxArgument {
-			return command, Invalidf("a script, argument or variable has %d bytes, and the kernel takes %d: pass it as stdin or in a file", len(text), maxArgument)
+	}
+	for _, text := range slices.Concat(longscript.Fit(c.Argv), command.Env) {
+		if len(text) > longscript.MaxArgument {
+			return command, Invalidf("an argument or variable has %d bytes, and the kernel takes %d: pass it as stdin or in a file", len(text), longscript.MaxArgument)
 		}
 	}
 	if c.Stdin != "" {
