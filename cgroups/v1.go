@@ -42,7 +42,7 @@ func createV1(h host, o Options) (*Group, error) {
 		}
 	}
 	if missing := need &^ got; missing != 0 {
-		err := blocked("mount it under "+usualMount+", and check the kernel's cgroup_disable= option", "the %s controller is not mounted", missing)
+		err := blocked("inside another sandbox, limit that one; on a host, mount it under "+usualMount+" and check the kernel's cgroup_disable= option", "the %s controller is not mounted", missing)
 		return nil, errors.Join(err, removeFolders(g.folders))
 	}
 	if got == 0 {

@@ -92,8 +92,12 @@ func (s *Sandbox) fallBack(denied *diagnose.Error, build func(started error) err
 	s.backend, s.plan, s.judge, s.keeper, s.git, s.history, s.masks = nil, nil, nil, nil, nil, nil, nil
 	s.access, s.explainer, s.sshAgent = nil, nil, nil
 	s.writes, s.network = writes.New(s.recorder), network.New(s.recorder, s.options.onDenial)
-	if err := build(s.startLandlock()); err != nil {
+	notStarted := s.startLandlock()
+	switch err := build(notStarted); {
+	case notStarted != nil || errors.Is(err, landlock.ErrRefused):
 		return fmt.Errorf("%w\n%w", denied, err)
+	case err != nil:
+		return err // namespaces would not have helped, as with a limit that has no cgroup
 	}
 	s.recorder.Notify("this host grants no namespaces, so the sandbox uses Landlock, which is weaker: " + landlock.Weaker)
 	return nil

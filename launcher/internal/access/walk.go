@@ -163,7 +163,7 @@ func (h hostFiles) open(path string, flags uint64) (fd int, err error) {
 	if hostpath.Within(path, "/proc") || h.avoids(path) && !h.leadsToMount(path) {
 		return -1, errNotLookedUp
 	}
-	return unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	return hostpath.OpenAt(unix.AT_FDCWD, path, int(flags))
 }
 
 // look is the [lookup] of the host's tree.

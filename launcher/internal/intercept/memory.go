@@ -3,6 +3,7 @@ package intercept
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 
 	"golang.org/x/sys/unix"
 )
@@ -11,12 +12,12 @@ import (
 type Memory struct {
 	// Errno is the failure: EFAULT, or E2BIG past the limit.
 	Errno unix.Errno
-	pid   int
+	call  *Call
 	left  int
 }
 
 // Memory returns a reader that gives at most limit bytes in all.
-func (c *Call) Memory(limit int) *Memory { return &Memory{pid: c.PID, left: limit} }
+func (c *Call) Memory(limit int) *Memory { return &Memory{call: c, left: limit} }
 
 // Path reads the path at an address, and fails as the kernel would.
 func (c *Call) Path(at uint64) (string, unix.Errno) {
@@ -68,10 +69,25 @@ func (m *Memory) read(at uint64, size int) []byte {
 	}
 	buf := make([]byte, size)
 	local := []unix.Iovec{{Base: &buf[0], Len: uint64(size)}}
-	if n, err := unix.ProcessVMReadv(m.pid, local, []unix.RemoteIovec{{Base: uintptr(at), Len: size}}, 0); err != nil || n != size {
+	n, err := unix.ProcessVMReadv(m.call.PID, local, []unix.RemoteIovec{{Base: uintptr(at), Len: size}}, 0)
+	if errors.Is(err, unix.EPERM) {
+		// A filter around this process may refuse the call, as isolate's own does.
+		n, err = m.readFromProc(buf, at)
+	}
+	if err != nil || n != size {
 		m.Errno = unix.EFAULT
 	}
 	return buf
+}
+
+// readFromProc is the slower way to read, which takes the same rights.
+func (m *Memory) readFromProc(buf []byte, at uint64) (int, error) {
+	fd, err := unix.Open(m.call.Proc("mem"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer unix.Close(fd)
+	return unix.Pread(fd, buf, int64(at))
 }
 
 // spend takes size from what is left. A negative size is a huge one that has wrapped around.

@@ -2,6 +2,7 @@ package landlock
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -70,10 +71,13 @@ func Check(p *policy.Policy) error {
 	return nil
 }
 
-// refusal returns the error for a task that this back end cannot do. advice may be empty.
+// ErrRefused is in the error for a task that only the other back end can do.
+var ErrRefused = errors.New("the Landlock back end cannot")
+
+// refusal returns the error for such a task. advice may be empty.
 func refusal(task, advice string) error {
 	if advice != "" {
 		advice += "\n  or "
 	}
-	return errors.New("the Landlock back end cannot " + task + "\n  " + advice + "use --backend namespaces, on a host that allows it; see: isolate doctor")
+	return fmt.Errorf("%w %s\n  %suse --backend namespaces, on a host that allows it; see: isolate doctor", ErrRefused, task, advice)
 }
