@@ -43,11 +43,16 @@ func (v View) NamedBeside(argv []string) (paths []string) {
 	return paths
 }
 
+// shellWords splits text roughly as a shell would, and also before an option's value.
+func shellWords(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" \t\n;&|<>()'\"=", r) })
+}
+
 // pathWords returns the words that start with "../" or "/", also as an option's value. It
 // stops where the command changes its folder, after which they would be misread.
 func pathWords(argv []string) (paths []string) {
 	for _, arg := range argv {
-		for word := range strings.FieldsFuncSeq(arg, func(r rune) bool { return strings.ContainsRune(" \t\n;&|<>()'\"=", r) }) {
+		for _, word := range shellWords(arg) {
 			if word == "cd" || word == "pushd" || word == "-C" {
 				return paths
 			}

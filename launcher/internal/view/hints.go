@@ -45,26 +45,6 @@ func (v View) FailureHints(argv []string, script string, known []report.Violatio
 	return append(hints, v.maskHints(argv, script)...)
 }
 
-// isInSharedFolder reports whether path lies directly in a temporary folder of the host's, in
-// whose place the sandbox can have none of its own.
-func (v View) isInSharedFolder(path string) bool {
-	return v.Plan.WithoutMounts && slices.Contains([]string{"/tmp", "/var/tmp", "/dev/shm"}, filepath.Dir(path)) && v.Plan.MountAt(path).Target == ""
-}
-
-// sharedFolderHints explains the first such path that a command names.
-func (v View) sharedFolderHints(argv []string) []report.Violation {
-	words := pathWords(argv)
-	i := slices.IndexFunc(words, v.isInSharedFolder)
-	if i < 0 {
-		return nil
-	}
-	dir := filepath.Dir(words[i])
-	return []report.Violation{{
-		Kind: report.KindPath, Target: dir, Detail: "under Landlock, " + dir + " is the host's, and outside the sandbox",
-		Hint: "use $TMPDIR, or share the host's with: --rw " + dir,
-	}}
-}
-
 // browsers do not start unless they can make namespaces, or are told to do without.
 var browsers = [...]string{"chromium", "chromium-browser", "chrome", "google-chrome", "google-chrome-stable"}
 
