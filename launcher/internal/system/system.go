@@ -213,6 +213,11 @@ func (s *System) openFolder(at *site.Site, path string) error {
 			return fmt.Errorf("it holds %s, which would be shown with no protection", report.Printable(private))
 		}
 	}
+	for _, own := range xdg.All() {
+		if folder, err := hostpath.Resolve(own); err == nil && hostpath.Within(r.Path, folder.Path) {
+			return fmt.Errorf("it is in isolate's own folder %s, which no sandbox may see\n  copy it elsewhere", report.Printable(own))
+		}
+	}
 	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return !strings.HasPrefix(m.Mountpoint, r.Path+"/"), false })
 	if err == nil && len(mounts) > 0 {
 		return fmt.Errorf("%s is mounted in it, which a rootless overlay does not allow", report.Printable(mounts[0].Mountpoint))
