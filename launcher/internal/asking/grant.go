@@ -8,11 +8,14 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/launcher/internal/gitguard"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/nsinit"
+	"github.com/isolate/isolate/report"
 )
 
 // grant mounts what was offered.
@@ -39,7 +42,9 @@ func (p *Paths) grant(o *offer) error {
 	for _, other := range covered {
 		_ = p.mount(other) // if it is gone, it stays read-only
 	}
-	p.configs = append(p.configs, o.configs...)
+	if len(o.configs) > 0 {
+		p.repositories = append(p.repositories, o)
+	}
 	p.Refresh()
 	return nil
 }
@@ -120,14 +125,38 @@ func (p *Paths) Covers(*plan.Plan) (covers []nsinit.Mount, paths []string) {
 		return nil, nil
 	}
 	p.mounting.Lock()
-	paths = slices.Clone(p.configs)
+	repositories := slices.Clone(p.repositories)
 	p.mounting.Unlock()
-	for _, file := range paths {
-		if text, needed := gitmeta.WithoutCredentials(file); needed {
+	for _, o := range repositories {
+		paths = append(paths, o.configs...)
+		for _, file := range o.configs {
+			text, needed := gitmeta.WithoutCredentials(file)
+			if !needed {
+				continue
+			}
 			covers = append(covers, nsinit.Mount{Kind: nsinit.Mask, Target: file, Source: text})
+			if !p.isInPlace(o) {
+				p.asker.recorder.Violated(report.Violation{
+					Kind: report.KindProtectedFile, Category: "mount", Target: file,
+					Detail: file + " has gained a login, which could not be hidden, since the command had renamed a folder above it",
+					Hint:   "take it that the command has read it",
+				})
+			}
 		}
 	}
 	return covers, paths
+}
+
+// isInPlace reports whether what was granted is still at its path in the sandbox. The private
+// folders above it were made for it during the run, and nothing keeps a command from renaming them.
+func (p *Paths) isInPlace(o *offer) bool {
+	f, err := p.Backend.Open(o.mount.Target, unix.O_PATH, 0)
+	if err != nil {
+		return errors.Is(err, nsinit.ErrGone)
+	}
+	defer f.Close()
+	var st unix.Stat_t
+	return unix.Fstat(int(f.Fd()), &st) == nil && st.Dev == o.mount.Dev && st.Ino == o.mount.Ino
 }
 
 // Check moves aside and reports what commands have planted in the folders that were allowed.

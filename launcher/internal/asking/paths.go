@@ -45,7 +45,8 @@ type Paths struct {
 	// mounting is held while a yes is carried out. It guards the next three.
 	mounting sync.Mutex
 	guards   []*gitguard.Guard
-	configs  []string
+	// repositories are the offers that were granted and have git's config files.
+	repositories []*offer
 	// mountPoints are those that were made in a kept home, relative to it, parents first.
 	mountPoints []string
 }

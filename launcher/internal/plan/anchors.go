@@ -17,9 +17,12 @@ func (l *Plan) anchors() (mounts []nsinit.Mount) {
 	if rootIsWritable {
 		fixed = append(fixed, "/dev/pts") // PID 1 opens terminals there
 	}
-	covers := l.Covers()
+	covered := slices.Clone(l.GitConfigs) // each is covered as soon as the host gives it a login
+	for _, cover := range l.Covers() {
+		covered = append(covered, cover.Target)
+	}
 	for _, m := range l.granted {
-		if slices.ContainsFunc(covers, func(c nsinit.Mount) bool { return hostpath.Within(c.Target, m.Target) }) {
+		if slices.ContainsFunc(covered, func(path string) bool { return hostpath.Within(path, m.Target) }) {
 			fixed = append(fixed, m.Target)
 		}
 	}
