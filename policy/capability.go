@@ -208,6 +208,9 @@ func (p *Policy) Grants() []Capability {
 	for _, path := range p.mounts.readWrite {
 		grants = append(grants, Capability{FileWrite, treePattern(path)})
 	}
+	if p.guest {
+		grants = append(grants, p.wasmDirGrants()...)
+	}
 	for _, pattern := range p.env.pass {
 		grants = append(grants, Capability{EnvRead, pattern})
 	}

@@ -31,6 +31,7 @@ func wasmKeys() []key {
 			func(p *Policy) { p.wasm.TimeoutGiven = true }),
 		noted(single("wasm.memory", guestMemory(), func(p *Policy) *int64 { return &p.wasm.Memory }, atMost),
 			func(p *Policy) { p.wasm.MemoryGiven = true }),
+		wasmDirsKey(),
 	}
 }
 

@@ -33,8 +33,12 @@ func (p *Policy) Mounts() ([]Mount, error) {
 	}
 	// The oldest ancestor comes last, and has the last word.
 	for n := p.narrowed; n != nil; n = n.parent.narrowed {
-		chosen, _ := n.child.plainMounts()
-		allowed, _ := n.parent.plainMounts()
+		child, parent := n.child, n.parent
+		if p.guest {
+			child, parent = child.Guest(), parent.Guest() // so that wasm.dirs counts
+		}
+		chosen, _ := child.plainMounts()
+		allowed, _ := parent.plainMounts()
 		for i, m := range mounts {
 			if mine, _ := deepest(chosen, m.Path); mine.Path == "" || mine.Path != cmp.Or(m.Beneath, m.Path) {
 				continue

@@ -59,7 +59,7 @@ func (p *Policy) NarrowGrants(grants []string) (*Policy, error) {
 	q := *p
 	q.grants, q.env.pass, q.env.secrets, q.network.allow, q.network.publish = nil, nil, nil, nil, nil
 	q.mounts.readOnly, q.mounts.readWrite, q.network.registries, q.network.sshAgent = nil, nil, false, false
-	q.network.grantsOnly = true
+	q.wasmDirs, q.network.grantsOnly = nil, true
 	if len(grants) > maxGrants {
 		return nil, fmt.Errorf("%d capabilities were requested, and the most is %d", len(grants), maxGrants)
 	}

@@ -81,6 +81,7 @@ func TestEveryKeyHasASubsetRule(t *testing.T) {
 		"network.credentials":      {narrow: "KEY=a.example.com", wide: "KEY=*.example.com"},
 		"network.http":             {narrow: "GET a.test/docs/*", wide: "GET,POST a.test/**"},
 		"wasm.fuel":                {narrow: "10", wide: "0"},
+		"wasm.dirs":                {narrow: "/data/a::/in:ro", wide: "/data"},
 		"wasm.stack":               {narrow: "10", wide: "11"},
 		"wasm.timeout":             {narrow: "1s", wide: "0"},
 		"wasm.memory":              {narrow: "1m", wide: "2m"},

@@ -30,6 +30,7 @@ type Policy struct {
 	network networkTable
 	wasm    Wasm
 
+	wasmDirs    []WasmDir
 	configFiles []ConfigFile // sorted by path, once it is validated
 
 	guest    bool
