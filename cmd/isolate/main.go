@@ -72,13 +72,17 @@ func rootCommand(args []string) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "isolate",
 		Short: "Run untrusted commands in a sandbox",
-		Long: `isolate runs a command in Linux namespaces, under a seccomp filter and cgroup
-limits. The command can write to your project and nowhere else, and sees neither
-your home folder, your environment nor the network.`,
+		Long: `isolate runs a command in a sandbox. The command can write to your project and
+use your toolchains. It sees neither the rest of your home folder, your
+environment nor the network. Start with: isolate run --help`,
 		Example:       "  isolate run -- make test\n  isolate run --timeout 2m --memory 1g -c './configure && make'",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	cobrasHelp := root.HelpFunc()
+	root.SetHelpFunc(func(cmd *cobra.Command, args []string) {
+		printHelp(cmd, func() { cobrasHelp(cmd, args) })
+	})
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\n  see: %s --help", err, cmd.CommandPath())
 	})
