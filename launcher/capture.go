@@ -84,7 +84,7 @@ func (e *execution) watchOutput() func(io.Writer) io.Writer {
 // the command wrote may then be half done, as after a limit.
 func (e *execution) inputError() error {
 	err := e.streams.InputError()
-	if err == nil || e.cancelled { // the reader may have failed because of the same context
+	if err == nil || e.report.Cancelled { // the reader may have failed because of the same context
 		return nil
 	}
 	e.sandbox.writes.InputFailed(e.began)

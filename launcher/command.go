@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -36,6 +37,14 @@ type Command struct {
 	ExtraFiles []*os.File
 	// Timeout, unless it is 0, shortens the policy's.
 	Timeout time.Duration
+	// Grace is how long the command may clean up when it is cancelled. All its processes get
+	// SIGTERM, and those that are left after Grace are killed. The limits hold meanwhile.
+	// With 0, the default, they are killed at once.
+	Grace time.Duration
+	// Terminal, if set, makes the command's three streams a new terminal of this size. What
+	// it shows goes to Stdout, and [Process.WriteStdin] types on it. TERM is xterm-256color
+	// unless Env or the policy names it. It excludes Stdin, ExtraFiles and Foreground.
+	Terminal *WindowSize
 	// Foreground has the command stand in for this process, as under `isolate run`:
 	// it gets this process's signals and, if a stream is one, its terminal. Only
 	// one command at a time should have it.
@@ -51,6 +60,15 @@ type Command struct {
 	Allow []string
 	// Worker is for package wasm. Other modules cannot set it.
 	Worker *worker.Spec
+}
+
+// WindowSize is the size of a terminal. A 0 stands for 24 rows, or for 80 columns.
+type WindowSize struct{ Rows, Columns uint16 }
+
+const defaultTerm = "xterm-256color"
+
+func (w WindowSize) orDefault() (rows, columns uint16) {
+	return cmp.Or(w.Rows, 24), cmp.Or(w.Columns, 80)
 }
 
 func (c Command) argv() []string {
@@ -76,6 +94,10 @@ func (c Command) validate() error {
 		return errors.New("no command was given")
 	case c.Timeout < 0:
 		return fmt.Errorf("the timeout %v is negative", c.Timeout)
+	case c.Grace < 0:
+		return fmt.Errorf("the grace %v is negative", c.Grace)
+	case c.Terminal != nil && (c.Stdin != nil || len(c.ExtraFiles) > 0 || c.Foreground || c.Worker != nil):
+		return errors.New("a command with a Terminal can have no Stdin, ExtraFiles or Foreground")
 	}
 	for i, variable := range c.Env {
 		// The text may be a secret, so errors do not repeat it.

@@ -34,6 +34,8 @@ type execution struct {
 	began   time.Time
 	// job is set when the command stands in for this process.
 	job *stdio.Job
+	// cancels brings the grace of each [Process.Cancel]. It is nil under Run.
+	cancels chan time.Duration
 
 	// start sets the next four. process stays nil if the command does not start.
 	group   *cgroups.Group // the command's own; nil where the host offers none
@@ -41,6 +43,9 @@ type execution struct {
 	streams *stdio.Streams
 	// hints join the report if the command fails.
 	hints []report.Violation
+	spawned time.Time
+	// pty is set when the command has a terminal of its own.
+	pty *stdio.Pty
 	// watch is nil unless the policy explains denials.
 	watch *explain.Watch
 
@@ -50,14 +55,17 @@ type execution struct {
 	usage     cgroups.Usage
 	usageErr  error
 	exceeded  report.Status
-	cancelled bool
+	// graceOver fires at graceEnd, when a command that was cancelled is killed.
+	graceOver <-chan time.Time
+	graceEnd  time.Time
 	// leftNothing is set if the sandbox had no process left when the command ended.
 	leftNothing bool
 }
 
 // Run runs c and waits until its first process exits. What that leaves running in
 // the background goes on, with its output discarded, unless a limit or ctx ended
-// the command: those kill all its processes, and no other command's.
+// the command: those kill all its processes, and no other command's. [Command.Grace]
+// gives them time to clean up when ctx ends.
 //
 // The report is never nil. The error is nil unless isolate itself failed, ctx
 // ended the command, or the sandbox was closed.
@@ -92,14 +100,21 @@ func (s *Sandbox) newExecution(c Command) *execution {
 // execute starts the command, waits for it and fills in its report.
 func (e *execution) execute(ctx context.Context) error {
 	defer e.sandbox.asker.UseTerminal(e.job)()
-	err := e.start(ctx)
+	return e.conclude(ctx, e.start(ctx))
+}
+
+// conclude does all that follows [execution.start], whose result is err.
+func (e *execution) conclude(ctx context.Context, err error) error {
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		e.report.Cancelled = true
+	}
 	if e.process != nil {
 		err = e.wait(ctx)
 	}
 	if err != nil {
 		err = e.sandbox.explainInitDeath(err)
 		record.Fail(e.report, err)
-	} else if e.cancelled {
+	} else if e.report.Cancelled {
 		err = ctx.Err()
 	}
 	e.finish()
@@ -174,15 +189,15 @@ func (e *execution) wait(ctx context.Context) error {
 	streamErr := e.streams.Finish(func(done <-chan struct{}) { e.awaitOutput(ctx, exit, done) })
 	if !errors.Is(streamErr, stdio.ErrStalled) {
 		streamErr = errors.Join(streamErr, e.flushOutput())
-	} else if exit.TimedOut || e.cancelled {
+	} else if exit.TimedOut || e.report.Cancelled {
 		streamErr = nil // the report says why it was cut short
 	}
 	if err != nil {
 		return e.notStarted(err)
 	}
 	e.describeExit(exit)
-	if e.overAnyLimit() && e.group != nil {
-		_ = e.group.Kill() // the limit may have been found only after the exit
+	if (e.overAnyLimit() || e.report.Cancelled) && e.group != nil {
+		_ = e.group.Kill() // the limit or the cancel may have come only after the exit
 	}
 	return errors.Join(streamErr, e.usageErr, e.inputError())
 }
@@ -260,6 +275,9 @@ func (e *execution) describe() *nsinit.Command {
 	if !e.sandbox.plan.Policy.NamesVariable("PWD") {
 		env.Set("PWD", e.sandbox.plan.TypedPath(filepath.Clean(dir)))
 	}
+	if e.command.Terminal != nil && !e.sandbox.plan.Policy.NamesVariable("TERM") {
+		env.Set("TERM", defaultTerm)
+	}
 	e.sandbox.recorder.Secrets.Reveal(env.Set)
 	for _, variable := range e.command.Env {
 		name, value, _ := strings.Cut(variable, "=")
@@ -279,8 +297,16 @@ func (e *execution) describe() *nsinit.Command {
 // connect gives spec its descriptors.
 func (e *execution) connect(spec *nsinit.Command) (*stdio.Streams, error) {
 	config := stdio.Config{Stdin: e.command.Stdin, Stdout: e.command.Stdout, Stderr: e.command.Stderr, Extra: e.command.ExtraFiles, Watch: e.watchOutput(), HandOver: e.command.HandOver}
-	if e.command.Foreground {
+	if e.command.Foreground || e.command.Terminal != nil {
 		config.OpenPtmx = func() (*os.File, error) { return e.sandbox.backend.Open("/dev/pts/ptmx", os.O_RDWR, 0) }
+	}
+	if size := e.command.Terminal; size != nil {
+		rows, columns := size.orDefault()
+		streams, pty, err := stdio.ConnectPty(config, rows, columns)
+		if err == nil {
+			e.pty, spec.Files, spec.Terminal, spec.OwnSession = pty, streams.Files, streams.Files[0], true
+		}
+		return streams, err
 	}
 	streams, err := stdio.Connect(config)
 	if err != nil {
@@ -313,6 +339,6 @@ func (e *execution) spawn(spec *nsinit.Command) (err error) {
 	if err := e.sandbox.judge.GateExec(e.command.forJudge(), e.command.Worker != nil, spec, e.record.Violated, handlers...); err != nil {
 		return err
 	}
-	e.process = e.sandbox.backend.Start(spec)
+	e.process, e.spawned = e.sandbox.backend.Start(spec), time.Now()
 	return nil
 }

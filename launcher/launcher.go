@@ -131,7 +131,7 @@ func Run(ctx context.Context, p *policy.Policy, c Command, opts ...Option) (*rep
 	e := s.newExecution(c)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stopWatching, err := s.start(ctx, hangPatience)
+	stopWatching, err := s.start(ctx, max(c.Grace, c.Grace+hangPatience, hangPatience)) // the sum may overflow
 	if err == nil {
 		if c.Foreground {
 			// It lasts to the end, so that a second Ctrl-C does not cut a merge short.

@@ -70,9 +70,10 @@ type Sandbox struct {
 	asked *asking.Paths
 
 	// running counts the commands, and the work that goes on after one has ended.
-	running  sync.WaitGroup
-	closing  sync.Once
-	closeErr error
+	running   sync.WaitGroup
+	processes processList
+	closing   sync.Once
+	closeErr  error
 
 	mu     sync.Mutex
 	closed bool
@@ -172,7 +173,7 @@ func (s *Sandbox) tearDown(empty bool) error {
 	}
 	s.explainer.Close()
 	s.home.nameLeftovers(s.recorder.Notify)
-	if !empty && (s.single || s.recorder.Idle()) {
+	if !empty && (s.single || !s.recorder.Attended()) {
 		s.git.StopGit()
 	}
 	s.backend.Kill()

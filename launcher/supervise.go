@@ -7,45 +7,70 @@ import (
 	"github.com/isolate/isolate/report"
 )
 
-// usagePoll is how often a command's cgroup is read while it has a limit that the
-// kernel does not end it for.
-const usagePoll = 20 * time.Millisecond
-
-// enforce kills the command when it passes a limit or is cancelled, and returns
+// enforce ends the command when it passes a limit or is cancelled, and returns
 // when it has ended.
 func (e *execution) enforce(cancelled <-chan struct{}) {
-	var poll <-chan time.Time
-	if e.limits.Memory > 0 || e.limits.CPUTime > 0 {
-		ticker := time.NewTicker(usagePoll)
-		defer ticker.Stop()
-		poll = ticker.C
-	}
+	usage := watchUsage(e.limits, e.group)
+	defer usage.stop()
 	overflowed, inputFailed := e.output.overflowed, e.streams.InputFailed()
 	for {
 		select {
 		case <-e.process.Done():
 			return
-		case <-poll:
+		case <-usage.alarms:
+			usage.alarmed()
+		case <-usage.due:
+			usage.beforeReading()
 			e.readUsage()
-			if e.exceeded == "" {
-				continue
+			usage.afterReading(e.usage)
+			if e.exceeded != "" {
+				usage.stop()
+				e.kill()
 			}
-			poll = nil
 		case <-overflowed:
 			overflowed = nil
+			e.kill()
 		case <-inputFailed:
 			inputFailed = nil
+			e.kill()
 		case <-cancelled:
-			cancelled, e.cancelled = nil, true
+			cancelled = nil
+			e.cancel(e.command.Grace)
+		case grace := <-e.cancels:
+			e.cancel(grace)
+		case <-e.graceOver:
+			e.kill()
 		}
-		e.kill()
 	}
 }
+
+// cancel asks all the command's processes to end, and has them killed after grace. The
+// grace of an earlier call holds if it ends sooner.
+func (e *execution) cancel(grace time.Duration) {
+	if e.limits.Timeout > 0 {
+		// PID 1 stops counting the timeout when the first process exits.
+		grace = min(grace, e.limits.Timeout+e.limits.KillAfter-time.Since(e.spawned))
+	}
+	switch deadline := time.Now().Add(grace); {
+	case grace <= 0:
+		e.kill()
+	case !e.report.Cancelled:
+		e.process.Terminate()
+		fallthrough
+	case deadline.Before(e.graceEnd):
+		e.graceEnd, e.graceOver = deadline, time.After(grace)
+	}
+	e.report.Cancelled = true
+}
+
+// leftoverPoll is how long the cgroup of background processes may outlast them.
+const leftoverPoll = 5 * time.Second
 
 // watchLeftovers holds a finished command's background processes to its CPU time.
 func (e *execution) watchLeftovers(program string) {
 	for e.limits.CPUTime > 0 && e.exceeded == "" && !e.group.Empty() {
-		if usage, err := e.group.Usage(); err != nil || usage.CPUTime > e.limits.CPUTime {
+		usage, err := e.group.Usage()
+		if err != nil || usage.CPUTime > e.limits.CPUTime {
 			_ = e.group.Kill() // Close reports a group that stays
 			e.record.Violated(report.Violation{
 				Kind: report.KindResource, Category: "cpu_time", Target: program,
@@ -55,7 +80,7 @@ func (e *execution) watchLeftovers(program string) {
 			return
 		}
 		select {
-		case <-time.After(usagePoll):
+		case <-time.After(min(timeToUse(e.limits.CPUTime-usage.CPUTime), leftoverPoll)):
 		case <-e.sandbox.backend.Gone():
 			return
 		}

@@ -41,6 +41,10 @@ func (p *Process) Stops() <-chan unix.Signal { return p.stops }
 // Signal signals the command's process group.
 func (p *Process) Signal(sig unix.Signal) { p.request(&wire.Message{Op: wire.Signal, Signal: sig}) }
 
+// Terminate sends SIGTERM to all the command's processes. The command then ends when the
+// last of them has, or at [Process.Kill].
+func (p *Process) Terminate() { p.request(&wire.Message{Op: wire.Terminate}) }
+
 // Kill kills all the command's processes.
 func (p *Process) Kill() { p.request(&wire.Message{Op: wire.Kill}) }
 

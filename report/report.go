@@ -50,6 +50,9 @@ type Report struct {
 	ExitCode int `json:"exit_code"`
 	// Signal is the number of the signal that ended the command, if one did.
 	Signal *int `json:"signal"`
+	// Cancelled is set if the caller ended the command. Status says how it then went: it may
+	// have exited by itself, even with 0, after cleaning up.
+	Cancelled bool `json:"cancelled,omitempty"`
 	// Error gives the cause when Status is [Error].
 	Error string `json:"error,omitempty"`
 

@@ -71,6 +71,7 @@ type Executed struct {
 	Command         []string            `json:"command"`
 	Status          report.Status       `json:"status"`
 	ExitCode        int                 `json:"exit_code"`
+	Cancelled       bool                `json:"cancelled,omitempty"`
 	DurationMS      float64             `json:"duration_ms"`
 	CPUMS           *float64            `json:"cpu_ms"`
 	PeakMemoryBytes *int64              `json:"peak_memory_bytes"`
@@ -110,7 +111,7 @@ func Outcome(r *report.Report) []Details {
 		details = append(details, Violation(v))
 	}
 	return append(details, Executed{
-		Command: r.Command, Status: r.Status, ExitCode: r.ExitCode,
+		Command: r.Command, Status: r.Status, ExitCode: r.ExitCode, Cancelled: r.Cancelled,
 		DurationMS: r.DurationMS, CPUMS: r.CPUMS, PeakMemoryBytes: r.PeakMemoryBytes,
 		FuelConsumed: r.FuelConsumed, Connections: r.Connections,
 	})

@@ -16,6 +16,8 @@ type Command struct {
 
 	recorder *Recorder
 	events   Events // guarded by the recorder's mutex
+	// unattended is guarded likewise. See [Command.Unattended].
+	unattended bool
 }
 
 // Begin starts the record of a command. It must be ended with [Command.End] or
@@ -27,6 +29,14 @@ func (r *Recorder) Begin(argv []string) *Command {
 	defer r.mu.Unlock()
 	r.running = append(r.running, c)
 	return c
+}
+
+// Unattended says that perhaps nobody will read this command's report. While only such
+// commands run, what happens is therefore also kept for [Recorder.Between].
+func (c *Command) Unattended() {
+	c.recorder.mu.Lock()
+	defer c.recorder.mu.Unlock()
+	c.unattended = true
 }
 
 // Violated is [Recorder.Violated] for a violation that is known to be this command's.

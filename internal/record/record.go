@@ -126,17 +126,18 @@ func (r *Recorder) Connected(c report.Connection) {
 }
 
 // add applies addTo to the events of the command c, or of every running command if c is
-// nil, and logs what is new. With no such command running, it goes to r.between.
+// nil, and logs what is new. Unless such a command runs and is attended, it goes to r.between.
 func (r *Recorder) add(c *Command, addTo func(*Events) (report.Violation, bool)) {
 	r.mu.Lock()
 	var lists []*Events
+	attended := false
 	for _, running := range r.running {
 		if c == nil || c == running {
-			lists = append(lists, &running.events)
+			lists, attended = append(lists, &running.events), attended || !running.unattended
 		}
 	}
-	if lists == nil {
-		lists = []*Events{&r.between}
+	if !attended {
+		lists = append(lists, &r.between)
 	}
 	var entries []audit.Details
 	for _, events := range lists {
@@ -160,6 +161,13 @@ func (r *Recorder) Idle() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return len(r.running) == 0
+}
+
+// Attended reports whether a command is running that somebody waits for. See [Command.Unattended].
+func (r *Recorder) Attended() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.ContainsFunc(r.running, func(c *Command) bool { return !c.unattended })
 }
 
 // Log masks and logs violations that the caller reports by itself. It returns false,

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -182,12 +183,21 @@ func (e maskedError) Error() string        { return e.text }
 func (e maskedError) Is(target error) bool { return errors.Is(e.error, target) }
 
 // MaskWriter returns a writer that masks on the way to w, and a function to call after
-// the last write.
+// the last write. It also knows a secret of several lines as a terminal shows it.
 func (s Secrets) MaskWriter(w io.Writer) (masked io.Writer, flush func() error) {
 	values, wipe := s.copies()
-	masker := capture.NewMasker(w, values...)
+	var shown [][]byte
+	for _, value := range values {
+		if bytes.IndexByte(value, '\n') >= 0 {
+			shown = append(shown, bytes.ReplaceAll(value, []byte("\n"), []byte("\r\n")))
+		}
+	}
+	masker := capture.NewMasker(w, slices.Concat(values, shown)...)
 	return masker, func() error {
 		defer wipe()
+		for _, value := range shown {
+			defer clear(value)
+		}
 		return masker.Close()
 	}
 }

@@ -56,6 +56,7 @@ type Process interface {
 	Wait() (nsinit.Exit, error)
 	Stops() <-chan unix.Signal
 	Signal(unix.Signal)
+	Terminate()
 	Kill()
 	Suspend()
 	Resume(foreground bool)

@@ -102,15 +102,8 @@ func (t *Terminal) openSlave(master int) error {
 	if !t.Interactive {
 		mode.Oflag &^= unix.OPOST // the caller's terminal goes on doing it
 	}
-	if err := errors.Join(unix.IoctlSetTermios(master, unix.TCSETS, mode), unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0)); err != nil {
-		return err
-	}
-	slave, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC)
-	if errno != 0 {
-		return errno
-	}
-	t.Slave = os.NewFile(slave, "pty")
-	return nil
+	t.Slave, err = openSlave(master, mode)
+	return err
 }
 
 // InForeground reports whether this process may use the caller's terminal now.

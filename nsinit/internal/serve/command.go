@@ -137,6 +137,12 @@ func (s *server) supervise(c *command) wire.Exit {
 			case wire.Kill:
 				ending, killed, timeout = true, true, nil
 				c.killAll()
+			case wire.Terminate:
+				if !ending {
+					ending, kill = true, nil
+					c.family.Signal(unix.SIGTERM)
+					c.family.Signal(unix.SIGCONT)
+				}
 			default:
 				if m.Op == wire.Signal && asksToEnd(m.Signal) {
 					signaled = time.Now()

@@ -159,7 +159,7 @@ func addListener(script *vfork.Script, filter seccomp.Program, flags uintptr, so
 func (s *server) addSession(script *vfork.Script, c *command) {
 	const step = "set up the session"
 	terminal := c.spec.Terminal
-	if !s.admitToSession(c) {
+	if c.spec.OwnSession || !s.admitToSession(c) {
 		script.Add(step, unix.SYS_SETSID)
 		if terminal != nil {
 			script.Add(step, unix.SYS_IOCTL, uintptr(fdOf(terminal)), unix.TIOCSCTTY, 0)

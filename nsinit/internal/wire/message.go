@@ -27,15 +27,16 @@ type Op uint8
 
 // Requests, from the launcher.
 const (
-	Setup   Op = iota // build the sandbox of Spec; answered with Done
-	Run               // start Command; answered with any number of Stopped, then Done
-	Open              // open Path with Flags and Mode; answered with Done
-	Count             // answered with Done, which fails if PID 1 is alone
-	Signal            // send Signal to the process group of command ID
-	Kill              // kill all processes of command ID
-	Suspend           // stop all processes of command ID
-	Resume            // continue them, in the terminal's foreground if Foreground
-	Chmod             // give Mode to the folder at Path, from the root and the folder in Files; answered with Done
+	Setup     Op = iota // build the sandbox of Spec; answered with Done
+	Run                 // start Command; answered with any number of Stopped, then Done
+	Open                // open Path with Flags and Mode; answered with Done
+	Count               // answered with Done, which fails if PID 1 is alone
+	Signal              // send Signal to the process group of command ID
+	Terminate           // send SIGTERM to all processes of command ID, and hold its Done until they have ended
+	Kill                // kill all processes of command ID
+	Suspend             // stop all processes of command ID
+	Resume              // continue them, in the terminal's foreground if Foreground
+	Chmod               // give Mode to the folder at Path, from the root and the folder in Files; answered with Done
 )
 
 // Answers, from PID 1.

@@ -136,6 +136,9 @@ type Command struct {
 	// command stops when it first needs it, until it is resumed.
 	Terminal   *os.File
 	Background bool
+	// OwnSession makes the command lead a session, as after a login. Without it, the command is
+	// a job that the launcher can stop and resume.
+	OwnSession bool
 	// IgnoredSignals has bit N-1 set for each signal N that starts out ignored.
 	IgnoredSignals uint64
 	Rlimits        []Rlimit
@@ -166,6 +169,7 @@ func codeCommand(c *codec, m *Command) {
 	list(c, &m.Files, file)
 	file(c, &m.Terminal)
 	flag(c, &m.Background)
+	flag(c, &m.OwnSession)
 	number(c, &m.IgnoredSignals)
 	list(c, &m.Rlimits, codeRlimit)
 	file(c, &m.CgroupDir)

@@ -25,6 +25,8 @@ type Sandbox struct {
 	// OwnSecrets is set if a secret of the policy has its value from the client.
 	OwnSecrets bool
 	recorder   *record.Recorder
+	// processesForgotten is set by [Processes.ForgetSandbox], whose mutex guards it.
+	processesForgotten bool
 }
 
 // Start starts a sandbox, and has notify called with what its operator should know.
@@ -40,7 +42,7 @@ func Start(ctx context.Context, p *policy.Policy, secrets map[string]string, not
 	}
 	recorder := record.Attach(s.ID(), at.Policy, secrets, notify)
 	own := slices.ContainsFunc(p.Secrets(), func(name string) bool { _, given := secrets[name]; return given })
-	return &Sandbox{s, at.Policy, recorder.Secrets, own, recorder}, nil
+	return &Sandbox{Launcher: s, Policy: at.Policy, Secrets: recorder.Secrets, OwnSecrets: own, recorder: recorder}, nil
 }
 
 // Denial is the error for a request that the policy forbids.
