@@ -135,6 +135,7 @@ func (s *served) do(status int, line, body string) reply {
 
 func (s *served) conforms(response *http.Response, body string) error {
 	path := regexp.MustCompile(`^(/api/(?:sandboxes|requests)/)[^/]+`).ReplaceAllString(response.Request.URL.Path, "${1}{id}")
+	path = regexp.MustCompile(`/processes/[^/]+`).ReplaceAllString(path, "/processes/{process}")
 	operation := s.spec.at("paths", path, strings.ToLower(response.Request.Method))
 	if operation.body == "" && (response.StatusCode == http.StatusNotFound || response.StatusCode == http.StatusMethodNotAllowed) {
 		return nil

@@ -34,15 +34,17 @@ type execution struct {
 	began   time.Time
 	// job is set when the command stands in for this process.
 	job *stdio.Job
-	// cancels brings the grace of each [Process.Cancel]. It is nil under Run.
+	// cancels brings the grace of each [Process.Cancel], and givenUp is closed at the first,
+	// even if the command has ended by then. Both are nil under Run.
 	cancels chan time.Duration
+	givenUp chan struct{}
 
 	// start sets the next four. process stays nil if the command does not start.
 	group   *cgroups.Group // the command's own; nil where the host offers none
 	process backend.Process
 	streams *stdio.Streams
 	// hints join the report if the command fails.
-	hints []report.Violation
+	hints   []report.Violation
 	spawned time.Time
 	// pty is set when the command has a terminal of its own.
 	pty *stdio.Pty
@@ -52,9 +54,9 @@ type execution struct {
 	output  outputLimit
 	flushes []func() error
 
-	usage     cgroups.Usage
-	usageErr  error
-	exceeded  report.Status
+	usage    cgroups.Usage
+	usageErr error
+	exceeded report.Status
 	// graceOver fires at graceEnd, when a command that was cancelled is killed.
 	graceOver <-chan time.Time
 	graceEnd  time.Time
@@ -264,6 +266,8 @@ func (e *execution) awaitOutput(ctx context.Context, exit nsinit.Exit, done <-ch
 	select {
 	case <-done:
 	case <-ctx.Done():
+	case <-e.givenUp:
+		e.report.Cancelled = true
 	case <-e.sandbox.backend.Gone():
 	}
 }

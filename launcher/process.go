@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/report"
 )
 
@@ -22,6 +23,8 @@ type Process struct {
 	stdin     *processInput
 	stdout    OutputLog
 	stderr    OutputLog
+	// giveUp closes the execution's givenUp.
+	giveUp func()
 
 	// done is closed once the report and err are final.
 	done chan struct{}
@@ -46,6 +49,12 @@ func (s *Sandbox) Start(ctx context.Context, c Command) (*Process, error) {
 	if !s.enter() {
 		return nil, ErrClosed
 	}
+	select {
+	case <-s.backend.Gone():
+		s.running.Done()
+		return nil, s.explainInitDeath(nsinit.ErrGone)
+	default:
+	}
 	p := &Process{done: make(chan struct{}), stdin: newProcessInput()}
 	unattended := c.Stdout == nil
 	release, err := p.supplyStreams(&c)
@@ -55,7 +64,8 @@ func (s *Sandbox) Start(ctx context.Context, c Command) (*Process, error) {
 	}
 	defer release()
 	e := s.newExecution(c)
-	e.cancels = make(chan time.Duration)
+	e.cancels, e.givenUp = make(chan time.Duration), make(chan struct{})
+	p.giveUp = sync.OnceFunc(func() { close(e.givenUp) })
 	if unattended {
 		e.record.Unattended()
 	}
@@ -166,6 +176,7 @@ func (p *Process) Signal(sig syscall.Signal) {
 // Cancel ends all the command's processes as [Command.Grace] describes, and does not wait
 // for that. A later call can shorten the grace, and cannot extend it.
 func (p *Process) Cancel(grace time.Duration) {
+	p.giveUp()
 	if e := p.execution; e.process != nil {
 		select {
 		case e.cancels <- grace:

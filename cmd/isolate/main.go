@@ -39,6 +39,7 @@ var subcommands = []subcommand{
 	{"delta", deltaCommand},
 	{"audit", auditCommand},
 	{"serve", serveCommand},
+	{"process", processCommand},
 	{"mcp", mcpCommand},
 	{"ci", ciCommand},
 	{"image", imageCommand},

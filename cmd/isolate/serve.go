@@ -33,18 +33,20 @@ closes every sandbox; a second signal ends the calls at once.`,
 		DisableFlagsInUseLine: true,
 	}
 	where := addEndpointFlags(cmd, "listen", "listen")
-	c := server.Config{IdleTimeout: 30 * time.Minute, DrainTimeout: 30 * time.Second, Notify: say}
+	c := server.Config{QueueTimeout: warm.DefaultPatience, IdleTimeout: 30 * time.Minute, DrainTimeout: 30 * time.Second, Notify: say}
 	cmd.Flags().Func("idle-timeout", "close a sandbox with no call and no process after `TIME`; 0 is never (default 30m)", timeFlag(&c.IdleTimeout))
 	cmd.Flags().Func("drain-timeout", "let calls go on for `TIME` after SIGTERM (default 30s)", timeFlag(&c.DrainTimeout))
 	cmd.Flags().IntVar(&c.MaxSandboxes, "max-sandboxes", 256, "hold at most `N` sandboxes")
 	cmd.Flags().IntVar(&c.Running, "max-running", warm.DefaultRunning, "run at most `N` calls at once")
 	cmd.Flags().IntVar(&c.Waiting, "max-waiting", warm.DefaultWaiting, "let at most `N` more calls wait")
+	cmd.Flags().Func("queue-timeout", "refuse a call that has waited `TIME` for its turn; 0 is never (default 30s)", timeFlag(&c.QueueTimeout))
+	cmd.Flags().IntVar(&c.MaxProcesses, "max-processes", warm.DefaultProcesses, "run at most `N` processes and streamed commands, beside the calls")
 	private := cmd.Flags().Bool("private", false, "serve the program that started this one: read a policy from stdin, print a new socket's path, and stop when stdin closes")
 	flags := addPolicyFlags(cmd, runFlags()...)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		const most = 1_000_000
-		if min(c.MaxSandboxes, c.Running, c.Waiting+1) < 1 || max(c.Running, c.Waiting) > most {
-			return fmt.Errorf("--max-sandboxes and --max-running take 1 to %d, and --max-waiting also 0", most)
+		if min(c.MaxSandboxes, c.MaxProcesses, c.Running, c.Waiting+1) < 1 || max(c.Running, c.Waiting) > most {
+			return fmt.Errorf("--max-processes, --max-sandboxes and --max-running take 1 to %d, and --max-waiting also 0", most)
 		}
 		if *private {
 			return servePrivately(where, flags, c)

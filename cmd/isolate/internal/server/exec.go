@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/isolate/isolate/cmd/isolate/internal/warm"
 	"github.com/isolate/isolate/internal/danger"
@@ -17,8 +18,10 @@ import (
 const blockedText = "Dangerous command blocked"
 
 type execRequest struct {
-	warm.Call
+	ProcessRequest
 	Stream bool `json:"stream,omitempty"`
+	// Grace is how long the command may clean up if its client leaves.
+	Grace warm.Timeout `json:"grace,omitempty"`
 	// Encoding applies to stdin and to the output.
 	Encoding encoding `json:"encoding,omitempty"`
 }
@@ -36,7 +39,7 @@ func (s *server) exec(w http.ResponseWriter, r *http.Request, e *entry) error {
 		return err
 	}
 	if request.Stream {
-		return stream(r.Context(), w, e, request, command)
+		return s.stream(w, r, e, request, command, nil)
 	}
 	command.Timeout = cmp.Or(command.Timeout, warm.DefaultTimeout)
 	output, err := e.Launcher.Capture(r.Context(), command)
@@ -62,6 +65,10 @@ func (s *server) admitCall(r *http.Request, e *entry, request execRequest) (comm
 	if command, err = e.Prepare(request.Call); err != nil {
 		return command, err
 	}
+	if command.Terminal, err = request.terminal(); err != nil {
+		return command, err
+	}
+	command.Grace = time.Duration(request.Grace)
 	err = takeTurn(r)
 	command.Allow = append(s.allowed.list(), e.allowed.list()...)
 	return command, err

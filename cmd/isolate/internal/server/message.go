@@ -178,7 +178,7 @@ func decode[T any](body []byte) (request T, err error) {
 		if mismatch.Field == "" {
 			return request, warm.Invalid("the body must be a JSON object")
 		}
-		return request, warm.Invalidf("the field %q cannot hold a JSON %s", strings.TrimPrefix(mismatch.Field, "Call."), mismatch.Value)
+		return request, warm.Invalidf("the field %q cannot hold a JSON %s", strings.NewReplacer("ProcessRequest.", "", "Call.", "", "Window.", "").Replace(mismatch.Field), mismatch.Value)
 	} else if err != nil {
 		return request, warm.Invalidf("bad request body: %s", strings.TrimPrefix(err.Error(), "json: "))
 	}

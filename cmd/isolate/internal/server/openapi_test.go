@@ -81,6 +81,8 @@ func TestOpenAPIHasExactlyTheFields(t *testing.T) {
 		"Allowlist": allowedCommands{}, "AuditPage": auditPage{}, "AuditEntry": audit.Entry{}, "UsageList": usageList{},
 		"Usage": audit.Usage{}, "CheckRequest": checkRequest{}, "Verdict": verdict{}, "Changes": changeList{},
 		"CommitRequest": commitRequest{}, "GuestRequest": guestRequest{},
+		"ProcessRequest": ProcessRequest{}, "Process": warm.ProcessInfo{}, "ProcessList": processList{}, "Chunk": warm.Chunk{},
+		"StdinWritten": stdinWritten{}, "SignalRequest": signalRequest{}, "CancelRequest": cancelRequest{}, "Window": Window{},
 		"Request": launcher.Request{}, "RequestList": requestList{}, "AnswerRequest": answerRequest{},
 	}
 	d := readDocument(t)

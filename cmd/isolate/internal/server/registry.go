@@ -15,6 +15,8 @@ type entry struct {
 	*warm.Sandbox
 	created time.Time
 	allowed allowlist
+	// hasProcesses is done at the start of the first process.
+	hasProcesses sync.Once
 	// open ends when the sandbox is about to be closed.
 	open  context.Context
 	leave context.CancelFunc

@@ -51,7 +51,7 @@ func serve(t *testing.T, toml string) api {
 		t.Fatal(err)
 	}
 	listening, ended := make(chan string, 1), make(chan error, 1)
-	config := server.Config{Policy: p, Running: 1, MaxSandboxes: 2, Notify: func(text string) {
+	config := server.Config{Policy: p, Running: 1, MaxProcesses: 1, MaxSandboxes: 2, Notify: func(text string) {
 		if url, ok := strings.CutPrefix(text, "listening on "); ok {
 			listening <- url
 		}
@@ -229,14 +229,16 @@ func TestAFullServerAsksClientsToRetry(t *testing.T) {
 		t.Error("there is no Retry-After")
 	}
 
-	// A streamed call answers once it has its turn, and keeps the turn until it ends.
+	// A streamed call needs a turn only to start, and then counts among the processes.
 	a.call("POST "+second+"/exec", `{"argv": ["true"]}`, 200)
-	stream, err := http.DefaultClient.Do(a.request("POST "+first+"/exec", `{"command": "echo up; exec sleep 60", "stream": true}`))
+	stream, err := http.DefaultClient.Do(a.request("POST "+first+"/exec", `{"command": "exec sleep 60", "stream": true}`))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer stream.Body.Close()
-	a.call("POST "+second+"/exec", `{"argv": ["true"]}`, 429, "too many calls")
+	a.call("POST "+second+"/exec", `{"argv": ["true"]}`, 200)
+	a.call("POST "+second+"/exec", `{"argv": ["true"], "stream": true}`, 429, "--max-processes")
+	a.call("POST "+second+"/processes", `{"argv": ["true"]}`, 429, "--max-processes")
 
 	a.call("DELETE "+first, "", 200)
 	a.create("")

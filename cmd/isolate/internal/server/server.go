@@ -30,7 +30,11 @@ type Config struct {
 	Hidden []string
 	// Running calls run at once, and Waiting more wait their turn.
 	Running, Waiting int
-	MaxSandboxes     int
+	// QueueTimeout is how long a request waits for its turn; 0 is for ever.
+	QueueTimeout time.Duration
+	// MaxProcesses processes and streamed commands run at once.
+	MaxProcesses int
+	MaxSandboxes int
 	// IdleTimeout is how long an unused sandbox with no process lasts; 0 is for ever.
 	IdleTimeout time.Duration
 	// DrainTimeout is how long calls may go on once the server is told to stop.
@@ -48,6 +52,9 @@ type server struct {
 	calls, transfers, patches warm.Queue
 	auditPages                audit.Bookmarks
 	sandboxes                 registry
+	processes                 *warm.Processes
+	// draining ends when the server is told to stop.
+	draining context.Context
 	// allowed holds the commands that were approved for every sandbox.
 	allowed allowlist
 	// guests is read-locked by each WASM guest that is running.
@@ -72,6 +79,15 @@ func (s *server) routes() []route {
 		{"GET", "/api/sandboxes/{id}", "", s.transfers, largeAnswer(s.inSandbox(s.show))},
 		{"DELETE", "/api/sandboxes/{id}", "", s.transfers, s.delete},
 		{"POST", "/api/sandboxes/{id}/exec", "stdin", s.calls, s.inSandbox(s.exec)},
+		{"POST", "/api/sandboxes/{id}/processes", "", s.calls, s.inSandbox(s.startProcess)},
+		{"GET", "/api/sandboxes/{id}/processes", "", s.transfers, largeAnswer(s.inSandbox(s.listProcesses))},
+		{"GET", "/api/sandboxes/{id}/processes/{process}", "wait", s.transfers, s.inProcess(s.showProcess)},
+		{"DELETE", "/api/sandboxes/{id}/processes/{process}", "", s.transfers, s.inProcess(s.deleteProcess)},
+		{"GET", "/api/sandboxes/{id}/processes/{process}/output", "stream offset wait encoding", s.transfers, s.inProcess(s.readOutput)},
+		{"POST", "/api/sandboxes/{id}/processes/{process}/stdin", "close", s.transfers, s.inProcess(writeStdin)},
+		{"POST", "/api/sandboxes/{id}/processes/{process}/signal", "", s.transfers, s.inProcess(signalProcess)},
+		{"POST", "/api/sandboxes/{id}/processes/{process}/cancel", "", s.transfers, s.inProcess(cancelProcess)},
+		{"POST", "/api/sandboxes/{id}/processes/{process}/resize", "", s.transfers, s.inProcess(resizeProcess)},
 		{"GET", "/api/sandboxes/{id}/file", "path encoding", s.transfers, largeAnswer(s.inSandbox(readFile))},
 		{"PUT", "/api/sandboxes/{id}/file", "path", s.transfers, s.inSandbox(writeFile)},
 		{"GET", "/api/sandboxes/{id}/dir", "path", s.transfers, largeAnswer(s.inSandbox(listDir))},
@@ -112,8 +128,9 @@ func Serve(ctx, hurry context.Context, at Endpoint, c Config) (err error) {
 		return err
 	}
 	defer listener.Close()
-	s := &server{Config: c, endpoint: at, calls: warm.NewQueue(c.Running, c.Waiting)}
-	s.transfers, s.patches = warm.NewQueue(maxTransfers, unlimitedWaiting), warm.NewQueue(maxPatches, unlimitedWaiting)
+	s := &server{Config: c, endpoint: at, calls: warm.NewQueue(c.Running, c.Waiting).WithPatience(c.QueueTimeout)}
+	s.transfers, s.patches = warm.NewQueue(maxTransfers, unlimitedWaiting).WithPatience(c.QueueTimeout), warm.NewQueue(maxPatches, unlimitedWaiting).WithPatience(c.QueueTimeout)
+	s.processes, s.draining = warm.NewProcesses(c.MaxProcesses), ctx
 	s.sandboxes.limit = c.MaxSandboxes
 	if at.Socket != "" {
 		s.Hidden = append(s.Hidden, at.Socket)

@@ -29,7 +29,7 @@ func TestEventsNeverDivideACharacter(t *testing.T) {
 	const text = "aé日🙂z🙂"
 	for size := 1; size <= len(text); size++ {
 		var events []string
-		w := outputWriter{send: func(text string) error { events = append(events, text); return nil }}
+		w := outputWriter{send: func(text string) { events = append(events, text) }}
 		for chunk := range slices.Chunk([]byte(text), size) {
 			if _, err := w.Write(chunk); err != nil {
 				t.Fatal(err)

@@ -8,10 +8,10 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"os"
 	"slices"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	"github.com/isolate/isolate/cmd/isolate/internal/warm"
 	"github.com/isolate/isolate/launcher"
@@ -35,25 +35,31 @@ const (
 	slowReader = time.Minute
 )
 
-// eventWriter sends the status with the first event, so that until then a call can
-// still be refused.
+// eventWriter writes a streamed answer.
 type eventWriter struct {
 	w http.ResponseWriter
 	// broken ends the call.
 	broken context.CancelFunc
-
-	mu      sync.Mutex
-	started bool
+	// begun is closed by begin. Until then a call can still be refused, and events wait.
+	begun chan struct{}
+	mu    sync.Mutex
 }
 
-func (e *eventWriter) send(ev event) error {
+// begin sends the status and the header.
+func (e *eventWriter) begin() {
+	defer close(e.begun)
+	e.w.Header().Set("Content-Type", "application/x-ndjson")
+	if http.NewResponseController(e.w).Flush() != nil {
+		e.broken()
+	}
+}
+
+// send ends the call if it fails. The command's own writes go on succeeding, so that it can clean up.
+func (e *eventWriter) send(ev event) {
 	line, err := encode(ev)
+	<-e.begun
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if !e.started {
-		e.started = true
-		e.w.Header().Set("Content-Type", "application/x-ndjson")
-	}
 	if err == nil {
 		_, err = e.w.Write(line)
 	}
@@ -63,30 +69,24 @@ func (e *eventWriter) send(ev event) error {
 	if err != nil {
 		e.broken()
 	}
-	return err
 }
 
-// startHeartbeat sends empty events until stop is called.
-func (e *eventWriter) startHeartbeat() (stop func()) {
-	done := make(chan struct{})
-	var beating sync.WaitGroup
-	beating.Go(func() {
-		for tick := time.Tick(heartbeat); ; {
-			select {
-			case <-done:
-				return
-			case <-tick:
-				_ = e.send(event{}) // a failure ends the call
-			}
+// beatUntil sends empty events until done is closed.
+func (e *eventWriter) beatUntil(done <-chan struct{}) {
+	for tick := time.Tick(heartbeat); ; {
+		select {
+		case <-done:
+			return
+		case <-tick:
+			e.send(event{})
 		}
-	})
-	return func() { close(done); beating.Wait() }
+	}
 }
 
 // outputWriter makes events of one of a command's streams.
 type outputWriter struct {
 	encoding encoding
-	send     func(text string) error
+	send     func(text string)
 	// partial is the start of a character whose end has not come yet.
 	partial []byte
 }
@@ -94,24 +94,25 @@ type outputWriter struct {
 func (o *outputWriter) Write(p []byte) (int, error) {
 	data := append(o.partial, p...) //nolint:gocritic // partial is replaced below
 	end := len(data)
-	for i := max(end-utf8.UTFMax+1, 0); i < end && o.encoding != asBase64; i++ {
-		if utf8.RuneStart(data[i]) && !utf8.FullRune(data[i:]) {
-			end = i
-		}
+	if o.encoding != asBase64 {
+		end = warm.WholeCharacters(string(data))
 	}
 	o.partial = bytes.Clone(data[end:])
-	return len(p), o.emit(data[:end])
+	o.emit(data[:end])
+	return len(p), nil
 }
 
-func (o *outputWriter) emit(data []byte) error {
-	if len(data) == 0 {
-		return nil
+func (o *outputWriter) emit(data []byte) {
+	if len(data) > 0 {
+		o.send(o.encoding.encode(string(data)))
 	}
-	return o.send(o.encoding.encode(string(data)))
 }
 
-func stream(ctx context.Context, w http.ResponseWriter, e *entry, request execRequest, command launcher.Command) error {
-	ctx, cancel := context.WithCancel(ctx)
+// stream runs a command as a process that ends when its client leaves. It needs its turn only
+// to start, and from then on counts among the processes. input, unless it is nil, is the
+// command's stdin or what is typed on its terminal.
+func (s *server) stream(w http.ResponseWriter, r *http.Request, e *entry, request execRequest, command launcher.Command, input io.Reader) error {
+	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	// A write to a client that does not read would outlast the command and the sandbox.
 	connection := http.NewResponseController(w)
@@ -129,20 +130,47 @@ func stream(ctx context.Context, w http.ResponseWriter, e *entry, request execRe
 		}
 	}()
 
-	events := &eventWriter{w: w, broken: cancel}
-	stdout := &outputWriter{encoding: request.Encoding, send: func(text string) error { return events.send(event{Stdout: text}) }}
-	stderr := &outputWriter{encoding: request.Encoding, send: func(text string) error { return events.send(event{Stderr: text}) }}
+	events := &eventWriter{w: w, broken: cancel, begun: make(chan struct{})}
+	stdout := &outputWriter{encoding: request.Encoding, send: func(text string) { events.send(event{Stdout: text}) }}
+	stderr := &outputWriter{encoding: request.Encoding, send: func(text string) { events.send(event{Stderr: text}) }}
 	command.Stdout, command.Stderr, command.Screen = stdout, stderr, true
-	stopBeat := events.startHeartbeat()
-	r, err := e.Launcher.Run(ctx, command)
-	stopBeat()
-	if refusal := cmp.Or(ownFailure(err), blocked(e.Mask(request.Command), r)); refusal != nil && !events.started {
-		return refusal
+	if command.Terminal == nil && command.Stdin == nil {
+		command.Stdin = input
 	}
-	if errors.Is(err, context.Canceled) {
-		r.Status, r.ExitCode, r.Error = report.Error, report.ExitFailure, context.Cause(ctx).Error()
+	if command.Terminal == nil && command.Stdin == nil {
+		null, err := os.Open(os.DevNull) // without it, a process would get an open pipe
+		if err != nil {
+			return ownFailure(err)
+		}
+		defer null.Close()
+		command.Stdin = null
 	}
-	_ = errors.Join(stdout.emit(stdout.partial), stderr.emit(stderr.partial), events.send(event{Report: r})) // the client has gone
+	p, err := s.launch(ctx, w, e, command)
+	if err != nil {
+		return err
+	}
+	defer s.processes.Forget(p)
+	defer context.AfterFunc(ctx, func() { p.Cancel(command.Grace) })()
+	if len(request.Stdin) < freeBody { // a large one is held until the end
+		endTurn(r)
+	}
+	if command.Terminal != nil && input != nil {
+		go func() {
+			if _, err := io.Copy(stdinWriter{ctx, p}, input); err == nil {
+				_ = p.CloseStdin(ctx) // it fails only when the call ends
+			}
+		}()
+	}
+	events.begin()
+	events.beatUntil(p.Done())
+
+	outcome := *p.Info().Report
+	if outcome.Cancelled && ctx.Err() != nil {
+		outcome.Status, outcome.ExitCode, outcome.Error = report.Error, report.ExitFailure, context.Cause(ctx).Error()
+	}
+	stdout.emit(stdout.partial)
+	stderr.emit(stderr.partial)
+	events.send(event{Report: &outcome})
 	return nil
 }
 
@@ -205,6 +233,5 @@ func (s *server) execWithInput(w http.ResponseWriter, r *http.Request, e *entry)
 	if err != nil {
 		return err
 	}
-	command.Stdin = stdin
-	return stream(ctx, w, e, request, command)
+	return s.stream(w, r.WithContext(ctx), e, request, command, stdin)
 }

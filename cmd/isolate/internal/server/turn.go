@@ -30,13 +30,9 @@ type turnKey struct{}
 // queued lets handle call takeTurn, and ends that turn when it returns.
 func queued(queue warm.Queue, handle handler) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		t := &turn{queue: queue}
-		defer func() {
-			if t.leave != nil {
-				t.leave()
-			}
-		}()
-		return handle(w, r.WithContext(context.WithValue(r.Context(), turnKey{}, t)))
+		r = r.WithContext(context.WithValue(r.Context(), turnKey{}, &turn{queue: queue}))
+		defer endTurn(r)
+		return handle(w, r)
 	}
 }
 
@@ -46,6 +42,14 @@ func takeTurn(r *http.Request) (err error) {
 		t.leave, err = t.queue.Enter(r.Context())
 	}
 	return err
+}
+
+// endTurn ends the request's turn, if it has one.
+func endTurn(r *http.Request) {
+	if t := r.Context().Value(turnKey{}).(*turn); t.leave != nil {
+		t.leave()
+		t.leave = nil
+	}
 }
 
 // largeAnswer makes a handler whose answer can be large wait for its turn first.
