@@ -19,7 +19,8 @@ type Command struct {
 	// Args is the program and its arguments. A program without a slash is looked
 	// up on the sandbox's PATH.
 	Args []string
-	// Script is run by bash -c, or by sh -c where there is no bash.
+	// Script is run by bash -c, or by sh -c where there is no bash. It may be as long as
+	// the danger scanner reads, which is 1 MiB.
 	Script string
 	// Source is the shell text that Args will run from a file. The danger scanner
 	// judges it in the place of Args, and it is not the report's command.
@@ -30,6 +31,12 @@ type Command struct {
 	Dir string
 	// A nil stream is /dev/null. As with os/exec, Stdout and Stderr may be the same
 	// writer, which is then not called concurrently.
+	//
+	// If Stdin fails, the command is killed before it sees an end of input, and the error
+	// is returned. What a command leaves unread goes back into an [io.Seeker], a
+	// [bytes.Buffer] or a [bufio.Reader]. Of another reader, it goes to the next command that
+	// is given the same pointer, unless the reader has a Reset method. A Read that blocks
+	// can outlast the command, and what it returns goes to that next command too.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	// ExtraFiles become the descriptors 3, 4 and so on; a nil one is not passed. Each is

@@ -2,7 +2,9 @@ package launcher
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"slices"
 
 	"github.com/isolate/isolate/internal/workspace/delta"
 	"github.com/isolate/isolate/policy"
@@ -11,6 +13,27 @@ import (
 
 // ErrNoDelta is returned for a sandbox that holds back no writes for merging.
 var ErrNoDelta = errors.New("the sandbox has no delta: its writes are direct or discarded")
+
+// ErrUnmerged is wrapped by the error of a commit that left something in the delta: a path that
+// was refused, or all of it.
+var ErrUnmerged = errors.New("not all the writes were merged")
+
+// ErrConflict is wrapped, along with [ErrUnmerged], by the error of a commit that merged nothing
+// because the host has changed the same paths.
+var ErrConflict = errors.New("they conflict with changes on the host")
+
+// mergeError returns the error of the commit that s sums up, or nil if that left nothing out.
+func (s Summary) mergeError() error {
+	switch {
+	case !s.Unmerged:
+		return nil
+	case s.Delta == "":
+		return ErrUnmerged
+	case slices.ContainsFunc(s.Violations, func(v report.Violation) bool { return v.Kind == report.KindConflict }):
+		return fmt.Errorf("%w: %w, and are kept as delta %s", ErrUnmerged, ErrConflict, s.Delta)
+	}
+	return fmt.Errorf("%w: the rest is kept as delta %s", ErrUnmerged, s.Delta)
+}
 
 // Diff writes what commands have changed in the workspace so far, as a patch that
 // `git apply` takes. It leaves out .git, and what a merge would refuse.
@@ -25,25 +48,33 @@ func (s *Sandbox) Diff(w io.Writer) error {
 // `isolate delta diff --summary` prints it.
 func (s *Sandbox) Changes() (lines []string, err error) {
 	err = s.withDelta(func(d *delta.Delta) error {
-		changes, err := d.Changes()
-		for _, c := range changes {
-			lines = append(lines, c.String())
-		}
+		lines, err = changeLines(d)
 		return err
 	})
 	return lines, err
 }
 
+func changeLines(d *delta.Delta) (lines []string, err error) {
+	changes, err := d.Changes()
+	for _, c := range changes {
+		lines = append(lines, c.String())
+	}
+	return lines, err
+}
+
 // Commit closes the sandbox and merges its delta, even if the policy would keep it
 // or a limit ended a command. With force, the delta wins its conflicts.
-// [Sandbox.Summary] then tells of anything that was not merged. After
-// [ErrNoDelta], the sandbox is still open.
+// If anything is left, the error wraps [ErrUnmerged], and [Sandbox.Summary] says what
+// and why. After [ErrNoDelta], the sandbox is still open.
 func (s *Sandbox) Commit(force bool) error {
 	if err := s.withDelta(func(*delta.Delta) error { return nil }); err != nil {
 		return err
 	}
 	s.choose(policy.WritesApply, force)
-	return s.Close()
+	if err := s.Close(); err != nil {
+		return err
+	}
+	return s.Summary().mergeError()
 }
 
 // Discard closes the sandbox and drops its delta. Where writes are direct it

@@ -53,6 +53,7 @@ type options struct {
 	onDenial  func(report.Violation)
 	approver  asking.Approver
 	secrets   map[string]string
+	delta     *string
 }
 
 // WithNotices has notify called with each remark that is meant for the user, such
@@ -100,6 +101,14 @@ func WithHomeDir(dir string) Option {
 // image. Only one sandbox may use it at a time. By default the changes end with the sandbox.
 func WithSystemDir(dir string) Option {
 	return func(o *options) { o.systemDir, o.hidden = dir, append(o.hidden, dir) }
+}
+
+// WithDelta has commands see the workspace as it would be after a merge of the kept delta
+// with this id, which stays as it is. The file rules and masks of the run that wrote it apply
+// as well as the policy's. What commands write is discarded, unless sandbox.writes is "keep":
+// a new delta then has the changes of both.
+func WithDelta(id string) Option {
+	return func(o *options) { o.delta = &id }
 }
 
 // WithoutGitProtection lets commands change hooks and configuration in .git. Use it

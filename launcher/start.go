@@ -41,13 +41,14 @@ func (s *Sandbox) start(ctx context.Context, patience time.Duration) (stopWatchi
 	if err := ctx.Err(); err != nil {
 		return stopWatching, err
 	}
+	deltaErr := s.adoptDelta()
 	err = s.startBackend()
 	at, siteErr := site.Here(s.policy, s.options.dir)
 	tell := s.tellOnce()
 	build := func(started error) error {
 		stopWatching()
 		stopWatching = func() bool { return false }
-		if err := cmp.Or(started, siteErr); err != nil {
+		if err := cmp.Or(started, deltaErr, siteErr); err != nil {
 			return err
 		}
 		stopWatching = killWhenDone(ctx, patience, s.backend)
@@ -182,7 +183,7 @@ func (s *Sandbox) layOut(at site.Site) (err error) {
 	if s.masks, err = masking.Plan(s.plan, s.recorder, s.single); err != nil {
 		return err
 	}
-	if err := s.writes.Plan(s.plan, writes.Options{OpenGit: o.openGit, Announce: s.single}); err != nil {
+	if err := s.writes.Plan(s.plan, writes.Options{OpenGit: o.openGit, Announce: s.single, Base: o.delta}); err != nil {
 		return err
 	}
 	if err := s.plan.GuardRootFolder(); err != nil {

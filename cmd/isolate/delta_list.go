@@ -87,7 +87,7 @@ func deltaState(d *delta.Delta) (state string, count int, err error) {
 		state = "conflict"
 	case len(changes) > 0 && !slices.ContainsFunc(changes, func(c delta.Change) bool { return c.Refusal == "" }):
 		state = "refused"
-	case d.Merging:
+	case d.Interrupted():
 		state = "interrupted"
 	default:
 		state = "kept"

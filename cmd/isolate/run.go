@@ -39,6 +39,7 @@ N, and so 137 when out of memory.`,
 	flags := addPolicyFlags(cmd, runFlags()...)
 	flags.addRememberFlag(cmd)
 	runRemotely := addRemoteFlag(cmd)
+	onDelta := addDeltaFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		switch given := cmd.Flags().Changed("command"); {
 		case given && len(args) > 0:
@@ -58,13 +59,17 @@ N, and so 137 when out of memory.`,
 		}
 		c.ExtraFiles = files
 		flags.skipFile = cmd.Flags().Changed("sandbox")
+		options, err := onDelta()
+		if err != nil {
+			return err
+		}
 		mention := func() {}
 		defer func() { mention() }()
 		return reported(flags, reportPath, func(p *policy.Policy, denials *liveDenials) *report.Report {
 			if r := runRemotely(c); r != nil {
 				return r
 			}
-			r, _ := launcher.Run(context.Background(), p, c, launcher.WithNotices(sayDuringRun), launcher.WithDenials(denials.tell)) // the report holds the error
+			r, _ := launcher.Run(context.Background(), p, c, append(options, launcher.WithNotices(sayDuringRun), launcher.WithDenials(denials.tell))...) // the report holds the error
 			mention = func() { mentionExplain(p, r) }
 			return r
 		})

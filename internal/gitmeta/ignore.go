@@ -44,6 +44,12 @@ func NewIgnore(root string, environ []string) *Ignore {
 // nor holds anything tracked. A path that does not exist counts as a folder. In
 // any doubt, as without a repository or a readable index, it reports false.
 func (g *Ignore) Ignored(rel string) bool {
+	st, ok := lstat(g.root + "/" + path.Clean(rel))
+	return g.IgnoredAs(rel, !ok || st.Mode&modeType == 0o040000)
+}
+
+// IgnoredAs is [Ignore.Ignored] for a path that is, or is going to be, a folder or not.
+func (g *Ignore) IgnoredAs(rel string, isFolder bool) bool {
 	rel = path.Clean(rel)
 	parts := strings.Split(rel, "/")
 	if !filepath.IsLocal(rel) || rel == "." || parts[0] == ".git" {
@@ -57,8 +63,7 @@ func (g *Ignore) Ignored(rel string) bool {
 		return false
 	}
 	for n := range parts {
-		st, ok := lstat(g.root + "/" + strings.Join(parts[:n+1], "/"))
-		if g.excluded(parts[:n+1], !ok || st.Mode&modeType == 0o040000) {
+		if g.excluded(parts[:n+1], isFolder || n < len(parts)-1) {
 			return !g.touchesTracked(rel)
 		}
 	}

@@ -88,10 +88,17 @@ func NewGuard(p *policy.Policy, root string, aliases ...string) (*Guard, error) 
 				return nil, fmt.Errorf("the file rule %q is not UTF-8\n  write * in the place of such bytes", pattern)
 			}
 		}
-		g.terms.Rules = append(g.terms.Rules, Rule{Pattern: r.Pattern, Permission: r.Level.String(), Priority: r.Priority, Except: r.Except, ExceptSource: r.ExceptSource})
 	}
+	g.terms.Rules = rulesOf(p)
 	g.terms.NewSource = slices.ContainsFunc(g.terms.Rules, exceptsSource)
 	return g, nil
+}
+
+func rulesOf(p *policy.Policy) (rules []Rule) {
+	for _, r := range p.Rules() {
+		rules = append(rules, Rule{Pattern: r.Pattern, Permission: r.Level.String(), Priority: r.Priority, Except: r.Except, ExceptSource: r.ExceptSource})
+	}
+	return rules
 }
 
 // Guard rebuilds the guard that the terms came from.
@@ -118,10 +125,15 @@ func (t Terms) names() []string {
 	return names
 }
 
-func (t Terms) compile(rules []Rule) (*policy.FileRules, error) {
-	text, err := toml.Marshal(struct {
+func marshalRules(rules []Rule) ([]byte, error) {
+	return toml.Marshal(struct {
 		Files []Rule `toml:"files,omitempty"`
 	}{rules})
+}
+
+// policyOf returns the policy for t's workspace that has nothing but rules.
+func (t Terms) policyOf(rules []Rule) (*policy.Policy, error) {
+	text, err := marshalRules(rules)
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +141,12 @@ func (t Terms) compile(rules []Rule) (*policy.FileRules, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p, err = p.Rooted(string(t.Root), t.names()...); err != nil {
+	return p.Rooted(string(t.Root), t.names()...)
+}
+
+func (t Terms) compile(rules []Rule) (*policy.FileRules, error) {
+	p, err := t.policyOf(rules)
+	if err != nil {
 		return nil, err
 	}
 	return p.Sparing(t.Spared).FileRules(string(t.Root))

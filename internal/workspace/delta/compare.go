@@ -35,6 +35,9 @@ type Change struct {
 	host       unix.Stat_t
 }
 
+// IsFolder reports whether the change makes, alters or removes a folder.
+func (c Change) IsFolder() bool { return c.New == Folder || c.New == Nothing && c.Old == Folder }
+
 // A special file is dropped, so it is no reason to keep a delta.
 func (c Change) matters() bool { return c.New != Special && !c.incidental }
 
@@ -46,7 +49,8 @@ func (d *Delta) Changes() ([]Change, error) {
 		return nil, err
 	}
 	changes, err := d.changes(r)
-	return slices.DeleteFunc(changes, func(c Change) bool { return c.incidental }), err
+	changes, _ = d.split(changes)
+	return slices.DeleteFunc(changes, func(c Change) bool { return c.incidental || d.omit != nil && d.omit(c) }), err
 }
 
 var errDisposable = errors.New("these writes are being discarded, so there is nothing to compare them with")
@@ -150,7 +154,7 @@ func stampedAfter(st *unix.Stat_t, t time.Time) bool {
 // conflict says what the host did to a path that is not a folder there.
 func (c *comparison) conflict(change *Change, at site) string {
 	switch existed := c.baseline[at.key]; {
-	case change.Old == Nothing && existed && !c.Merging:
+	case change.Old == Nothing && existed && !c.resumes(at.rel):
 		return "removed"
 	case change.Old == Nothing || !at.moved && !c.newer(&change.host):
 		return ""
@@ -318,7 +322,7 @@ func (c *comparison) folder(change Change, e *entry, at site) error {
 func (c *comparison) folderTime(change Change, at site) {
 	e := change.entry
 	differs := e.timeDiffers(&change.host)
-	madeByMerge := c.Merging && at.rel != "." && !c.baseline[at.key]
+	madeByMerge := c.resumes(at.rel) && at.rel != "." && !c.baseline[at.key]
 	if e.Modified == nil || !differs && len(e.Children) == 0 || c.newer(&change.host) && !madeByMerge ||
 		c.guard.Level(at.rel, true) < policy.LevelWrite {
 		return
@@ -331,7 +335,7 @@ func (c *comparison) folderTime(change Change, at site) {
 
 func (c *comparison) children(e *entry, at site) error {
 	for _, child := range e.Children {
-		if child = c.withoutNewBytecode(e, child, at); child == nil {
+		if child = c.withoutNewBytecode(e, child, at); child == nil || child.Merged {
 			continue
 		}
 		if err := c.compare(child, at.enter(string(child.Name))); err != nil {
@@ -371,7 +375,7 @@ func (c *comparison) leaf(change Change, e *entry, at site) error {
 	var written unix.Stat_t
 	if e.Kind == File {
 		var err error
-		if written, err = lstat(c.upper, at.rel); beneath.Absent(err) && (c.Merging || !c.sealed()) {
+		if written, err = lstat(c.upper, at.rel); beneath.Absent(err) && (c.resumes(at.rel) || !c.sealed()) {
 			return nil // an earlier merge moved it, or a running command did
 		} else if err != nil {
 			return fmt.Errorf("%s in the delta: %w", at.rel, err)

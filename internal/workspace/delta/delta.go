@@ -68,6 +68,8 @@ type manifest struct {
 	Indexes []workspace.Name `json:"indexes,omitempty"`
 	// Merging is set before the first change to the workspace.
 	Merging bool `json:"merging,omitempty"`
+	// Begun takes the place of Merging for a merge of chosen paths, and lists them until it ends.
+	Begun []workspace.Name `json:"begun,omitempty"`
 	// Linked are the host's files with several names that the merge is to change.
 	// Removing one name gives the others a new ctime, which is then no conflict.
 	Linked []linked `json:"linked,omitempty"`
@@ -96,6 +98,11 @@ type Delta struct {
 	manifest
 	guard *workspace.Guard
 	lock  *os.File
+	// shared is set if the lock lets others read the delta too.
+	shared bool
+	// chosen is nil for the whole delta. See [Delta.Choose] and [Delta.Omit].
+	chosen []string
+	omit   func(Change) bool
 }
 
 // ID returns the delta's name, which is its sandbox's.
@@ -137,6 +144,23 @@ func (s Store) IDs() ([]string, error) {
 	return ids, err
 }
 
+// missing is the error for an id that no delta has.
+type missing string
+
+func (id missing) Error() string {
+	return fmt.Sprintf("there is no delta %q\n  see: isolate delta list", string(id))
+}
+
+func (missing) Unwrap() error { return fs.ErrNotExist }
+
+// Locate is [Store.Find] in the user's store.
+func Locate(prefix string) (store Store, id string, err error) {
+	if store, err = UserStore(); err == nil {
+		id, err = store.Find(prefix)
+	}
+	return store, id, err
+}
+
 // Find returns the one id that starts with prefix.
 func (s Store) Find(prefix string) (string, error) {
 	ids, err := s.IDs()
@@ -146,7 +170,7 @@ func (s Store) Find(prefix string) (string, error) {
 	ids = slices.DeleteFunc(ids, func(id string) bool { return prefix == "" || !strings.HasPrefix(id, prefix) })
 	switch len(ids) {
 	case 0:
-		return "", fmt.Errorf("there is no delta %q\n  see: isolate delta list", prefix)
+		return "", missing(prefix)
 	case 1:
 		return ids[0], nil
 	}
@@ -162,6 +186,10 @@ func (s Store) Open(id string) (*Delta, error) {
 // Acquire locks a delta and reads it. Close it when done.
 func (s Store) Acquire(id string) (*Delta, error) {
 	d := &Delta{id: id, dir: filepath.Join(string(s), id)}
+	return d.lockAndLoad()
+}
+
+func (d *Delta) lockAndLoad() (*Delta, error) {
 	err := d.acquire()
 	if err == nil {
 		err = d.load()
@@ -204,7 +232,11 @@ func (d *Delta) tryLock() error {
 		return err
 	}
 	var held, named unix.Stat_t
-	err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	how := unix.LOCK_EX
+	if d.shared {
+		how = unix.LOCK_SH
+	}
+	err = unix.Flock(int(lock.Fd()), how|unix.LOCK_NB)
 	switch {
 	case errors.Is(err, unix.EWOULDBLOCK):
 		err = ErrInUse

@@ -161,7 +161,7 @@ func fileVersion(f *os.File, mode uint32) (patch.Version, error) {
 // String returns the change as one line of a summary, safe for a terminal.
 func (c Change) String() string {
 	mark, name, note := "M", c.Path, ""
-	if c.New == Folder || c.Old == Folder && c.New == Nothing {
+	if c.IsFolder() {
 		name += "/"
 	}
 	switch {

@@ -25,7 +25,7 @@ func (d *Delta) Explain(out Outcome, err error) (violations []report.Violation, 
 		cause, _, _ := strings.Cut(err.Error(), "\n") // a violation has one line, and its own hint
 		violations = append(violations, report.Violation{
 			Kind: report.KindResource, Category: "merge", Target: d.Root(), Detail: "the merge stopped: " + cause,
-			Hint: fmt.Sprintf("the rest is kept as delta %[1]s; finish with: isolate delta commit %[1]s", d.id),
+			Hint: fmt.Sprintf("the rest is kept as delta %[1]s; finish with: isolate delta commit %[2]s", d.id, d.Arguments()),
 		})
 		return violations, notice
 	}
@@ -37,7 +37,9 @@ func (d *Delta) Explain(out Outcome, err error) (violations []report.Violation, 
 		last.Detail += fmt.Sprintf(" (and %d more)", more)
 	}
 	if last.Kind == report.KindConflict {
-		last.Hint = fmt.Sprintf("nothing was merged; see: isolate delta diff %[1]s; overwrite the host's changes with: isolate delta commit --force %[1]s", d.id)
+		last.Hint = fmt.Sprintf("nothing was merged; see: isolate delta diff %[1]s; overwrite the host's changes with: isolate delta commit --force %[1]s", d.Arguments())
+	} else if d.chosen != nil {
+		last.Hint = "the rest of what was chosen was merged; see what is left with: isolate delta diff --summary " + d.id
 	} else {
 		last.Hint = fmt.Sprintf("the rest was merged; what was refused may exist only in %[1]s; save it with: cp -r %[1]s DIR; then: isolate delta discard %[2]s", d.Upper(), d.id)
 	}

@@ -27,7 +27,8 @@ type Outcome struct {
 }
 
 // Commit merges a locked delta whose sandbox has ended, and closes it. With force,
-// the delta wins its conflicts. After an error it can be committed again.
+// the delta wins its conflicts. After an error it can be committed again. What was not
+// chosen stays in the delta, and its conflicts do not count.
 func (d *Delta) Commit(force bool) (Outcome, error) {
 	defer d.Close()
 	out := Outcome{Kept: true}
@@ -46,6 +47,10 @@ func (d *Delta) Commit(force bool) (Outcome, error) {
 		defer endTurn()
 	}
 	changes, err := d.changes(r)
+	changes, pending := d.split(changes)
+	if err == nil {
+		err = d.checkChoice(changes, pending)
+	}
 	if err != nil {
 		return out, errors.Join(err, d.seal(r), d.moveLayersToStore())
 	}
@@ -54,8 +59,10 @@ func (d *Delta) Commit(force bool) (Outcome, error) {
 	}
 	out.Violations = nil
 	var left record
+	isPart := slices.ContainsFunc(pending, Change.matters)
 	changes = slices.DeleteFunc(changes, func(c Change) bool {
 		if c.Refusal != "" {
+			pending = append(pending, c)
 			left.Refused = append(left.Refused, refusal{workspace.Name(c.Path), c.RefusalKind, c.Refusal})
 			out.Violations = append(out.Violations, report.Violation{
 				Kind: c.RefusalKind, Category: "merge", Target: filepath.Join(d.Root(), c.Path),
@@ -66,10 +73,13 @@ func (d *Delta) Commit(force bool) (Outcome, error) {
 		}
 		return c.Refusal != "" || c.New == Special
 	})
-	if len(changes) > 0 || len(left.Refused) > 0 || d.Merging {
+	if len(changes) > 0 || len(left.Refused) > 0 || d.Interrupted() {
 		if err := d.merge(r, changes, &out); err != nil {
 			return out, err
 		}
+	}
+	if isPart {
+		return out, errors.Join(d.finishPart(r, pending), d.moveLayersToStore())
 	}
 	if len(left.Refused) > 0 {
 		return out, errors.Join(store(d, changesFile, left), d.moveLayersToStore())
@@ -99,7 +109,10 @@ func (d *Delta) begin(r record, changes []Change) error {
 	if err := d.seal(r); err != nil {
 		return err
 	}
-	d.Merging = true
+	d.Merging = d.Merging || d.chosen == nil
+	for _, rel := range d.chosen {
+		d.Begun = append(d.Begun, workspace.Name(rel))
+	}
 	for _, c := range changes {
 		if c.Old == File && c.host.Nlink > 1 {
 			d.Linked = append(d.Linked, linked{c.host.Ino, c.host.Mtim.Nano()})
@@ -112,7 +125,7 @@ func (d *Delta) merge(r record, changes []Change, out *Outcome) error {
 	if r.Top == nil {
 		return nil
 	}
-	resumed := d.Merging
+	resumed := d.Interrupted()
 	if err := d.begin(r, changes); err != nil {
 		return err
 	}

@@ -61,7 +61,9 @@ type entry struct {
 	// Opaque marks a folder that took the place of the host's.
 	Opaque bool `json:"opaque,omitempty"`
 	// TooDeep marks a folder whose path is too long for it to be listed.
-	TooDeep  bool     `json:"too_deep,omitempty"`
+	TooDeep bool `json:"too_deep,omitempty"`
+	// Merged marks what a merge of chosen paths has finished with.
+	Merged   bool     `json:"merged,omitempty"`
 	Children []*entry `json:"children,omitempty"`
 }
 

@@ -28,7 +28,7 @@ func (c *comparison) isNewSource(e *entry, at site) bool {
 func (c *comparison) madeForNewSource(e *entry, at site) bool {
 	return c.guard.Level(at.rel, true) == policy.LevelNone && slices.ContainsFunc(e.Children, func(child *entry) bool {
 		below := at.enter(string(child.Name))
-		return c.isNewSource(child, below) || child.Kind == Folder && c.madeForNewSource(child, below)
+		return child.Merged || c.isNewSource(child, below) || child.Kind == Folder && c.madeForNewSource(child, below)
 	})
 }
 
@@ -47,7 +47,7 @@ func (c *comparison) withoutNewBytecode(e, child *entry, at site) *entry {
 		}
 		source := stem(name) + ".py"
 		return slices.ContainsFunc(e.Children, func(other *entry) bool {
-			return string(other.Name) == source && c.isNewSource(other, at.enter(source))
+			return string(other.Name) == source && (other.Merged || c.isNewSource(other, at.enter(source)))
 		})
 	})
 	if len(rest.Children) == 0 && len(child.Children) > 0 && c.guard.Level(cache.rel, true) == policy.LevelNone {

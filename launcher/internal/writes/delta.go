@@ -67,6 +67,12 @@ func (w *planner) mountOverlay(mode policy.WriteMode) error {
 	for _, b := range binds {
 		w.mountPart(b)
 	}
+	if w.base != nil {
+		if err := w.seed(d); err != nil {
+			w.writes.mode = policy.WritesDiscard // half a copy is of no use
+			return err
+		}
+	}
 	w.plan.MayBeHidden()
 	if mode != policy.WritesDiscard || w.plan.Policy.Sandbox().Writes == mode {
 		w.announce(mode)

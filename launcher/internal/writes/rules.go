@@ -12,6 +12,7 @@ import (
 	"github.com/isolate/isolate/internal/message"
 	"github.com/isolate/isolate/internal/workspace"
 	"github.com/isolate/isolate/internal/workspace/beneath"
+	"github.com/isolate/isolate/internal/workspace/delta"
 	"github.com/isolate/isolate/launcher/internal/plan"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/policy"
@@ -30,9 +31,17 @@ type planner struct {
 	// inner lists the --ro and --rw mounts inside the workspace. They would bypass the file
 	// rules, so they are removed and added back with the rules applied.
 	inner []policy.Bind
+	// base is the kept delta that the sandbox starts from, or nil.
+	base *delta.Delta
 }
 
-func (w *planner) run() error {
+func (w *planner) run() (err error) {
+	if w.options.Base != nil {
+		if w.base, err = w.openBase(); err != nil {
+			return err
+		}
+		defer w.base.Close()
+	}
 	p := w.plan.Policy
 	mode := p.Sandbox().Writes
 	deferred := mode != policy.WritesAuto && mode != policy.WritesDirect

@@ -19,6 +19,9 @@ type Options struct {
 	OpenGit bool
 	// Announce tells a person at a terminal that the writes are deferred.
 	Announce bool
+	// Base, unless it is nil, is the id of a kept delta whose changes the commands see. The
+	// policy must then keep or discard their writes.
+	Base *string
 }
 
 // Writes looks after one sandbox's workspace. Close it even if Plan has failed.

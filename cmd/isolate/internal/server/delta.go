@@ -73,7 +73,12 @@ func (s *server) commit(w http.ResponseWriter, r *http.Request) error {
 	if !e.hasDelta() {
 		return explainDelta(launcher.ErrNoDelta)
 	}
-	return s.closeAsked(w, e, func() error { return e.Launcher.Commit(request.Force) })
+	return s.closeAsked(w, e, func() error {
+		if err := e.Launcher.Commit(request.Force); !errors.Is(err, launcher.ErrUnmerged) {
+			return err
+		}
+		return nil // the answer says what is left
+	})
 }
 
 func (s *server) discard(w http.ResponseWriter, r *http.Request) error {
