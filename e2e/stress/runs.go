@@ -33,14 +33,15 @@ type ending struct {
 }
 
 var endings = []ending{
-	{"exit", []string{"-c", "setsid sleep 200 & echo x > /tmp/f; exit 3"}, 3},
+	{"exit", []string{"-c", "setsid sleep 200 & echo x > ${TMPDIR:-/tmp}/f; exit 3"}, 3},
 	{"timeout", []string{"--timeout", "50ms", "--kill-after", "20ms", "-c", "trap '' TERM; sleep 200 & sleep 200"}, 124},
 	{"SIGKILL", []string{"-c", "setsid sleep 200 & sleep 200"}, killed},
 	{"SIGKILL, with a delta", []string{"--writes", "discard", "--hide", "secret", "-c", "echo x > new; sleep 200"}, killed},
 	{"OOM", []string{"--memory", "8m", "--dangerous", "off", "dd", "if=/dev/zero", "of=/dev/null", "bs=32M", "count=1"}, 137},
 }
 
-// manyRuns mixes every way in which a run can end, and looks for what is left.
+// manyRuns mixes every kind of sandbox and every way in which a run can end, and looks for
+// what is left.
 func manyRuns(s *site) error {
 	// What a killed launcher orphans becomes ours, to be counted.
 	if err := errors.Join(unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), os.WriteFile("secret", nil, 0o600)); err != nil {
@@ -51,8 +52,9 @@ func manyRuns(s *site) error {
 		fmt.Println("    there is no memory cgroup here, so no run is killed for memory")
 		mix = mix[:len(mix)-1]
 	}
+	kinds, kindsErr := s.kinds()
 	mounts, err := os.ReadFile("/proc/self/mountinfo")
-	if err != nil {
+	if err := errors.Join(kindsErr, err); err != nil {
 		return err
 	}
 
@@ -66,7 +68,13 @@ func manyRuns(s *site) error {
 	for range s.count {
 		// Under this load a start takes anything from 5 to 500 ms.
 		e, delay := mix[random.IntN(len(mix))], time.Duration(random.Int64N(int64(time.Millisecond<<random.IntN(10))))
+		k := kinds[random.IntN(len(kinds))]
+		if k.withoutMounts && slices.Contains(e.args, "--writes") {
+			e = mix[0]
+		}
 		counts[e.name]++
+		counts[k.name]++
+		e.name, e.args = e.name+", "+k.name, slices.Concat(k.args, e.args)
 		slots <- struct{}{}
 		running.Go(func() {
 			err := s.runOnce(e, delay)
@@ -81,8 +89,12 @@ func manyRuns(s *site) error {
 	running.Wait()
 	fmt.Println("   ", counts)
 
-	// The next run removes what SIGKILL left.
-	failures = append(failures, reapOrphans(), exec.Command(s.isolate, "run", "--writes", "discard", "true").Run(), s.verifyLog(), s.noFiles())
+	// The next run of each kind removes what SIGKILL left.
+	failures = append(failures, reapOrphans(), s.runOnce(ending{"the last run with a delta", []string{"--writes", "discard", "true"}, 0}, 0))
+	for _, k := range kinds {
+		failures = append(failures, s.runOnce(ending{"the last run, " + k.name, slices.Concat(k.args, []string{"-c", ":"}), 0}, 0))
+	}
+	failures = append(failures, exec.Command(s.isolate, "image", "rm", "oci:"+s.image()).Run(), s.verifyLog(), s.noFiles())
 	if left := slices.DeleteFunc(staleCgroups(), func(path string) bool { return slices.Contains(earlier, path) }); len(left) > 0 {
 		failures = append(failures, fmt.Errorf("%d cgroups are left, such as %s", len(left), left[0]))
 	}
@@ -150,7 +162,7 @@ func unlocked(path string) bool {
 }
 
 // noFiles allows the audit log, the workspace's one file, what isolate remembers of the host's
-// system folders, and a few empty folders.
+// system folders, the images' one lock file, and a few empty folders.
 func (s *site) noFiles() error {
 	var files, folders []string
 	err := filepath.WalkDir(s.dir, func(path string, entry fs.DirEntry, err error) error {
@@ -160,12 +172,12 @@ func (s *site) noFiles() error {
 			return fs.SkipDir
 		case entry.IsDir():
 			folders = append(folders, path)
-		case path != s.dir+"/ws/secret" && !strings.HasPrefix(entry.Name(), "audit.jsonl"):
+		case path != s.dir+"/ws/secret" && !strings.HasSuffix(path, "/images/1/locks") && !strings.HasPrefix(entry.Name(), "audit.jsonl"):
 			files = append(files, path)
 		}
 		return err
 	})
-	if err == nil && (len(files) > 0 || len(folders) > 16) {
+	if err == nil && (len(files) > 0 || len(folders) > 24) {
 		err = fmt.Errorf("%d files and %d folders are left, such as %s", len(files), len(folders), append(files, folders[len(folders)-1])[0])
 	}
 	return err
