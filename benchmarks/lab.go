@@ -28,6 +28,7 @@ type lab struct {
 	home, workspace string
 	env             []string
 	isolate         func() (string, error) // the binary's path, built on first use
+	release         func() (string, error) // the same for [firstRelease]
 }
 
 func newLab(ctx context.Context, opts options) (*lab, error) {
@@ -38,7 +39,7 @@ func newLab(ctx context.Context, opts options) (*lab, error) {
 		}
 		l.uid = int(opts.uid)
 	}
-	l.isolate = sync.OnceValues(l.provideIsolate)
+	l.isolate, l.release = sync.OnceValues(l.provideIsolate), sync.OnceValues(l.buildRelease)
 	var err error
 	if l.dir, err = os.MkdirTemp("", "isolate-benchmarks-"); err != nil {
 		return nil, err

@@ -22,6 +22,7 @@ var (
 	isolate    = sandbox{"isolate", false, prepareIsolate}
 	landlock   = sandbox{"isolate --backend landlock", false, prepareLandlock}
 	bubblewrap = sandbox{"bubblewrap", true, prepareBubblewrap}
+	release    = sandbox{"isolate " + firstRelease, true, prepareRelease}
 	srt        = sandbox{"sandbox-runtime", true, prepareSandboxRuntime}
 	// fullBubblewrap is no target: it shows what the rest of the mounts would cost it.
 	fullBubblewrap = sandbox{"bubblewrap, every mount", true, prepareFullBubblewrap}

@@ -6,7 +6,7 @@ import "time"
 func startSuite(l *lab) ([]result, error) {
 	backToBack := comparison{
 		name: "/bin/true, back to back", unit: "ms", rounds: 200, warmups: 3,
-		contenders: l.contenders([]string{"/bin/true"}, wallTime, isolate, bubblewrap, fullBubblewrap, runc, srt, bare),
+		contenders: l.contenders([]string{"/bin/true"}, wallTime, isolate, release, bubblewrap, fullBubblewrap, runc, srt, bare),
 		baseline:   bubblewrap.name,
 		target:     &target{Contender: isolate.name, MaxRatio: 1.5},
 	}
