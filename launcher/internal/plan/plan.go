@@ -133,8 +133,18 @@ func (l *Plan) Remove(target string) {
 func (l *Plan) Mounts() []nsinit.Mount { return parentsFirst(l.tree, l.covers) }
 
 func parentsFirst(lists ...[]nsinit.Mount) []nsinit.Mount {
-	mounts := slices.Concat(lists...)
-	slices.SortStableFunc(mounts, func(a, b nsinit.Mount) int { return cmp.Compare(len(a.Target), len(b.Target)) })
+	// A mount is too large to be moved about by the sort.
+	var order []*nsinit.Mount
+	for _, list := range lists {
+		for i := range list {
+			order = append(order, &list[i])
+		}
+	}
+	slices.SortStableFunc(order, func(a, b *nsinit.Mount) int { return cmp.Compare(len(a.Target), len(b.Target)) })
+	mounts := make([]nsinit.Mount, len(order))
+	for i, m := range order {
+		mounts[i] = *m
+	}
 	return mounts
 }
 
