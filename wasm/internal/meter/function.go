@@ -25,6 +25,8 @@ type function struct {
 	out    []byte
 	// fuel and length are the added locals.
 	fuel, length uint32
+	// localTypes has the type of each of the function's own locals.
+	localTypes []byte
 
 	labels []label
 	// opened counts the function's own blocks so far, and depth those open in out.
@@ -49,13 +51,17 @@ type label struct {
 	// owedAtIf and runAtIf are what the else arm starts with.
 	owedAtIf int64
 	runAtIf  int
+	// bare is set for a loop whose branches pass no operands.
+	bare bool
+	// carried lists what a loop carries from round to round. See [carriedLocals].
+	carried []uint32
 }
 
 func (f *function) rewrite(r *reader, s signature) {
 	if size := r.end - r.pos; size > maxBodySize {
 		r.failf("a function of %d bytes: the limit is %d", size, maxBodySize)
 	}
-	f.declareLocals(r, len(s.params))
+	f.declareLocals(r, s.params)
 	ahead := *r
 	f.in.module, f.in.reader = f.Module, &ahead
 	f.survey.take(&f.in, len(s.results))
@@ -81,12 +87,15 @@ func (f *function) rewrite(r *reader, s signature) {
 	f.emit(opEnd)
 }
 
-func (f *function) declareLocals(r *reader, params int) {
-	groups, locals := r.count("groups of locals", maxLocals), params
-	f.out = appendU32(f.out[:0], uint32(groups+2))
+func (f *function) declareLocals(r *reader, params string) {
+	groups, locals := r.count("groups of locals", maxLocals), len(params)
+	f.out, f.localTypes = appendU32(f.out[:0], uint32(groups+2)), append(f.localTypes[:0], params...)
 	for range groups {
-		n := r.u32()
-		f.out, locals = append(appendU32(f.out, n), r.valueType()), locals+int(n)
+		n, valueType := r.u32(), r.valueType()
+		f.out, locals = append(appendU32(f.out, n), valueType), locals+int(n)
+		for len(f.localTypes) < min(locals, maxLocals) {
+			f.localTypes = append(f.localTypes, valueType)
+		}
 	}
 	f.allLocals += locals
 	if locals > maxLocals {
@@ -121,6 +130,10 @@ func (f *function) translate(in *instruction) {
 	case opEnd:
 		f.end()
 	case opBr, opBrIf:
+		if in.op == opBrIf && f.label(in.index).bare {
+			f.repeatIf(in.index)
+			break
+		}
 		f.arrive(f.label(in.index))
 		f.emitIndex(in.op, f.distance(in.index))
 		f.dead = f.dead || in.op == opBr
@@ -254,7 +267,32 @@ func (f *function) openLoop(blockType int64) {
 	f.isEmpty()
 	f.emit(opBrIf, 1)
 	f.push(opLoop)
-	f.label(0).fixed, f.run = true, 0
+	l := f.label(0)
+	l.fixed, l.bare, l.carried = true, params == "", f.survey.carried.byLoop[f.opened-1]
+	f.run = 0
+}
+
+// repeatIf writes a br_if to a loop as "if br end". For br_if, wazero puts the condition in a
+// register and then jumps twice; for this it compares and jumps once, which pays for the meter.
+func (f *function) repeatIf(loop uint32) {
+	owed := f.owed
+	f.open(opIf, emptyBlock)
+	f.arrive(f.label(loop))
+	f.emitIndex(opBr, f.distance(loop))
+	f.close()
+	f.owed = owed
+}
+
+// copyLocals gives each local its own value again, as a new value to the compiler. wazero
+// saves a value that outlives a call at the place where it is made. Without a copy just before
+// the call to refill, a loop would save its variables to the stack in every round.
+func (f *function) copyLocals(locals []uint32) {
+	for _, local := range locals {
+		f.emitIndex(opLocalGet, local)
+		f.emitIndex(opLocalGet, local)
+		f.emit(opI32Const, 1, opSelectTyped, 1, f.localTypes[local])
+		f.emitIndex(opLocalSet, local)
+	}
 }
 
 func (f *function) end() {
@@ -264,6 +302,7 @@ func (f *function) end() {
 		f.close()
 		f.emit(opBr, 2)
 		f.close()
+		f.copyLocals(l.carried)
 		f.callHost(hostRefill)
 		f.emit(opBr, 0)
 		f.close()
@@ -346,9 +385,13 @@ func (f *function) close() {
 }
 
 func (f *function) subtract(n int64) {
-	if n != 0 {
+	// wazero puts a negative constant in a register first.
+	if n > 0 {
 		f.constant(n)
 		f.emit(opI64Sub)
+	} else if n < 0 {
+		f.constant(-n)
+		f.emit(opI64Add)
 	}
 }
 

@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/tetratelabs/wazero/api"
 )
 
 const fuelCases = "../../testdata/fuel"
@@ -120,12 +123,58 @@ func TestLongPathsAreChecked(t *testing.T) {
 }
 
 func TestContextStopsALoop(t *testing.T) {
-	cause := errors.New("enough")
-	ctx, cancel := context.WithCancelCause(t.Context())
-	run := metered(t, NewBudget(0, 10), plainProgram(opLoop, 0x40, opBr, 0, opEnd, opLocalGet, 0)).ExportedFunction("run")
-	go cancel(cause)
-	if _, err := run.Call(ctx, 0); !errors.Is(err, cause) {
-		t.Errorf("got %v", err)
+	for name, loop := range map[string][]byte{
+		"br":             {opLoop, 0x40, opBr, 0, opEnd},
+		"br_if":          {opLoop, 0x40, opI32Const, 1, opBrIf, 0, opEnd},
+		"br_table":       {opLoop, 0x40, opLocalGet, 0, opBrTable, 1, 0, 0, opEnd},
+		"an outer br_if": {opLoop, 0x40, opLoop, 0x40, opI32Const, 1, opBrIf, 1, opEnd, opEnd},
+		"with operands":  {opI32Const, 1, opI32Const, 2, opLoop, 1, opI32Const, 1, opBrIf, 0, opEnd, opDrop, opDrop},
+	} {
+		cause, b := errors.New("enough"), NewBudget(0, 10)
+		ctx, cancel := context.WithCancelCause(t.Context())
+		run := metered(t, b, plainProgram(append(loop, opLocalGet, 0)...)).ExportedFunction("run")
+		go func() {
+			for b.Used() < slice && ctx.Err() == nil { // until it is inside the loop
+				runtime.Gosched()
+			}
+			cancel(cause)
+		}()
+		if _, err := run.Call(ctx, 0); !errors.Is(err, cause) {
+			t.Errorf("%s: got %v", name, err)
+		}
+		cancel(nil)
+	}
+}
+
+// A loop's variables are copied at each refill, which must keep even the bits of a signalling NaN.
+func TestRefillsKeepALoopsVariables(t *testing.T) {
+	const v128, vectorStore = 0x7b, 11
+	bits := bytes.Repeat([]byte{1, 0, 0xa0, 0x7f, 1, 0, 0xf4, 0x7f}, 2)
+	for valueType, c := range map[byte]struct{ value, store []byte }{
+		i32:       {number(-7), []byte{0x36, 0, 0}},
+		i64:       {appendSigned([]byte{opI64Const}, -1<<40), []byte{0x37, 0, 0}},
+		0x7d:      {append([]byte{opF32Const}, bits[:4]...), []byte{0x38, 0, 0}},
+		0x7c:      {append([]byte{opF64Const}, bits[:8]...), []byte{0x39, 0, 0}},
+		v128:      {append([]byte{prefixVector, vectorConst}, bits...), []byte{prefixVector, vectorStore, 0, 0}},
+		funcref:   {[]byte{opRefFunc, 0}, []byte{opRefIsNull, 0x36, 0, 0}},
+		externref: {[]byte{opRefNull, externref}, []byte{opRefIsNull, 0x36, 0, 0}},
+	} {
+		// Each round swaps locals 1 and 2, of which one holds the value and one is zero.
+		binary := assemble(program([]byte{1, 2, valueType}, slices.Concat(c.value, []byte{
+			opLocalSet, 1, opLoop, 0x40, opLocalGet, 1, opLocalGet, 2, opLocalSet, 1, opLocalSet, 2,
+			opLocalGet, 0, opI32Const, 1, opI32Sub, opLocalTee, 0, opBrIf, 0, opEnd,
+			opI32Const, 0, opLocalGet, 1,
+		}, c.store, []byte{opI32Const, 16, opLocalGet, 2}, c.store, number(0))...))
+		var memories [2][]byte
+		for i, module := range []api.Module{instantiate(t, interpreter(t), binary), metered(t, NewBudget(0, 10), binary)} {
+			if _, err := module.ExportedFunction("run").Call(t.Context(), slice+1); err != nil {
+				t.Fatal(err)
+			}
+			memories[i], _ = module.Memory().Read(0, 32)
+		}
+		if !bytes.Equal(memories[0], memories[1]) {
+			t.Errorf("%s: got %x, want %x", typeName(valueType), memories[1], memories[0])
+		}
 	}
 }
 

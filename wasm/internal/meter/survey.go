@@ -10,7 +10,8 @@ type survey struct {
 	// edges counts the branches.
 	edges, calls, loops int
 	// values counts the operands that calls and branches pass.
-	values int
+	values  int
+	carried carriedLocals
 }
 
 // work estimates the compiler's steps, of about a microsecond, beyond those for each
@@ -43,6 +44,7 @@ func (s *survey) take(d *decoder, results int) {
 		case opBlock, opLoop, opIf:
 			if d.op == opLoop {
 				s.loops++
+				s.carried.open(len(s.tabled), d.locals)
 			}
 			values := 1
 			if d.blockType >= 0 {
@@ -57,6 +59,7 @@ func (s *survey) take(d *decoder, results int) {
 			}
 			top.op = opElse
 		case opEnd:
+			s.carried.close(stack[len(stack)-1].ordinal)
 			stack = stack[:len(stack)-1]
 		case opBr, opBrIf:
 			branch(index)
@@ -68,11 +71,16 @@ func (s *survey) take(d *decoder, results int) {
 			s.values += results
 		case opCall:
 			s.calls, s.values = s.calls+1, s.values+m.typeOf(index).values()
+			s.carried.abandon()
 		case opCallIndirect:
 			s.calls, s.values = s.calls+1, s.values+m.types[index].values()
+			s.carried.abandon()
 		case opMemoryGrow, prefixMisc:
 			s.calls++
+		case opLocalSet, opLocalTee:
+			s.carried.write(index)
 		case opLocalGet:
+			s.carried.read(index)
 			if !read[index] {
 				read[index] = true
 				s.locals++
