@@ -61,7 +61,7 @@ func wasmSuite(l *lab) ([]result, error) {
 	}
 	mean := math.Pow(ratios[0]*ratios[1]*ratios[2]*ratios[3], 0.25)
 	results = append(results,
-		bestOf([]string{"arith", "fib", "sieve", "matmul", "geometric mean"}, append(slices.Clone(ratios[:4]), mean), 1.30),
+		bestOf([]string{"arith", "fib", "sieve", "matmul", "geometric mean"}, append(slices.Clone(ratios[:4]), mean), 1.10),
 		bestOf([]string{"Go program"}, ratios[4:], 1.20))
 
 	example, err := l.buildGuest(source, "examples/wasi")

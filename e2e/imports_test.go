@@ -14,8 +14,9 @@ import (
 // folder and from those in earlier rows, and so never from a neighbour in its row.
 // A package belongs to the longest folder that is listed.
 var layers = [][]string{
-	{"internal/filelock", "internal/glob", "internal/input", "internal/longscript", "internal/localsocket"},
+	{"internal/filelock", "internal/glob", "internal/input", "internal/longscript", "internal/localsocket", "internal/spelling"},
 	{"report", "seccomp", "internal/pathrules", "internal/hostpath", "internal/passfd", "internal/xdg", "internal/diagnose"},
+	{"internal/document"},
 	{"policy", "nsinit", "cgroups", "internal/capture", "internal/worker", "internal/injection", "internal/rundir", "internal/message", "internal/danger", "internal/aside", "internal/treesearch", "internal/gitstore"},
 	{"internal/audit", "internal/ask", "internal/egress", "internal/autorun", "internal/gitmeta", "internal/hostview", "internal/image"},
 	{"internal/record", "internal/registries", "internal/workspace"},
@@ -39,7 +40,7 @@ var layers = [][]string{
 // only narrows that for some folders. PID 1 makes no decision, so it knows no policy,
 // and a policy is judged without looking at the host.
 var only = map[string][]string{
-	"policy": {"report", "internal/hostpath", "internal/glob", "internal/pathrules"},
+	"policy": {"report", "internal/hostpath", "internal/glob", "internal/pathrules", "internal/document", "internal/spelling"},
 	"nsinit": {"seccomp", "internal/hostpath"},
 }
 

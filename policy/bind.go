@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/isolate/isolate/policy/internal/document"
+	"github.com/isolate/isolate/internal/document"
 )
 
 // binder sets a policy's keys from one document.

@@ -3,8 +3,8 @@ package policy
 import (
 	"slices"
 
-	"github.com/isolate/isolate/policy/internal/document"
-	"github.com/isolate/isolate/policy/internal/spelling"
+	"github.com/isolate/isolate/internal/document"
+	"github.com/isolate/isolate/internal/spelling"
 )
 
 // tableFields are the values of one [[table]] by name. A single value is a list of one.

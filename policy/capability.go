@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/isolate/isolate/internal/glob"
-	"github.com/isolate/isolate/policy/internal/spelling"
+	"github.com/isolate/isolate/internal/spelling"
 	"github.com/isolate/isolate/policy/internal/units"
 )
 

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/isolate/isolate/policy/internal/document"
-	"github.com/isolate/isolate/policy/internal/spelling"
+	"github.com/isolate/isolate/internal/document"
+	"github.com/isolate/isolate/internal/spelling"
 	"github.com/isolate/isolate/policy/internal/units"
 )
 

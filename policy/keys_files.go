@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/isolate/isolate/internal/document"
 	"github.com/isolate/isolate/internal/pathrules"
-	"github.com/isolate/isolate/policy/internal/document"
-	"github.com/isolate/isolate/policy/internal/spelling"
+	"github.com/isolate/isolate/internal/spelling"
 )
 
 func fileKeys() []key {

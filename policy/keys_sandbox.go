@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/isolate/isolate/policy/internal/spelling"
+	"github.com/isolate/isolate/internal/spelling"
 )
 
 // RootNone is the [Sandbox.Root] of a sandbox without a workspace.

@@ -1,7 +1,7 @@
 package policy
 
 import (
-	"github.com/isolate/isolate/policy/internal/document"
+	"github.com/isolate/isolate/internal/document"
 	"github.com/isolate/isolate/report"
 )
 

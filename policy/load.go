@@ -12,8 +12,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/isolate/isolate/policy/internal/document"
-	"github.com/isolate/isolate/policy/internal/spelling"
+	"github.com/isolate/isolate/internal/document"
+	"github.com/isolate/isolate/internal/spelling"
 	"github.com/isolate/isolate/report"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/isolate/isolate/internal/document"
 	"github.com/isolate/isolate/internal/hostpath"
-	"github.com/isolate/isolate/policy/internal/document"
 	"github.com/isolate/isolate/report"
 )
 

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/isolate/isolate/policy/internal/document"
+	"github.com/isolate/isolate/internal/document"
 )
 
 // ErrEscalation is wrapped by every error that says a child policy would be

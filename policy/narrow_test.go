@@ -82,6 +82,7 @@ func TestEveryKeyHasASubsetRule(t *testing.T) {
 		"network.http":             {narrow: "GET a.test/docs/*", wide: "GET,POST a.test/**"},
 		"wasm.fuel":                {narrow: "10", wide: "0"},
 		"wasm.dirs":                {narrow: "/data/a::/in:ro", wide: "/data"},
+		"wasm.module_size":         {narrow: "1m", wide: "65m"},
 		"wasm.stack":               {narrow: "10", wide: "11"},
 		"wasm.timeout":             {narrow: "1s", wide: "0"},
 		"wasm.memory":              {narrow: "1m", wide: "2m"},

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/isolate/isolate/internal/pathrules"
-	"github.com/isolate/isolate/policy/internal/spelling"
+	"github.com/isolate/isolate/internal/spelling"
 	"github.com/isolate/isolate/report"
 )
 

@@ -54,7 +54,7 @@ func Default() *Policy {
 		sandbox: Sandbox{Toolchains: true, Caches: true, Seccomp: "default"},
 		limits:  Limits{KillAfter: 2 * time.Second, Capture: 50_000},
 		shell:   Shell{Dangerous: DangerManual},
-		wasm:    Wasm{Fuel: 10_000_000, Stack: 1024, Timeout: 30 * time.Second, Memory: 64 << 20},
+		wasm:    Wasm{Fuel: 10_000_000, Stack: 1024, Timeout: 30 * time.Second, Memory: 64 << 20, ModuleSize: 64 << 20},
 	}
 }
 

@@ -160,6 +160,7 @@ func (b *broker) execute(ctx context.Context, params *engine.Params) (*execution
 	c := launcher.Command{Args: append([]string{program}, args...), Env: env, Dir: l.start(b.view.Workdir)}
 	out, err := launcher.Capture(ctx, p, c, b.forLauncher(l.hidden...)...)
 	b.connected(out.Connections...)
+	b.rehint(out.Violations)
 	for _, v := range out.Violations {
 		if out.Status == report.Denied {
 			v.Detail = "denied: " + v.Detail

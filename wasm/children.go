@@ -1,7 +1,6 @@
 package wasm
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -11,8 +10,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/pelletier/go-toml/v2"
 
 	"github.com/isolate/isolate/internal/capture"
 	"github.com/isolate/isolate/policy"
@@ -43,15 +40,17 @@ func (b *broker) spawn(params *engine.Params) (*child, error) {
 	if err := b.require(params, policy.AgentSpawn, ""); err != nil {
 		return nil, err
 	}
-	var manifest struct {
-		Name, Module string
-		Capabilities []string
+	top, err := parseManifest("manifest", []byte(text))
+	if err != nil {
+		return nil, err
 	}
-	if err := decodeManifest([]byte(text), &manifest); err != nil {
-		return nil, fmt.Errorf("manifest: %w", err)
-	}
-	switch name := manifest.Name; {
-	case name == "" || manifest.Module == "":
+	name, _ := top.text("name")
+	module, _ := top.text("module")
+	capabilities, _ := top.list("capabilities")
+	switch {
+	case top.err != nil:
+		return nil, top.err
+	case name == "" || module == "":
 		return nil, errors.New("the manifest needs a name and a module")
 	case len(name) > maxChildName || name != report.Printable(name):
 		return nil, fmt.Errorf("a name is at most %d printable bytes", maxChildName)
@@ -62,35 +61,25 @@ func (b *broker) spawn(params *engine.Params) (*child, error) {
 	case b.generation == maxGenerations:
 		return nil, fmt.Errorf("guests can be nested %d deep", maxGenerations)
 	}
-	c := child{ID: strings.ToLower(rand.Text()), Name: manifest.Name}
-	var err error
-	if c.policy, err = b.narrow(manifest.Capabilities); errors.Is(err, policy.ErrEscalation) {
+	c := child{ID: strings.ToLower(rand.Text()), Name: name}
+	if c.policy, err = b.narrow(capabilities); errors.Is(err, policy.ErrEscalation) {
 		return nil, b.refuse(policy.Verdict{Kind: report.KindCapability, Request: policy.Capability{Kind: policy.AgentSpawn}, Rule: "the child's capabilities are " + err.Error()})
 	} else if err != nil {
 		return nil, err
 	}
-	if c.path, c.module, err = b.readChild(strings.TrimPrefix(manifest.Module, "wasm:")); err != nil {
+	if c.path, c.module, err = b.readChild(strings.TrimPrefix(module, "wasm:")); err != nil {
 		return nil, err
 	}
+	if tooLarge := b.oversized(c.module); tooLarge != nil {
+		tooLarge.violation.Target = c.path
+		b.violated(tooLarge.violation)
+		return nil, fmt.Errorf("%s: %w", module, tooLarge)
+	}
 	if _, err := meter.Parse(c.module); err != nil {
-		return nil, fmt.Errorf("%s: %w", manifest.Module, err)
+		return nil, fmt.Errorf("%s: %w", module, err)
 	}
 	b.children = append(b.children, c)
 	return &c, nil
-}
-
-// decodeManifest reads TOML that a guest wrote.
-func decodeManifest(text []byte, into any) error {
-	// The parser recurses into arrays and tables, on this process's stack.
-	if len(text) > engine.MaxMessage || bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > 10_000 {
-		return errors.New("it is too large")
-	}
-	err := toml.Unmarshal(text, into)
-	if at := (*toml.DecodeError)(nil); errors.As(err, &at) {
-		line, column := at.Position()
-		return fmt.Errorf("%d:%d: %w", line, column, err)
-	}
-	return err
 }
 
 // readChild reads a module that lies beside the parent's, in the workspace, or

@@ -2,7 +2,6 @@ package wasm
 
 import (
 	"fmt"
-	"path/filepath"
 
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/wasm/internal/meter"
@@ -18,6 +17,8 @@ type Description struct {
 	Imports  []Extern  `json:"imports"`
 	Exports  []Extern  `json:"exports"`
 	Requests []Request `json:"requests"`
+	// Warnings are about keys of a skill.toml that look misspelt.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Extern is an import or an export.
@@ -45,15 +46,15 @@ func Inspect(path string) (*Description, error) {
 	}
 	d := &Description{Imports: []Extern{}, Exports: []Extern{}, Requests: []Request{}}
 	if s != nil {
-		d.Name, d.Entry = s.Skill.Name, s.Runtime.Entry
-		for _, text := range s.Requirements.Capabilities {
+		d.Name, d.Entry, d.Warnings = s.name, s.entry, s.manifest.typos
+		for i, text := range s.capabilities {
 			c, err := policy.ParseCapability(text)
 			if err != nil {
-				return nil, fmt.Errorf("%s: %w", filepath.Join(path, manifestName), err)
+				return nil, s.badCapability(i, err)
 			}
 			d.Requests = append(d.Requests, Request{text, c.Broad()})
 		}
-		for _, tool := range s.Requirements.Tools {
+		for _, tool := range s.tools {
 			c := policy.Capability{Kind: policy.ToolInvoke, Value: tool}
 			d.Requests = append(d.Requests, Request{c.String(), c.Broad()})
 		}

@@ -39,13 +39,14 @@ func (r *run) describe(rep *report.Report, outcome engine.Outcome) error {
 	if rep.ExitCode == 0 && outcome.ExitCode != 0 {
 		rep.ExitCode = 1 // 256 is no success
 	}
-	overLimit := func(category, detail string) {
-		rep.Violations = append(rep.Violations, report.Violation{
-			Kind: report.KindResource, Category: category, Target: rep.Command[0], Detail: detail, Hint: "raise it with: --" + category,
-		})
+	timeout := r.limits.Timeout
+	overLimit := func(name, detail string) {
+		v := r.overLimit(name, detail, timeout)
+		v.Target = rep.Command[0] // with secrets masked
+		rep.Violations = append(rep.Violations, v)
 	}
 	if outcome.OutOfMemory {
-		overLimit("memory", fmt.Sprintf("more memory was refused: the limit is %g MiB", float64(r.limits.Memory)/(1<<20)))
+		overLimit("memory", "more memory was refused: the limit is "+mebibytes(r.limits.Memory))
 	}
 	if outcome.TooDeep {
 		overLimit("stack", fmt.Sprintf("calls were nested too deeply: the limit is %d", r.limits.Stack))
@@ -65,9 +66,10 @@ func (r *run) describe(rep *report.Report, outcome engine.Outcome) error {
 		err = fmt.Errorf("%w: the limit is %d", row.err, r.limits.Fuel)
 		overLimit("fuel", err.Error())
 	case engine.Timeout:
-		err = fmt.Errorf("%w after %v", row.err, r.limits.Timeout)
+		err = fmt.Errorf("%w after %v", row.err, timeout)
 		if outcome.Error == errSlowCompiler {
-			err = fmt.Errorf("compilation %w after %v", row.err, r.compileTime())
+			timeout = r.compileTime()
+			err = fmt.Errorf("compilation %w after %v", row.err, timeout)
 		}
 		overLimit("timeout", err.Error())
 	default:
@@ -121,6 +123,10 @@ func (r *run) notStarted(err error) (*report.Report, error) {
 	}
 	if errors.As(err, new(notFoundError)) {
 		rep.ExitCode = report.ExitNotFound
+	}
+	if tooLarge, ok := errors.AsType[*moduleTooLargeError](err); ok {
+		tooLarge.violation.Target = rep.Command[0]
+		rep.ExitCode, rep.Violations, rep.FuelConsumed = report.ExitDenied, append(rep.Violations, tooLarge.violation), new(uint64)
 	}
 	return rep, recorder.Secrets.MaskError(err)
 }

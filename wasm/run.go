@@ -40,7 +40,7 @@ type run struct {
 	generation int
 }
 
-func (r *run) prepare() (err error) {
+func (r *run) prepare() error {
 	if err := r.locate(); err != nil {
 		return err
 	}
@@ -63,9 +63,20 @@ func (r *run) prepare() (err error) {
 	}
 	r.limits = r.base.Wasm()
 	r.limits.Timeout = shortest(r.limits.Timeout, g.Timeout)
-	if g.Module != nil {
-		return nil
+	if g.Module == nil {
+		if err := r.loadPath(); err != nil {
+			return err
+		}
 	}
+	if tooLarge := r.oversized(g.Module); tooLarge != nil && !r.isScript() {
+		return tooLarge
+	}
+	return nil
+}
+
+// loadPath reads the module or the skill that the guest's path names.
+func (r *run) loadPath() (err error) {
+	g := &r.guest
 	path := g.Path
 	if !filepath.IsAbs(path) {
 		path = r.dir + "/" + path
@@ -78,12 +89,7 @@ func (r *run) prepare() (err error) {
 		return err
 	}
 	r.folder = r.skill.folder
-	narrowed, err := r.narrow(r.skill.requests(r.policy))
-	if err != nil {
-		return r.refusedSkill(err)
-	}
-	r.policy = narrowed
-	return nil
+	return r.admitSkill()
 }
 
 // shortest takes zero for no limit.
@@ -166,7 +172,7 @@ func readModule(f *os.File) ([]byte, error) {
 
 func (r *run) start(ctx context.Context) (*report.Report, error) {
 	switch {
-	case r.skill != nil && r.skill.interpreter != "":
+	case r.isScript():
 		return r.runScript(ctx)
 	case r.inProcess:
 		return r.runHere(ctx)
@@ -205,13 +211,3 @@ func (r *run) exportsExecute() bool {
 
 // environ returns the guest's variables.
 func (r *run) environ() []string { return r.policy.Environ(os.Environ()) }
-
-// compileTime is how long the compiler may take. The guest's own time starts afterwards,
-// so that a short timeout does not keep a large module from ever reaching the cache.
-func (r *run) compileTime() time.Duration {
-	if r.limits.Timeout == 0 {
-		return 10 * time.Minute
-	}
-	bySize := 5*time.Second + time.Duration(len(r.guest.Module))*10*time.Second>>20
-	return max(r.limits.Timeout, min(bySize, 30*time.Second).Round(time.Second))
-}

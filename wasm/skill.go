@@ -1,40 +1,46 @@
 package wasm
 
 import (
-	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/danger"
+	"github.com/isolate/isolate/internal/document"
 	"github.com/isolate/isolate/internal/record"
-	"github.com/isolate/isolate/launcher"
+	"github.com/isolate/isolate/internal/spelling"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 )
 
-const (
-	manifestName = "skill.toml"
-	scriptPath   = "/usr/bin:/bin"
-	scriptTime   = 60 * time.Second
-)
+const manifestName = "skill.toml"
 
 // skill is a folder with a skill.toml. Keys that isolate has no use for are ignored.
 type skill struct {
-	Skill        struct{ Name string }
-	Runtime      struct{ Entry string }
-	Requirements struct{ Capabilities, Tools []string }
+	name, entry         string
+	capabilities, tools []string
+	// limits are the keys of the [wasm] table that it sets.
+	limits []policy.Setting
 
-	folder string
+	// manifest and the offset of each capability are for later errors.
+	manifest     *manifest
+	capabilityAt []int
+	folder       string
 	// interpreter runs the entry, unless that is a module.
 	interpreter string
+}
+
+func (r *run) isScript() bool { return r.skill != nil && r.skill.interpreter != "" }
+
+// setsLimit reports whether s, which may be nil, sets a key of the [wasm] table.
+func (s *skill) setsLimit(name string) bool {
+	return s != nil && slices.ContainsFunc(s.limits, func(limit policy.Setting) bool { return limit.Key == "wasm."+name })
 }
 
 func loadSkill(folder string) (module []byte, s *skill, err error) {
@@ -42,32 +48,91 @@ func loadSkill(folder string) (module []byte, s *skill, err error) {
 	if s.folder, err = filepath.EvalSymlinks(folder); err != nil {
 		return nil, nil, err
 	}
-	manifest := filepath.Join(folder, manifestName)
+	path := filepath.Join(folder, manifestName)
 	text, err := s.read(manifestName)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil, notFoundError{fmt.Errorf("%s is a folder without a %s", folder, manifestName)}
-	} else if err == nil {
-		err = decodeManifest(text, s)
+	} else if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", path, err)
 	}
+	entryAt, err := s.parse(path, text)
 	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", manifest, err)
+		return nil, nil, err
 	}
-	switch entry := s.Runtime.Entry; filepath.Ext(entry) {
-	case ".wasm":
-	case ".py":
-		s.interpreter = "python3"
-	case ".js", ".mjs", ".cjs":
-		s.interpreter = "node"
-	default:
-		return nil, nil, fmt.Errorf("%s: [runtime] entry is %q, and must be a .wasm, .py or .js file", manifest, entry)
-	}
-	if module, err = s.read(s.Runtime.Entry); err != nil {
-		err = fmt.Errorf("%s: [runtime] entry: %w", manifest, err)
-		if errors.Is(err, os.ErrNotExist) {
-			err = notFoundError{err}
-		}
+	module, err = s.read(s.entry)
+	if errors.Is(err, os.ErrNotExist) {
+		err = notFoundError{s.manifest.Errorf(entryAt, "runtime.entry: there is no %q in the skill's folder%s", s.entry, s.nearbyEntry())}
+	} else if err != nil {
+		err = s.manifest.Errorf(entryAt, "runtime.entry: %w", err)
 	}
 	return module, s, err
+}
+
+// parse reads the text of a skill.toml, and returns the offset of its entry.
+func (s *skill) parse(path string, text []byte) (entryAt int, err error) {
+	top, err := parseManifest(path, text, "skill", "runtime", "requirements", "wasm")
+	if err != nil {
+		return 0, err
+	}
+	s.manifest = top.manifest
+	s.name, _ = top.table("skill").text("name")
+	s.entry, entryAt = top.table("runtime", "entry").text("entry")
+	requirements := top.table("requirements", "capabilities", "tools")
+	s.capabilities, s.capabilityAt = requirements.list("capabilities")
+	s.tools, _ = requirements.list("tools")
+	s.parseLimits(top)
+	top.findMisplaced("capabilities", "requirements")
+	top.findMisplaced("fuel", "wasm")
+
+	switch extension := filepath.Ext(s.entry); {
+	case extension == ".py":
+		s.interpreter = "python3"
+	case extension == ".js", extension == ".mjs", extension == ".cjs":
+		s.interpreter = "node"
+	case s.entry == "":
+		hint := strings.Join(append([]string{`write it under [runtime], as in entry = "skill.wasm"`}, top.typos...), "\n  ")
+		top.failf(entryAt, "runtime.entry is missing\n  %s", hint)
+	case extension != ".wasm":
+		top.failf(entryAt, "runtime.entry: %q is not a .wasm, .py or .js file", s.entry)
+	}
+	return entryAt, top.err
+}
+
+// parseLimits reads the [wasm] table, whose values are written as in a policy.
+func (s *skill) parseLimits(top section) {
+	names := []string{"fuel", "timeout", "memory", "stack"}
+	table := top.table("wasm", names...)
+	for _, name := range names {
+		n := table.child(name)
+		if n == nil || n.Kind != document.String && !table.has(name, n, document.Number, "a number") {
+			continue
+		}
+		limit := policy.Setting{Key: "wasm." + name, Value: n.Text}
+		if _, err := policy.Default().With(limit); err != nil {
+			top.failf(n.At, "%w", err)
+		}
+		s.limits = append(s.limits, limit)
+	}
+}
+
+// nearbyEntry suggests a file for an entry that is missing.
+func (s *skill) nearbyEntry() string {
+	files, _ := os.ReadDir(s.folder) // no folder, no suggestion
+	var names []string
+	for _, file := range files {
+		if filepath.Ext(file.Name()) == filepath.Ext(s.entry) && file.Name() != s.entry {
+			names = append(names, file.Name())
+		}
+	}
+	if near := spelling.Nearest(s.entry, names); near != "" {
+		return fmt.Sprintf(" (did you mean %q?)", near)
+	}
+	return ""
+}
+
+// badCapability places the error of one of the skill's capabilities.
+func (s *skill) badCapability(index int, err error) error {
+	return s.manifest.Errorf(s.capabilityAt[index], "requirements.capabilities: %w", err)
 }
 
 // read reads a file in the skill's folder, which neither ".." nor a symlink leads out of.
@@ -91,8 +156,8 @@ func (s *skill) read(name string) ([]byte, error) {
 // requests returns the capabilities that the skill gets: those that it requires, and
 // the tools that it names where p has them.
 func (s *skill) requests(p *policy.Policy) []string {
-	requests := slices.Clone(s.Requirements.Capabilities)
-	for _, tool := range s.Requirements.Tools {
+	requests := slices.Clone(s.capabilities)
+	for _, tool := range s.tools {
 		if c := (policy.Capability{Kind: policy.ToolInvoke, Value: tool}); !strings.ContainsAny(tool, `*\`) && p.Check(c).Allowed {
 			requests = append(requests, c.String())
 		}
@@ -100,16 +165,48 @@ func (s *skill) requests(p *policy.Policy) []string {
 	return requests
 }
 
-// refusedSkill names each request that the policy does not cover.
-func (r *run) refusedSkill(err error) error {
+// admitSkill narrows the guest's policy and limits to what the skill requests. If the policy
+// does not cover all of that, it returns a [deniedError] that names each such request.
+func (r *run) admitSkill() error {
 	s := r.skill
-	if !errors.Is(err, policy.ErrEscalation) {
-		return fmt.Errorf("%s: %w", filepath.Join(s.folder, manifestName), err)
+	for _, typo := range s.manifest.typos {
+		r.notify("warning: " + typo)
+	}
+	if r.isScript() && s.limits != nil {
+		r.notify("warning: the [wasm] table of " + manifestName + " has no effect on a script")
+		s.limits = nil
 	}
 	var violations []report.Violation
-	for _, request := range s.Requirements.Capabilities {
+	narrowed, err := r.narrow(s.requests(r.policy))
+	if err != nil {
+		if violations, err = r.uncoveredCapabilities(err); err != nil {
+			return err
+		}
+	}
+	violations = append(violations, r.uncoveredLimits()...)
+	if violations != nil {
+		return deniedError{violations}
+	}
+	limited, err := r.base.With(s.limits...)
+	if err != nil {
+		return err
+	}
+	r.policy, r.limits = narrowed, limited.Wasm()
+	r.limits.Timeout = shortest(r.limits.Timeout, r.guest.Timeout)
+	return nil
+}
+
+// uncoveredCapabilities finds the requests that are to blame for refusal, the error of narrowing
+// to all of them. One that is badly written is an error.
+func (r *run) uncoveredCapabilities(refusal error) (violations []report.Violation, err error) {
+	s := r.skill
+	for i, request := range s.capabilities {
 		request = anchored(request, r.view.Workdir)
-		if _, err := r.narrow([]string{request}); err != nil && len(violations) < record.MaxEvents {
+		_, err := r.narrow([]string{request})
+		if err != nil && !errors.Is(err, policy.ErrEscalation) {
+			return nil, s.badCapability(i, err)
+		}
+		if err != nil && len(violations) < record.MaxEvents {
 			kind, _, _ := strings.Cut(request, "(")
 			violations = append(violations, report.Violation{
 				Kind: report.KindCapability, Category: kind, Target: request,
@@ -118,42 +215,30 @@ func (r *run) refusedSkill(err error) error {
 			})
 		}
 	}
-	if violations == nil {
-		violations = []report.Violation{{Kind: report.KindCapability, Target: s.folder, Detail: "what the skill requests is " + err.Error()}}
+	if !errors.Is(refusal, policy.ErrEscalation) {
+		return nil, fmt.Errorf("%s: %w", filepath.Join(s.folder, manifestName), refusal)
 	}
-	return deniedError{violations}
+	if violations == nil {
+		violations = []report.Violation{{Kind: report.KindCapability, Target: s.folder, Detail: "what the skill requests is " + refusal.Error()}}
+	}
+	return violations, nil
 }
 
-// runScript runs a skill that is not a module as a native command. It can read its
-// folder, and has what it requests.
-func (r *run) runScript(ctx context.Context) (*report.Report, error) {
-	g, s := r.guest, r.skill
-	if g.Invoke != "" || len(g.Args) > 0 {
-		return r.notStarted(fmt.Errorf("%s takes an input, and neither arguments nor a function to invoke", s.Runtime.Entry))
+// uncoveredLimits returns one violation for all of the skill's limits that are above the policy's.
+func (r *run) uncoveredLimits() []report.Violation {
+	var keys, flags []string
+	for _, limit := range r.skill.limits {
+		name := strings.TrimPrefix(limit.Key, "wasm.")
+		child, _ := json.Marshal(map[string]map[string]string{"wasm": {name: limit.Value}}) // text always encodes
+		if _, err := r.base.NarrowJSON(child); err != nil {
+			keys, flags = append(keys, limit.Key), append(flags, "--"+name, danger.Quote(limit.Value))
+		}
 	}
-	l, err := r.commandLayout(s.folder)
-	if err != nil {
-		return r.notStarted(err)
+	if keys == nil {
+		return nil
 	}
-	l.grants = append(l.grants, policy.Capability{Kind: policy.ShellExec, Value: s.interpreter})
-	p, err := r.policyFor(l)
-	timeout, own := scriptTime, r.base.Wasm()
-	if own.TimeoutGiven {
-		timeout = own.Timeout
-	}
-	if limit := r.base.Limits().Memory; err == nil && own.MemoryGiven && (limit == 0 || own.Memory < limit) {
-		p, err = p.With(policy.Setting{Key: "limits.memory", Value: strconv.FormatInt(own.Memory, 10)})
-	}
-	if err != nil {
-		return r.notStarted(err)
-	}
-	input := "{}"
-	if g.Input != nil {
-		input = string(g.Input)
-	}
-	return launcher.Run(ctx, p, launcher.Command{
-		Args: []string{s.interpreter, filepath.Join(s.folder, s.Runtime.Entry)}, Dir: s.folder, Env: append(r.environ(), "PATH="+scriptPath),
-		Stdin: strings.NewReader(input), Stdout: g.Stdout, Stderr: g.Stderr,
-		Timeout: shortest(timeout, g.Timeout), Foreground: g.Foreground, Screen: g.Screen,
-	}, r.forLauncher(l.hidden...)...)
+	return []report.Violation{{
+		Kind: report.KindResource, Category: strings.TrimPrefix(keys[0], "wasm."), Target: r.skill.folder,
+		Detail: "the skill requests more than the policy's " + strings.Join(keys, " and "), Hint: raiseWith(flags...),
+	}}
 }

@@ -35,6 +35,8 @@ type session struct {
 	broker *broker
 	// kill ends the worker.
 	kill context.CancelCauseFunc
+	// terminal, unless it is nil, shows how long the compiler has been at work.
+	terminal io.Writer
 
 	compiled bool
 	began    time.Time
@@ -60,11 +62,11 @@ func (r *run) runInWorker(ctx context.Context) (*report.Report, error) {
 	alive, kill := context.WithCancelCause(ctx)
 	defer kill(nil)
 	serving, stopServing := context.WithCancel(alive)
-	s := &session{run: r, conn: guest.Conn{Stream: ours}, broker: &broker{run: r}, kill: kill, began: time.Now()}
+	s := &session{run: r, conn: guest.Conn{Stream: ours}, broker: &broker{run: r}, kill: kill, terminal: r.terminal(), began: time.Now()}
 	served := make(chan struct{})
 	go func() {
 		defer close(served)
-		s.serve(serving, guest.Order{Job: r.job(), Policy: text})
+		s.serve(serving, guest.Order{Job: r.job(), Policy: text, AwaitStart: s.terminal != nil})
 	}()
 	hangUp := func() {
 		_ = unix.Shutdown(int(ours.Fd()), unix.SHUT_RDWR) // what was sent can still be read
@@ -94,6 +96,11 @@ func (s *session) serve(ctx context.Context, order guest.Order) {
 	// The timer outlasts the worker's last message, in case it then stays.
 	overdue := time.AfterFunc(s.compileTime(), func() { s.kill(errOverdue) })
 	context.AfterFunc(ctx, func() { overdue.Stop() })
+	eraseProgress := func() {}
+	if s.terminal != nil {
+		eraseProgress = showCompiling(s.terminal, time.Tick(time.Second), len(s.guest.Module), s.compileTime())
+		defer eraseProgress()
+	}
 
 	code := store.CodeFor(s.guest.Module)
 	cached := code.Open()
@@ -123,6 +130,10 @@ func (s *session) serve(ctx context.Context, order guest.Order) {
 			// The worker starts the guest only after it has sent all of this.
 			s.compiled = true
 			overdue.Stop()
+			eraseProgress()
+			if order.AwaitStart {
+				_ = s.conn.Send(engine.Reply{}, nil) // a worker that has left may have said why
+			}
 			if s.limits.Timeout > 0 {
 				var cancel context.CancelFunc
 				ctx, cancel = context.WithTimeout(ctx, s.limits.Timeout)
@@ -146,6 +157,7 @@ func (s *session) serve(ctx context.Context, order guest.Order) {
 
 // amend turns the worker's report into the guest's.
 func (s *session) amend(rep *report.Report, killedFor error) error {
+	s.rehint(rep.Violations)
 	s.broker.events.AddTo(rep)
 	switch {
 	case s.ended != nil && (rep.Status == report.Exited || errors.Is(killedFor, errOverdue)):

@@ -236,9 +236,15 @@ func (s *suggestion) note(text string) {
 // explainViolation names a limit's key, but no value: a report does not say how much
 // would have been enough.
 func explainViolation(v report.Violation) string {
-	if flag, ok := strings.CutPrefix(v.Hint, "raise it with: --"); ok {
-		if i := slices.IndexFunc(limitFlags, func(f keyFlag) bool { return f.name == flag }); i >= 0 {
-			return "raise " + limitFlags[i].key + ": " + v.Detail
+	if flags, ok := strings.CutPrefix(v.Hint, "raise it with: --"); ok {
+		// Only a guest's hints have a value, and there --timeout and --memory set other keys.
+		flag, _, ofGuest := strings.Cut(flags, " ")
+		rows := limitFlags
+		if ofGuest {
+			rows = slices.Concat(guestFlags, limitFlags)
+		}
+		if i := slices.IndexFunc(rows, func(f keyFlag) bool { return f.name == flag }); i >= 0 {
+			return "raise " + rows[i].key + ": " + v.Detail
 		}
 	}
 	text := "no line for this (" + string(v.Kind) + "): " + v.Detail

@@ -22,10 +22,13 @@ func wasmCommand() *cobra.Command {
 }
 
 var guestFlags = []keyFlag{
-	{"fuel", "N", "wasm.fuel", "about one unit an instruction; 0 only counts (default 10000000)"},
+	{"fuel", "N", "wasm.fuel", "about one unit an instruction, such as 500M, 1G or 1e9; 0 only counts (default 10M)"},
 	{"timeout", "TIME", "wasm.timeout", "wall time, after compiling; 0 for no limit (default 30s)"},
 	{"memory", "SIZE", "wasm.memory", "the guest's linear memory (default 64m)"},
 	{"stack", "N", "wasm.stack", "how deeply calls may nest (default 1024)"},
+	{"module-size", "SIZE", "wasm.module_size", "the size of the module, up to 256m (default 64m)"},
+	{"sandbox-timeout", "TIME", "limits.timeout", "wall time of the whole sandbox, with compiling, as some presets limit it"},
+	{"sandbox-memory", "SIZE", "limits.memory", "memory of the whole sandbox, with the compiler's, as some presets limit it"},
 }
 
 // wasmFlags adds those flags of a native run that mean something for a guest.
@@ -90,6 +93,9 @@ func wasmInspectCommand() *cobra.Command {
 			return err
 		} else if *asJSON {
 			return printJSON(cmd.OutOrStdout(), d)
+		}
+		for _, warning := range d.Warnings {
+			say("warning: " + warning)
 		}
 		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 		row := func(what, name, note string) {

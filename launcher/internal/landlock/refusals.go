@@ -22,7 +22,7 @@ var enforced = [...]string{
 	"limits.timeout", "limits.cpu_time", "limits.kill_after", "limits.memory", "limits.cpus", "limits.pids",
 	"limits.output", "limits.capture", "limits.cgroup_parent",
 	"shell.dangerous_commands", "shell.allow", "shell.allow_categories", "shell.watch_exec", "shell.scan_output",
-	"wasm.fuel", "wasm.stack", "wasm.timeout", "wasm.memory", "wasm.dirs",
+	"wasm.fuel", "wasm.stack", "wasm.timeout", "wasm.memory", "wasm.dirs", "wasm.module_size",
 }
 
 // A limit is a key of which some or all values cannot be enforced.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -146,6 +147,34 @@ func Count(text string, most int64) (int64, error) {
 		err = fmt.Errorf("%w: the most is %d", errTooLarge, most)
 	}
 	return n, explain(text, err, "a whole number")
+}
+
+// LargeCount is [Count] for a number that may also be written as 1e9, 500M or 1.5G. The
+// units k, M, G and T are powers of 1000.
+func LargeCount(text string, most int64) (int64, error) {
+	const want = "a whole number: write it like 5000000, 500M, 1G or 1e9"
+	number, suffix := split(normal(text))
+	zeros, ok := powerOfTen(suffix)
+	whole, fraction, _ := strings.Cut(strings.ReplaceAll(number, "_", ""), ".")
+	significant := strings.TrimRight(fraction, "0")
+	if !ok || whole+fraction == "" || len(significant) > zeros || strings.Contains(fraction, ".") {
+		return 0, explain(text, strconv.ErrSyntax, want)
+	}
+	n, err := scale("0"+whole+significant+strings.Repeat("0", zeros-len(significant)), 1)
+	if err != nil || n > most {
+		return 0, explain(text, fmt.Errorf("%w: the most is %d", errTooLarge, most), want)
+	}
+	return n, nil
+}
+
+// powerOfTen returns how many zeros a suffix such as "m" or "e+9" stands for.
+func powerOfTen(suffix string) (zeros int, ok bool) {
+	if exponent, found := strings.CutPrefix(suffix, "e"); found {
+		n, err := strconv.ParseUint(strings.TrimPrefix(exponent, "+"), 10, 8)
+		return int(n), err == nil
+	}
+	unit := slices.Index([]string{"", "k", "m", "g", "t"}, suffix)
+	return 3 * unit, unit >= 0
 }
 
 // Decimal reads a number from 0 to most, such as 0.5.

@@ -25,7 +25,7 @@ func newMemory(limit int64, pages uint32) (m *memory, err error) {
 	}
 	m = new(memory)
 	if m.mapped, err = unix.Mmap(-1, 0, int(limit), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE); err != nil {
-		err = fmt.Errorf("map the guest's memory: %w", err)
+		err = fmt.Errorf("reserve %d MiB of address space for the guest's memory: %w\n  lower --memory, or lift the limit on address space", limit>>20, err)
 	}
 	return m, err
 }

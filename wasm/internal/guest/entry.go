@@ -133,7 +133,7 @@ func compile(program *engine.Program, cached *os.File) (fresh []byte, failure *e
 		return nil, failure
 	}
 	path, e := filepath.Join(f.path, f.only().Name()), entry{hollow: meter.Hollow(program.Metered)}
-	if e.code, err = os.ReadFile(path); err != nil || len(e.code) > MaxAttachment/2 || os.Remove(path) != nil {
+	if e.code, err = os.ReadFile(path); err != nil || len(e.code)+len(e.hollow) > MaxAttachment-1<<20 || os.Remove(path) != nil {
 		return nil, nil
 	}
 	if program.CompileAside(ctx, e.hollow) != nil || f.only() == nil {

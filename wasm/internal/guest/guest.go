@@ -23,8 +23,6 @@ const (
 	// grace is how long a guest has to stop by itself at the deadline. One that does
 	// not is blocked in a system call.
 	grace = 2 * time.Millisecond
-	// compilerMemory bounds the compiler where the policy sets no limits.memory.
-	compilerMemory = 2 << 30
 )
 
 // Taking over here keeps the worker from ever reaching an embedder's main.
@@ -73,7 +71,7 @@ func (w *worker) serve() {
 	check(err)
 	var fresh []byte
 	if failure == nil {
-		stop := w.watchCompiler()
+		stop := w.watchCompiler(len(module))
 		fresh, failure = compile(program, cached)
 		stop()
 	}
@@ -81,6 +79,10 @@ func (w *worker) serve() {
 		w.end(engine.Outcome{Error: failure})
 	}
 	check(w.Send(Message{Compiled: true}, fresh))
+	if order.AwaitStart {
+		_, err = w.Receive(new(engine.Reply), 0)
+		check(err)
+	}
 	debug.SetGCPercent(100)
 
 	if began, timeout := time.Now(), order.Job.Limits.Timeout; timeout > 0 {
@@ -93,8 +95,10 @@ func (w *worker) serve() {
 }
 
 // watchCompiler ends the worker if it takes too much memory. The host keeps the time.
-func (w *worker) watchCompiler() (stop func()) {
-	debug.SetMemoryLimit(compilerMemory / 2)
+func (w *worker) watchCompiler(moduleSize int) (stop func()) {
+	// The compiler takes about 45 bytes for each of a large module's.
+	compilerMemory := max(2<<30, 64*uint64(moduleSize))
+	debug.SetMemoryLimit(int64(compilerMemory / 2))
 	done := make(chan struct{})
 	go func() {
 		for tick := time.Tick(100 * time.Millisecond); ; {
@@ -106,7 +110,7 @@ func (w *worker) watchCompiler() (stop func()) {
 			var stats runtime.MemStats
 			runtime.ReadMemStats(&stats)
 			if stats.Sys-stats.HeapReleased > compilerMemory {
-				w.end(engine.Outcome{Error: engine.Failf(engine.Compilation, "the compiler needs more than %d GiB for this module", compilerMemory>>30)})
+				w.end(engine.Outcome{Error: engine.Failf(engine.Compilation, "the compiler needs more than %.3g GiB for this module", float64(compilerMemory)/(1<<30))})
 			}
 		}
 	}()

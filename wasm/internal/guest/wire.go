@@ -21,7 +21,7 @@ import (
 const Name = "isolate-wasm"
 
 // MaxAttachment bounds a module, a fetched body or a cache entry.
-const MaxAttachment = 512 << 20
+const MaxAttachment = 1 << 30
 
 // maxMessage fits the largest request, or a command line, in any encoding.
 const maxMessage = 16 << 20
@@ -31,6 +31,9 @@ const maxMessage = 16 << 20
 type Order struct {
 	Job    engine.Job
 	Policy []byte // as TOML
+	// AwaitStart has the worker wait for an empty reply to [Message.Compiled], so that the host
+	// can erase its line of progress before the guest writes to the terminal.
+	AwaitStart bool
 }
 
 // Message is what the worker sends. One field is set.

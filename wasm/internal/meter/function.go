@@ -66,7 +66,7 @@ func (f *function) rewrite(r *reader, s signature) {
 	f.in.module, f.in.reader = f.Module, &ahead
 	f.survey.take(&f.in, len(s.results))
 	work := f.survey.work(f.globals + len(f.refs))
-	if f.work += work; work > maxFunctionWork || f.work > maxModuleWork {
+	if f.work += work; work > maxFunctionWork || f.work > max(maxModuleWork, workPerByte*len(f.sections[sectionCode])) {
 		r.failf("a function is too complex to compile: it has too many blocks for its variables and loops")
 	}
 	if !r.ok() {

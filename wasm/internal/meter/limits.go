@@ -1,7 +1,7 @@
 package meter
 
-// MaxSize is the size of the largest module, in bytes.
-const MaxSize = 64 << 20
+// MaxSize is the size of the largest module that any policy can allow, in bytes.
+const MaxSize = 256 << 20
 
 // The counts are those of the WebAssembly JavaScript API where it has one that
 // wazero can afford, so that what toolchains build for browsers fits.
@@ -32,4 +32,6 @@ const (
 	// a small module can make huge. See [survey.work].
 	maxFunctionWork = 1 << 25
 	maxModuleWork   = 1 << 29
+	// workPerByte takes the place of maxModuleWork beyond 64 MiB of code. Large C++ programs need about 5.
+	workPerByte = 8
 )

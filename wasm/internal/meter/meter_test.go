@@ -208,7 +208,7 @@ func TestRefused(t *testing.T) {
 		"has 4294967296 locals":     assemble(program([]byte{1, 0xff, 0xff, 0xff, 0xff, 0x0f, i32}, opLocalGet, 0)),
 		"too complex":               assemble(program(append(appendU32([]byte{1}, 20_000), i32), append(wide, opLocalGet, 0)...)),
 		"blocks and branches":       plainProgram(bytes.Repeat([]byte{opBlock, 0x40, opEnd}, maxBlocks)...),
-		"larger than 64 MiB":        make([]byte, MaxSize+1),
+		"larger than 256 MiB":       make([]byte, MaxSize+1),
 		"not a WebAssembly binary":  []byte("(module)"),
 		"components are not suppor": []byte("\x00asm\x0d\x00\x01\x00"),
 	} {

@@ -11,11 +11,18 @@ import (
 // MaxSize is the size of the largest document, in bytes.
 const MaxSize = 1 << 20
 
-// Later steps compare values in pairs, so their number needs a bound too.
-const (
-	maxValues = 5000
-	maxDepth  = 16
-)
+// purpose is what a document is for.
+type purpose struct {
+	// noun names such a document in an error.
+	noun string
+	// Later steps compare values in pairs, so their number needs a bound too.
+	maxValues, maxDepth int
+}
+
+func forPolicy() purpose { return purpose{"a policy", 5000, 16} }
+
+// A manifest may also hold what other programs read, such as the schemas of its tools.
+func forManifest() purpose { return purpose{"a manifest", 20_000, 100} }
 
 // Kind is the type of a [Node], in the words that an error uses.
 type Kind string
@@ -55,7 +62,8 @@ func (n *Node) Child(key string) *Node {
 
 // Document is a parsed text.
 type Document struct {
-	Root   *Node
+	Root *Node
+	purpose
 	name   string
 	data   []byte
 	values int
@@ -69,11 +77,11 @@ func (d *Document) Errorf(offset int, format string, args ...any) error {
 	return fmt.Errorf("%s:%d:%d: %w", d.name, line, column, fmt.Errorf(format, args...))
 }
 
-func open(name string, data []byte) (*Document, error) {
-	d := &Document{name: name, data: bytes.TrimPrefix(data, []byte("\xef\xbb\xbf")), Root: &Node{Kind: Table}}
+func open(name string, data []byte, p purpose) (*Document, error) {
+	d := &Document{purpose: p, name: name, data: bytes.TrimPrefix(data, []byte("\xef\xbb\xbf")), Root: &Node{Kind: Table}}
 	switch {
 	case len(data) > MaxSize:
-		return nil, fmt.Errorf("%s: a policy may be at most 1 MiB", name)
+		return nil, fmt.Errorf("%s: %s may be at most 1 MiB", name, p.noun)
 	case bytes.HasPrefix(data, []byte("\xff\xfe")), bytes.HasPrefix(data, []byte("\xfe\xff")),
 		len(data) >= 4 && (data[0]|data[2] == 0) != (data[1]|data[3] == 0):
 		return nil, d.Errorf(0, "the text is UTF-16: save it as UTF-8")
@@ -91,11 +99,11 @@ func open(name string, data []byte) (*Document, error) {
 // admit counts one more value against the bounds.
 func (d *Document) admit(offset, depth int) error {
 	d.values++
-	if d.values > maxValues {
-		return d.Errorf(offset, "a policy may hold at most %d values", maxValues)
+	if d.values > d.maxValues {
+		return d.Errorf(offset, "%s may hold at most %d values", d.noun, d.maxValues)
 	}
-	if depth > maxDepth {
-		return d.Errorf(offset, "values may nest at most %d deep", maxDepth)
+	if depth > d.maxDepth {
+		return d.Errorf(offset, "values may nest at most %d deep", d.maxDepth)
 	}
 	return nil
 }

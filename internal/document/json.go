@@ -11,7 +11,7 @@ import (
 // JSON parses one object. A key that is given twice is an error, since two
 // readers could disagree on which counts.
 func JSON(name string, data []byte) (*Document, error) {
-	d, err := open(name, data)
+	d, err := open(name, data, forPolicy())
 	if err != nil {
 		return nil, err
 	}

@@ -13,9 +13,16 @@ import (
 	"github.com/isolate/isolate/report"
 )
 
-// TOML parses data. Errors call it by name.
-func TOML(name string, data []byte) (*Document, error) {
-	d, err := open(name, data)
+// TOML parses a policy. Errors call it by name.
+func TOML(name string, data []byte) (*Document, error) { return parseTOML(name, data, forPolicy()) }
+
+// Manifest is [TOML] for the manifest of a WASM guest.
+func Manifest(name string, data []byte) (*Document, error) {
+	return parseTOML(name, data, forManifest())
+}
+
+func parseTOML(name string, data []byte, p purpose) (*Document, error) {
+	d, err := open(name, data, p)
 	if err != nil {
 		return nil, err
 	}
@@ -168,7 +175,7 @@ func (d *Document) syntaxError(err error) error {
 	case assigns && len(value) > 0 && !bytes.ContainsAny(value, `"'`):
 		message += ` (text needs quotes, as in memory = "512m")`
 	case !assigns && bytes.Contains(line, []byte(":")) && !bytes.ContainsAny(line, "[,"):
-		message += " (a policy is TOML: write key = value)"
+		message += " (" + d.noun + " is TOML: write key = value)"
 	}
 	return d.Errorf(offset, "%s", message)
 }
