@@ -45,11 +45,15 @@ func TestScripts(t *testing.T) {
 	files = slices.DeleteFunc(files, func(f string) bool { return strings.HasPrefix(filepath.Base(f), other) })
 	twins := landlockTwins(t, files)
 	files = slices.DeleteFunc(files, isForLandlock)
-	if os.Getenv("ISOLATE_TEST_BACKEND") != "landlock" {
+	if !inContainer() {
 		runScripts(t, files, false)
 	}
 	runScripts(t, twins, true)
 }
+
+// inContainer reports whether the tests run under a container's default profiles, which grant
+// no namespaces and refuse some of what the controls do.
+func inContainer() bool { return os.Getenv("ISOLATE_TEST_BACKEND") == "landlock" }
 
 func runScripts(t *testing.T, files []string, landlock bool) {
 	testscript.Run(t, testscript.Params{
@@ -70,6 +74,8 @@ func runScripts(t *testing.T, files []string, landlock bool) {
 				device, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
 				device.Close()
 				return err == nil, nil
+			case "container":
+				return inContainer(), nil
 			case "cgroup":
 				return hasCgroup(), nil
 			}
