@@ -14,7 +14,8 @@ func mcpCommand() *cobra.Command {
 		Use:   "mcp [flags]",
 		Short: "Serve one sandbox to an agent, as MCP tools on stdio",
 		Long: `Serve one warm sandbox as Model Context Protocol tools, on stdin and stdout:
-run, read_file, write_file, list_dir and run_code.
+run, read_file, write_file, edit_file, list_dir, run_code, and the process_ tools
+for commands in the background.
 
 The agent cannot change the policy that these flags give. ToolInvoke grants and
 the ring decide which tools are offered.`,

@@ -13,17 +13,28 @@ import (
 // Mask returns a text of our own, for a report, a log or an error, without the
 // secrets. It also knows them quoted, and in lower case as in a host's name.
 func Mask(text string, secrets ...[]byte) string {
-	var spellings [][]byte
-	for _, value := range secrets {
-		lower := bytes.ToLower(value)
-		defer clear(lower)
-		spellings = append(append(spellings, value, lower), quotedForms(value)...)
-	}
+	spellings, wipe := spellingsOf(secrets)
+	defer wipe()
 	var out strings.Builder
 	m := NewMasker(&out, spellings...)
 	_, _ = io.WriteString(m, text) // a Builder cannot fail
 	_ = m.Close()
 	return out.String()
+}
+
+// spellingsOf returns each form in which [Mask] knows the secrets, and a function that wipes
+// the copies in lower case.
+func spellingsOf(secrets [][]byte) (spellings [][]byte, wipe func()) {
+	var copies [][]byte
+	for _, value := range secrets {
+		lower := bytes.ToLower(value)
+		spellings, copies = append(append(spellings, value, lower), quotedForms(value)...), append(copies, lower)
+	}
+	return spellings, func() {
+		for _, lower := range copies {
+			clear(lower)
+		}
+	}
 }
 
 // quotedForms returns what our own texts may turn value into: hints quote it for a

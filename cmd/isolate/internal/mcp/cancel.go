@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -26,14 +27,19 @@ func markCancelled(next sdk.MethodHandler) sdk.MethodHandler {
 	}
 }
 
-// answers is the way to the client. The SDK writes one message at a time.
-type answers struct{ to io.Writer }
+// answers is the way to the client. Each write is one whole message.
+type answers struct {
+	mu sync.Mutex
+	to io.Writer
+}
 
-func (a answers) Write(message []byte) (int, error) {
+func (a *answers) Write(message []byte) (int, error) {
 	if bytes.HasSuffix(message, []byte(cancelledEnd)) {
 		return len(message), nil
 	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	return a.to.Write(message)
 }
 
-func (answers) Close() error { return nil }
+func (*answers) Close() error { return nil }

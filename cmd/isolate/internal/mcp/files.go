@@ -84,11 +84,33 @@ type writeInput struct {
 }
 
 func (s *session) writeFile(_ context.Context, in writeInput) (*sdk.CallToolResult, error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.WouldLoseSecret(in.Path, in.Content) {
+		return nil, warm.Invalidf("the file holds a secret, which you see as %s, and this would put that mark in its place: use edit_file", capture.Redacted)
+	}
 	path, err := s.WriteFile(in.Path, []byte(in.Content))
 	if err != nil {
 		return nil, err
 	}
 	return textResult(fmt.Sprintf("wrote %d bytes to %s", len(in.Content), report.Printable(path))), nil
+}
+
+type editInput struct {
+	Path       string `json:"path" jsonschema:"the file, absolute or relative to the working folder"`
+	OldText    string `json:"old_text" jsonschema:"the exact text to replace, with enough around it to occur only once"`
+	NewText    string `json:"new_text" jsonschema:"the text to put in its place"`
+	ReplaceAll bool   `json:"replace_all,omitempty" jsonschema:"replace every occurrence"`
+}
+
+func (s *session) editFile(_ context.Context, in editInput) (*sdk.CallToolResult, error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	path, count, err := s.EditFile(in.Path, warm.Edit{Old: in.OldText, New: in.NewText, All: in.ReplaceAll})
+	if err != nil {
+		return nil, err
+	}
+	return textResult(fmt.Sprintf("edited %s; replacements: %d", report.Printable(path), count)), nil
 }
 
 type listInput struct {

@@ -3,6 +3,7 @@
 package mcp
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -23,11 +25,14 @@ import (
 // session is one client's sandbox.
 type session struct {
 	*warm.Sandbox
-	queue warm.Queue
+	queue      warm.Queue
+	background background
 	// stopping ends every call.
 	stopping context.Context
 	// notify tells the operator.
 	notify func(string)
+	// writing keeps one edit from undoing another that runs beside it.
+	writing sync.Mutex
 }
 
 // Serve serves on stdin and stdout until the client closes stdin or ctx ends. It then
@@ -37,7 +42,8 @@ func Serve(ctx context.Context, p *policy.Policy, version string, notify func(st
 	if err != nil {
 		return launcher.Summary{}, err
 	}
-	s := &session{sandbox, warm.NewQueue(warm.DefaultRunning, warm.DefaultWaiting), ctx, notify}
+	s := &session{Sandbox: sandbox, queue: warm.NewQueue(warm.DefaultRunning, warm.DefaultWaiting), stopping: ctx, notify: notify}
+	s.background.Processes = warm.NewProcesses(maxProcesses)
 	server := sdk.NewServer(&sdk.Implementation{Name: "isolate", Version: version}, &sdk.ServerOptions{
 		Instructions: s.instructions(),
 		// The list of tools never changes, and nothing is logged to the client.
@@ -54,7 +60,10 @@ func Serve(ctx context.Context, p *policy.Policy, version string, notify func(st
 	if len(s.offered()) == 0 {
 		notify("the policy offers no tool\n  grant one with: --grant 'ToolInvoke(run)'")
 	}
-	err = server.Run(ctx, &sdk.IOTransport{Reader: os.Stdin, Writer: answers{os.Stdout}})
+	toClient := &answers{to: os.Stdout}
+	fromClient := &incoming{from: bufio.NewReader(os.Stdin), answers: toClient, limit: maxMessage}
+	// The SDK's own limit is left for a message that spans lines, and ends the session.
+	err = server.Run(ctx, &sdk.IOTransport{Reader: fromClient, Writer: toClient, MaxLineLength: 2 * maxMessage})
 	if ctx.Err() != nil {
 		err = nil
 	}
@@ -139,10 +148,11 @@ func handled[In any](s *session, handle func(context.Context, In) (*sdk.CallTool
 			return err
 		}
 		t.InputSchema = schema
-		sdk.AddTool(server, t, func(ctx context.Context, _ *sdk.CallToolRequest, in In) (*sdk.CallToolResult, any, error) {
+		sdk.AddTool(server, t, func(ctx context.Context, call *sdk.CallToolRequest, in In) (*sdk.CallToolResult, any, error) {
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
 			defer context.AfterFunc(s.stopping, cancel)()
+			defer reportProgress(ctx, call)()
 			result, err := handle(ctx, in)
 			if err != nil {
 				result = s.failure(err)

@@ -67,32 +67,44 @@ func (s *session) inTurn(ctx context.Context, capture func() (*launcher.Output, 
 	if err != nil {
 		return nil, err
 	}
+	notes, failed, err := s.notesOn(out.Report)
+	if err != nil {
+		return nil, err
+	}
+	result := textResult(strings.Join(notes, "\n"), ending(out.Report), section("stdout", out.Stdout), section("stderr", out.Stderr))
+	result.IsError = failed
+	result.StructuredContent = runOutput{out.Status, out.ExitCode, notes, out.Stdout, out.Stderr, out.Truncated}
+	return result, nil
+}
+
+// notesOn returns what the agent should know of a command that has ended, and whether that is
+// a tool error. The error is the denial of a command that did not start.
+func (s *session) notesOn(r *report.Report) (notes []string, failed bool, err error) {
 	// The model chose the paths, and must not learn which of them the host has. The audit log tells the user.
-	out.Violations = slices.DeleteFunc(out.Violations, record.Explained)
-	if out.Status == report.Denied && len(out.Violations) > 0 {
-		return nil, &warm.Denial{Violation: out.Violations[0]}
+	violations := slices.DeleteFunc(slices.Clone(r.Violations), record.Explained)
+	if r.Status == report.Denied && len(violations) > 0 {
+		return nil, true, &warm.Denial{Violation: violations[0]}
 	}
 	// A command that succeeded in spite of a refusal is not an error.
-	refusal := slices.IndexFunc(out.Violations, func(v report.Violation) bool { return out.ExitCode != 0 && isRefusal(v) })
-	var notes []string
+	refusal := slices.IndexFunc(violations, func(v report.Violation) bool { return r.ExitCode != 0 && isRefusal(v) })
 	if refusal >= 0 {
-		notes = append(notes, s.denial(out.Violations[refusal]))
+		notes = append(notes, s.denial(violations[refusal]))
 	}
-	notes = append(notes, warning(out.Violations), out.Error)
-	for i, v := range out.Violations {
+	notes = append(notes, warning(violations), r.Error)
+	for i, v := range violations {
 		if i != refusal && v.Kind != report.KindPromptInjection {
 			notes = append(notes, "note: "+report.Printable(v.Detail))
 		}
 	}
-	notes = slices.DeleteFunc(notes, func(note string) bool { return note == "" })
-	ending := fmt.Sprint("exit code: ", out.ExitCode)
-	if out.Status != report.Exited {
-		ending += " (" + string(out.Status) + ")"
+	return slices.DeleteFunc(notes, func(note string) bool { return note == "" }), refusal >= 0 || r.Status != report.Exited, nil
+}
+
+func ending(r *report.Report) string {
+	text := fmt.Sprint("exit code: ", r.ExitCode)
+	if r.Status != report.Exited {
+		text += " (" + string(r.Status) + ")"
 	}
-	result := textResult(strings.Join(notes, "\n"), ending, section("stdout", out.Stdout), section("stderr", out.Stderr))
-	result.IsError = refusal >= 0 || out.Status != report.Exited
-	result.StructuredContent = runOutput{out.Status, out.ExitCode, notes, out.Stdout, out.Stderr, out.Truncated}
-	return result, nil
+	return text
 }
 
 func isRefusal(v report.Violation) bool {

@@ -18,10 +18,12 @@ type tool struct {
 	add      func(*sdk.Server, *sdk.Tool) error
 }
 
+// reads returns the hints of a tool that only looks.
+func reads() *sdk.ToolAnnotations {
+	return &sdk.ToolAnnotations{ReadOnlyHint: true, IdempotentHint: true, DestructiveHint: new(false), OpenWorldHint: new(false)}
+}
+
 func (s *session) tools() []tool {
-	reads := func() *sdk.ToolAnnotations {
-		return &sdk.ToolAnnotations{ReadOnlyHint: true, IdempotentHint: true, DestructiveHint: new(false), OpenWorldHint: new(false)}
-	}
 	run := &sdk.Tool{
 		Name: "run", Title: "Run a command",
 		Description: "Run a command in the sandbox, and return its exit code and output. Give either command or argv. " +
@@ -33,7 +35,7 @@ func (s *session) tools() []tool {
 			"Give argv: there is no shell, and the program can start no other."
 		run.Annotations = reads()
 	}
-	return []tool{
+	return append([]tool{
 		{run, "shell_exec", 3, handled(s, s.run)},
 		{&sdk.Tool{
 			Name: "read_file", Title: "Read a file", Annotations: reads(),
@@ -45,6 +47,11 @@ func (s *session) tools() []tool {
 			Annotations: &sdk.ToolAnnotations{DestructiveHint: new(true), IdempotentHint: true, OpenWorldHint: new(false)},
 		}, "file_write", 2, handled(s, s.writeFile)},
 		{&sdk.Tool{
+			Name: "edit_file", Title: "Edit a file",
+			Description: "Replace an exact piece of a text file in the sandbox, and leave the rest as it is.",
+			Annotations: &sdk.ToolAnnotations{DestructiveHint: new(true), OpenWorldHint: new(false)},
+		}, "", 2, handled(s, s.editFile)},
+		{&sdk.Tool{
 			Name: "list_dir", Title: "List a folder", Annotations: reads(),
 			Description: "List a folder in the sandbox, a name a line. A folder ends in /, a symlink in @, and a file has its size.",
 		}, "file_list", 3, handled(s, s.listDir)},
@@ -55,7 +62,7 @@ func (s *session) tools() []tool {
 			// It leaves nothing behind, but a client should not take running code for reading.
 			Annotations: &sdk.ToolAnnotations{DestructiveHint: new(false), IdempotentHint: true, OpenWorldHint: new(false)},
 		}, "", 2, handled(s, s.runCode)},
-	}
+	}, s.processTools()...)
 }
 
 // verdict says whether the tool is offered. As with programs, any may be used until
