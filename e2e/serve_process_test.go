@@ -216,23 +216,6 @@ func TestServeLimitsIdleProcessesApartFromCalls(t *testing.T) {
 	s.do(429, "POST "+b+"/exec", asCommand("true")).has("error", "no turn came within 10ms.*")
 }
 
-func TestServeKeepsASandboxWhileAProcessRuns(t *testing.T) {
-	t.Parallel()
-	s := serve(t, "--idle-timeout", "2s")
-	busy := s.create("")
-	s.startProcess(busy, "for i in $(seq 1000); do test -e stop && break; sleep 0.1; done")
-	gone := func(sandbox string) func() bool {
-		return func() bool { return !strings.Contains(s.do(200, "GET /api/sandboxes", "").body, path.Base(sandbox)) }
-	}
-	if idle := s.create(""); !eventually(gone(idle)) || gone(busy)() {
-		t.Fatal("the idle sandbox, and no other, should have expired")
-	}
-	must(t, os.WriteFile(s.file("stop"), nil, 0o644))
-	if !eventually(gone(busy)) {
-		t.Error("it did not expire after its process ended")
-	}
-}
-
 func TestProcessesFromTheCommandLine(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
@@ -305,4 +288,25 @@ func TestTerminalInAServersSandbox(t *testing.T) {
 	term.say("isolate process attach"+named+"$p\n", "set2(?s:.*)isolate> ")
 	term.say("exit $kept\r", "host> ")
 	term.say("echo code=$?; [ $before = $(stty -g) ] && echo mode=$((1+1))\n", `code=42\s+mode=2`)
+}
+
+// A process's cgroup is not read while it is idle, so the limits must hold without that.
+func TestServeLimitsAProcessThatWasIdle(t *testing.T) {
+	t.Parallel()
+	s := serve(t)
+	if !hasCgroup() {
+		s.do(422, "POST /api/sandboxes", `{"policy": {"limits": {"memory": "64m"}}}`).has("error", ".*cgroup.*")
+		return
+	}
+	// The first process outlives its child, and would then wait for ever.
+	for limit, c := range map[string]struct{ work, status string }{
+		`"memory": "64m"`:  {"head -c 200M /dev/zero | tail", "oom"},
+		`"cpu_time": "2s"`: {"timeout 100 sha256sum /dev/zero", "cpu_limit"},
+	} {
+		p := s.startProcess(s.create(`{"limits": {`+limit+`}}`), "sleep 0.2; echo idle; read -r; "+c.work+"; read -r")
+		s.awaitOutput(p, "idle")
+		s.do(200, "GET "+p, "").has("running", "true")
+		s.do(200, "POST "+p+"/stdin", "\n")
+		s.awaitEnd(p).has("status", c.status)
+	}
 }

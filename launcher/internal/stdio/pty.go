@@ -20,7 +20,9 @@ type Pty struct {
 // given size. What it shows goes to c.Stdout. Only that, c.Watch and c.OpenPtmx are used.
 func ConnectPty(c Config, rows, columns uint16) (*Streams, *Pty, error) {
 	master, err := c.OpenPtmx()
-	if err != nil {
+	if errors.Is(err, unix.ENOSPC) {
+		return nil, nil, errors.New("the sandbox or the host has no terminal left: end a process that has one")
+	} else if err != nil {
 		return nil, nil, fmt.Errorf("terminal: %w", err)
 	}
 	pty := &Pty{master}

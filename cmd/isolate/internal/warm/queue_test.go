@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 func TestTenRunAndAHundredWait(t *testing.T) {
@@ -42,6 +43,20 @@ func TestTenRunAndAHundredWait(t *testing.T) {
 		close(finish)
 		if synctest.Wait(); len(q.admitted)+len(q.running) != 0 {
 			t.Error("places are still taken")
+		}
+	})
+}
+
+func TestTheWaitForATurnIsBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q, began := NewQueue(1, 1), time.Now()
+		leave, _ := q.Enter(t.Context())
+		if _, err := q.Enter(t.Context()); !errors.Is(err, ErrBusy) || time.Since(began) != DefaultPatience {
+			t.Errorf("after %v it gives %v", time.Since(began), err)
+		}
+		time.AfterFunc(time.Hour, leave)
+		if _, err := q.WithPatience(0).Enter(t.Context()); err != nil {
+			t.Errorf("with no bound it gives %v", err)
 		}
 	})
 }
