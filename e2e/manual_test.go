@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"io/fs"
 	"os"
 	"regexp"
 	"slices"
@@ -8,14 +9,35 @@ import (
 	"testing"
 )
 
-// The tests in this file run the examples of the README, the guide and the recipes.
-// CONTRIBUTING.md says how an example is written.
+// The tests in this file run the manual's examples. CONTRIBUTING.md says how one is written.
 
 // browserRecipe is the one recipe that [TestRecipes] leaves to the lane that has a browser.
 const browserRecipe = "Browser tests"
 
 // notRun says how many blocks of each page are marked as not run. Think before you raise one.
-var notRun = map[string]int{"README.md": 1, "docs/guide.md": 1, "docs/recipes.md": 2}
+var notRun = map[string]int{
+	"README.md":       1,
+	"docs/guide.md":   1,
+	"docs/recipes.md": 2,
+}
+
+// How much of a reference page is run.
+type extent int
+
+const (
+	// opening is every block before the first `##` heading.
+	opening extent = iota
+	// wholePage adds each later block that is a console or has a mark.
+	wholePage
+)
+
+// referencePages are the pages in docs whose examples [TestReferencePages] runs.
+var referencePages = map[string]extent{
+	// Working in a sandbox.
+	"masks": opening,
+
+	// The network, other ways to run, and hosts.
+}
 
 func TestReadme(t *testing.T) {
 	t.Parallel()
@@ -39,6 +61,24 @@ func TestRecipes(t *testing.T) {
 	}
 }
 
+func TestReferencePages(t *testing.T) {
+	t.Parallel()
+	for name, extent := range referencePages {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			examples := parseExamples(t, "docs/"+name+".md")
+			if examples[0].section != "" {
+				t.Fatal("there is no example before the first heading")
+			}
+			examples = slices.DeleteFunc(examples, func(e example) bool {
+				return e.section != "" && (extent == opening || e.mark == "" && e.language != "console")
+			})
+			checkNotRun(t, "docs/"+name+".md", examples)
+			newReader(t).follow(examples)
+		})
+	}
+}
+
 // An example is a fenced block of a page.
 type example struct {
 	// section is the heading that it stands under.
@@ -56,9 +96,17 @@ func readPage(t *testing.T, page string) string {
 }
 
 // readExamples returns every fenced block of a page, and holds the page to [notRun].
-func readExamples(t *testing.T, page string) (examples []example) {
+func readExamples(t *testing.T, page string) []example {
 	t.Helper()
-	text, section, marked := readPage(t, page), "", 0
+	examples := parseExamples(t, page)
+	checkNotRun(t, page, examples)
+	return examples
+}
+
+// parseExamples returns every fenced block of a page. There is at least one.
+func parseExamples(t *testing.T, page string) (examples []example) {
+	t.Helper()
+	text, section := readPage(t, page), ""
 	part := regexp.MustCompile("(?m)^## (.+)|^(?:<!-- ([a-z ]+)(?:: (.+))? -->\n)?```(\\w*)\n((?s:.*?))^```$")
 	for _, match := range part.FindAllStringSubmatch(text, -1) {
 		if match[1] != "" {
@@ -66,17 +114,25 @@ func readExamples(t *testing.T, page string) (examples []example) {
 			continue
 		}
 		examples = append(examples, example{section, match[2], match[3], match[4], match[5]})
-		if match[2] == "not run" {
-			marked++
-		}
 	}
 	if fences := strings.Count(text, "```"); fences == 0 || fences != 2*len(examples) {
 		t.Fatalf("%s has %d fences, and %d examples were found", page, fences, len(examples))
 	}
+	return examples
+}
+
+// checkNotRun holds the examples of a page to [notRun].
+func checkNotRun(t *testing.T, page string, examples []example) {
+	t.Helper()
+	marked := 0
+	for _, e := range examples {
+		if e.mark == "not run" {
+			marked++
+		}
+	}
 	if marked != notRun[page] {
 		t.Errorf("%s has %d examples that are not run, want %d", page, marked, notRun[page])
 	}
-	return examples
 }
 
 // readRecipes returns the examples of each recipe by its title.
@@ -91,7 +147,9 @@ func readRecipes(t *testing.T) map[string][]example {
 
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	link := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
-	for _, page := range []string{"README.md", "CONTRIBUTING.md", "docs/guide.md", "docs/recipes.md", "docs/glossary.md", "docs/comparison.md"} {
+	pages, err := fs.Glob(os.DirFS(".."), "docs/*.md")
+	must(t, err)
+	for _, page := range append(pages, "README.md", "CONTRIBUTING.md") {
 		folder := page[:strings.LastIndex(page, "/")+1]
 		for _, match := range link.FindAllStringSubmatch(readPage(t, page), -1) {
 			target, anchor := folder+match[1], match[2]
