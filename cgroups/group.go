@@ -61,6 +61,15 @@ type Group struct {
 	// release undoes what was done to make room for the group.
 	release func()
 
+	// memory is the limit that the group was created with. It is 0 for a child.
+	memory int64
+	// lending guards the next two, and is locked before mu.
+	lending sync.Mutex
+	// lent is how far [Group.MakeRoom] has raised that limit.
+	lent int64
+	// killsWhenRoomy is the count of OOM kills when it last found room.
+	killsWhenRoomy int64
+
 	mu       sync.Mutex
 	folders  []*folder // one on v2, one for each hierarchy on v1; nil once removed
 	children map[*Group]struct{}
@@ -80,6 +89,7 @@ func Create(o Options) (*Group, error) {
 	if err != nil {
 		return nil, o.refuse(err)
 	}
+	g.memory = o.Limits.Memory
 	return g, nil
 }
 

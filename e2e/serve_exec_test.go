@@ -70,7 +70,7 @@ func TestServeRefusesBadRequests(t *testing.T) {
 	// Only the announcement of a body, since a client may lose an answer that cuts it off.
 	s.header.Set("Expect", "100-continue")
 	s.do(413, "POST /api/sandboxes", strings.Repeat(" ", 1<<20+1))
-	s.do(413, "PUT "+a+"/file?path=big", strings.Repeat(" ", 10<<20+1))
+	s.do(413, "POST "+a+"/exec", strings.Repeat(" ", 10<<20+1))
 	s.header.Del("Expect")
 	s.do(400, "GET /api/audit?agent=x", "")
 	s.do(404, "GET /api/nothing", "").has("error", ".*openapi.*")

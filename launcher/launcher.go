@@ -50,10 +50,13 @@ type options struct {
 	homeDir   string
 	systemDir string
 	openGit   bool
-	onDenial  func(report.Violation)
-	approver  asking.Approver
-	secrets   map[string]string
-	delta     *string
+	freePorts bool
+	// temporaryRoot is set by [WithTemporaryWorkspace].
+	temporaryRoot bool
+	onDenial      func(report.Violation)
+	approver      asking.Approver
+	secrets       map[string]string
+	delta         *string
 }
 
 // WithNotices has notify called with each remark that is meant for the user, such
@@ -115,6 +118,12 @@ func WithDelta(id string) Option {
 // only for a workspace in which git is never run outside a sandbox.
 func WithoutGitProtection() Option {
 	return func(o *options) { o.openGit = true }
+}
+
+// WithTemporaryWorkspace says that the caller removes the workspace once the sandbox has
+// closed. Nothing is then kept for it: a delta is dropped, and so is what was added to caches.
+func WithTemporaryWorkspace() Option {
+	return func(o *options) { o.temporaryRoot = true }
 }
 
 func collect(opts []Option) options {

@@ -36,6 +36,9 @@ func (e *execution) describeExit(exit nsinit.Exit) {
 		r.Status, r.ExitCode = report.OOM, report.ExitOOM
 		if e.limits.Memory > 0 {
 			e.overLimit("memory", "--memory", "out of memory: the limit is "+size(e.limits.Memory))
+			if !e.sandbox.single && e.sandbox.limits.MakeRoom() {
+				r.Violations[len(r.Violations)-1].Hint = "files in /tmp, /dev/shm and the home count too, and now fill it: remove some, or raise it with: --memory"
+			}
 		} else {
 			e.overLimit("memory", "", "out of memory: the host, or the caller's own cgroup, had no more")
 		}

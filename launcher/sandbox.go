@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"sync"
 	"sync/atomic"
 
@@ -117,7 +115,9 @@ func Start(ctx context.Context, p *policy.Policy, opts ...Option) (*Sandbox, err
 func newSandbox(p *policy.Policy, opts []Option) *Sandbox {
 	p, o := orDefault(p), collect(opts)
 	recorder := record.NewWithSecrets(p, o.secrets, o.notify)
-	return &Sandbox{policy: p, options: o, recorder: recorder, writes: writes.New(recorder), network: network.New(recorder, o.onDenial)}
+	s := &Sandbox{policy: p, options: o, recorder: recorder, writes: writes.New(recorder), network: network.New(recorder, o.onDenial)}
+	s.network.FreePorts = o.freePorts
+	return s
 }
 
 // ID returns the name that the sandbox has in reports.
@@ -129,17 +129,6 @@ func (s *Sandbox) Root() string { return s.plan.Root }
 
 // Workdir returns the folder that commands start in.
 func (s *Sandbox) Workdir() string { return s.plan.Workdir }
-
-// OpenFile is like [os.OpenFile] for a path as the sandbox's commands see it, with
-// their permissions. A relative name starts at [Sandbox.Workdir]. Nothing in /proc
-// can be opened, nor anything through it.
-func (s *Sandbox) OpenFile(name string, flag int, perm fs.FileMode) (*os.File, error) {
-	f, err := s.backend.Open(s.plan.Inside(name), flag, perm)
-	if errors.Is(err, nsinit.ErrGone) {
-		err = &fs.PathError{Op: "open", Path: name, Err: ErrClosed}
-	}
-	return f, err
-}
 
 // Idle reports whether no command is running and none has left a process behind.
 func (s *Sandbox) Idle() bool { return s.recorder.Idle() && !s.backend.HasChildren() }
@@ -195,6 +184,9 @@ func (s *Sandbox) tearDown(empty bool) error {
 	s.asked.Close()
 	s.access.Close()
 	networkErr := s.network.Close()
+	if s.options.temporaryRoot && s.writes.Deferred() {
+		s.choose(policy.WritesDiscard, false)
+	}
 	s.reviewHistory()
 	_ = s.writes.Use(func(d *delta.Delta) error { s.git.WatchMerge(d); return nil }) // it cannot fail
 	writesErr := s.writes.Close()

@@ -110,6 +110,9 @@ func (s *Sandbox) build(ctx context.Context, at site.Site, tell func(notices []s
 		}
 	}
 	spec := s.plan.Spec()
+	if !s.single {
+		spec.ScratchSize = limits.ScratchSize(at.Policy.Limits())
+	}
 	if at.Policy.Sandbox().Explain || s.asker != nil {
 		s.access = access.New(s.plan, s.rootOpener())
 	}
@@ -157,7 +160,7 @@ func (s *Sandbox) layOut(at site.Site) (err error) {
 	if err := s.checkSecrets(); err != nil {
 		return err
 	}
-	s.plan.WithoutMounts = s.landlock() != nil
+	s.plan.WithoutMounts, s.plan.TemporaryRoot = s.landlock() != nil, o.temporaryRoot
 	if err := s.plan.CreateFolders(); err != nil {
 		return err
 	}

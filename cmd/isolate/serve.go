@@ -15,6 +15,7 @@ import (
 	"github.com/isolate/isolate/cmd/isolate/internal/server"
 	"github.com/isolate/isolate/cmd/isolate/internal/warm"
 	"github.com/isolate/isolate/internal/filelock"
+	"github.com/isolate/isolate/policy"
 )
 
 func serveCommand() *cobra.Command {
@@ -33,9 +34,11 @@ closes every sandbox; a second signal ends the calls at once.`,
 		DisableFlagsInUseLine: true,
 	}
 	where := addEndpointFlags(cmd, "listen", "listen")
-	c := server.Config{QueueTimeout: warm.DefaultPatience, IdleTimeout: 30 * time.Minute, DrainTimeout: 30 * time.Second, Notify: say}
+	c := server.Config{QueueTimeout: warm.DefaultPatience, IdleTimeout: 30 * time.Minute, DrainTimeout: 30 * time.Second, Notify: say, Version: version()}
 	cmd.Flags().Func("idle-timeout", "close a sandbox with no call and no process after `TIME`; 0 is never (default 30m)", timeFlag(&c.IdleTimeout))
 	cmd.Flags().Func("drain-timeout", "let calls go on for `TIME` after SIGTERM (default 30s)", timeFlag(&c.DrainTimeout))
+	cmd.Flags().Func("max-lifetime", "close a sandbox `TIME` after its start, even if it is busy; 0 is never (default 0)", timeFlag(&c.MaxLifetime))
+	cmd.Flags().Func("max-file-size", "refuse an upload or a download of more than `SIZE` (default 4g)", fileSizeFlag(&c.MaxFileSize))
 	cmd.Flags().IntVar(&c.MaxSandboxes, "max-sandboxes", 256, "hold at most `N` sandboxes")
 	cmd.Flags().IntVar(&c.Running, "max-running", warm.DefaultRunning, "run at most `N` calls at once")
 	cmd.Flags().IntVar(&c.Waiting, "max-waiting", warm.DefaultWaiting, "let at most `N` more calls wait")
@@ -77,6 +80,20 @@ func timeFlag(to *time.Duration) func(string) error {
 		t, err := warm.ParseTimeout(text)
 		*to = time.Duration(t)
 		return err
+	}
+}
+
+// fileSizeFlag reads a size as policies write it.
+func fileSizeFlag(to *int64) func(string) error {
+	return func(text string) error {
+		p, err := policy.Default().With(policy.Setting{Key: "limits.output", Value: text, Source: "size"})
+		if err != nil {
+			return err
+		}
+		if *to = p.Limits().Output; *to == 0 {
+			return errors.New("the size must be more than 0")
+		}
+		return nil
 	}
 }
 

@@ -33,6 +33,8 @@ type Recorder struct {
 	running []*Command
 	// between holds what happened while no command was running.
 	between Events
+	// collecting has the events of each call of [Recorder.Collect].
+	collecting []*Events
 }
 
 // New returns the recorder of a new sandbox. It logs nothing until [Recorder.Open].
@@ -138,6 +140,11 @@ func (r *Recorder) add(c *Command, addTo func(*Events) (report.Violation, bool))
 	}
 	if !attended {
 		lists = append(lists, &r.between)
+	}
+	for _, events := range r.collecting {
+		if c == nil {
+			addTo(events)
+		}
 	}
 	var entries []audit.Details
 	for _, events := range lists {

@@ -93,20 +93,43 @@ func (g *Gateway) dialOwn(host string, port int) net.Conn {
 
 // Publish relays a port on the host's loopback to a port inside.
 func (g *Gateway) Publish(port, inside int) error {
-	for _, addr := range loopbacks(port) {
-		l, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(addr))
-		// Were ::1 another program's, "localhost" might lead there instead.
-		if err != nil && (addr.Addr().Is4() || errors.Is(err, unix.EADDRINUSE)) {
-			return err
-		} else if err != nil {
-			continue
+	_, err := g.publish(port, inside)
+	return err
+}
+
+// PublishAtFreePort is [Gateway.Publish] for a port that the kernel chooses, which it returns.
+func (g *Gateway) PublishAtFreePort(inside int) (port int, err error) {
+	// A port that is free on one loopback address may be taken on the other.
+	for range 16 {
+		if port, err = g.publish(0, inside); !errors.Is(err, unix.EADDRINUSE) {
+			break
 		}
+	}
+	return port, err
+}
+
+// publish returns the host's port. After an error it listens on none.
+func (g *Gateway) publish(port, inside int) (int, error) {
+	first, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(loopbacks(port)[0]))
+	if err != nil {
+		return 0, err
+	}
+	port = first.Addr().(*net.TCPAddr).Port
+	listeners := []*net.TCPListener{first}
+	if second, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(loopbacks(port)[1])); err == nil {
+		listeners = append(listeners, second)
+	} else if errors.Is(err, unix.EADDRINUSE) {
+		// Since ::1 is another program's, "localhost" might lead there instead.
+		first.Close()
+		return 0, err
+	}
+	for _, l := range listeners {
 		g.bridge(l, loopbacks(inside), func(ctx context.Context, out net.Conn, to netip.AddrPort) (net.Conn, net.Conn, error) {
 			in, err := g.inside.connect(ctx, to)
 			return in, out, err
 		})
 	}
-	return nil
+	return port, nil
 }
 
 // A pairing makes the other end for an accepted connection, and returns both.

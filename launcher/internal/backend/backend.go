@@ -26,6 +26,10 @@ type Backend interface {
 	Start(*nsinit.Command) Process
 	// Open opens an absolute path as a command would.
 	Open(path string, flags int, perm fs.FileMode) (*os.File, error)
+	// Remove, Rename and Symlink change names as a command would. See [nsinit.Init.Remove].
+	Remove(path string) error
+	Rename(from, to string) error
+	Symlink(target, path string) error
 	// ChmodFolder changes a folder's mode as a command would. See [nsinit.Init.ChmodFolder].
 	ChmodFolder(root, dir *os.File, path string, flags int, mode uint32) error
 	// Mount adds a pin or a mask to the running sandbox.

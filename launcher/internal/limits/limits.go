@@ -120,8 +120,27 @@ func (l *Limits) Close() error {
 	return l.Group.Remove()
 }
 
-// TakeLeaf returns a cgroup that no command has used.
+// MakeRoom lets a command start although files in the private folders fill the memory, and takes
+// that room back once they are gone. It reports whether they fill it. See [cgroups.Group.MakeRoom].
+func (l *Limits) MakeRoom() (full bool) {
+	if l.Group != nil {
+		full, _ = l.Group.MakeRoom() // the limit then stays as it is, and the next call tries again
+	}
+	return full
+}
+
+// ScratchSize returns the size of the private folders of a sandbox that runs many commands, or 0
+// for no limit. Their files must never grow into the room that [Limits.MakeRoom] makes.
+func ScratchSize(limits policy.Limits) int64 {
+	if limits.Memory > 0 && (limits.TmpSize == 0 || limits.TmpSize > limits.Memory) {
+		return limits.Memory
+	}
+	return limits.TmpSize
+}
+
+// TakeLeaf returns a cgroup that no command has used, with room to start one.
 func (l *Limits) TakeLeaf() (*cgroups.Group, error) {
+	l.MakeRoom()
 	l.mu.Lock()
 	leaf := l.spareLeaf
 	l.spareLeaf = nil

@@ -36,6 +36,9 @@ type Network struct {
 	// asker is nil unless unlisted hosts wait for an answer.
 	asker Asker
 
+	// FreePorts, if set before Plan, publishes at a free port where the policy's is taken.
+	FreePorts bool
+
 	// shared is nil unless [Network.ShareHost] was called.
 	shared *Shared
 
@@ -43,7 +46,9 @@ type Network struct {
 	plan    *plan.Plan
 	allowed *policy.Network
 	gateway *gateway.Gateway
-	supply  *socketSupply
+	// published starts as the policy's list, and gets the ports that were used in the place of those.
+	published []report.PublishedPort
+	supply    *socketSupply
 	// credentials is nil unless the policy has a credential or an HTTP rule.
 	credentials *credential.Set
 	// registries learns them on its first call, which most runs never make.
@@ -88,7 +93,7 @@ func (w *Network) Plan(l *plan.Plan) error {
 	if err := checkPolicy(l, n); err != nil {
 		return err
 	}
-	w.plan, w.allowed = l, n
+	w.plan, w.allowed, w.published = l, n, n.Published()
 	w.registries = sync.OnceValue(func() *registries.Set { return registries.Learn(l.HostView()) })
 	listed, dialer := listing{hosts: n.Hosts(), hostPorts: n.HostPorts()}, egress.NewDialer(n, egress.Host{})
 	if len(listed.hosts) > 0 {
@@ -132,16 +137,7 @@ func (w *Network) Plan(l *plan.Plan) error {
 			supply.close() // fail closed: PID 1 cannot finish, or nothing answers
 		}
 	}()
-	return w.publish(w.Published())
-}
-
-func (w *Network) publish(ports []report.PublishedPort) error {
-	for _, port := range ports {
-		if err := w.gateway.Publish(port.Host, port.Inside); err != nil {
-			return fmt.Errorf("cannot publish port %d: %w", port.Host, err)
-		}
-	}
-	return nil
+	return w.publish()
 }
 
 // checkPolicy refuses what cannot work, and adds a notice for what has no effect.
@@ -172,14 +168,6 @@ func (listed listing) spec() *nsinit.Network {
 		spec.HostAddresses = append(spec.HostAddresses, encoded)
 	}
 	return spec
-}
-
-// Published returns the ports at which the host reaches the sandbox.
-func (w *Network) Published() []report.PublishedPort {
-	if w.plan == nil {
-		return nil
-	}
-	return w.allowed.Published()
 }
 
 func (w *Network) noteUnreached(text string) {

@@ -56,16 +56,7 @@ func (s *Shared) plan(l *plan.Plan, listed listing) error {
 	w.gateway.ReachInside(gateway.Inside{
 		NewSocket: newSocket, Listens: s.listens, Hostname: hostname, HostAddress: netip.AddrFrom4([4]byte{127, 0, 0, 1}),
 	})
-	// A server inside is on the host's loopback already, so only another number needs a relay.
-	var relayed []report.PublishedPort
-	for _, port := range w.Published() {
-		if port.Host != port.Inside {
-			relayed = append(relayed, port)
-		} else if isListenedOn(port.Host) {
-			return fmt.Errorf("cannot publish port %d: %w", port.Host, unix.EADDRINUSE)
-		}
-	}
-	return w.publish(relayed)
+	return w.publish()
 }
 
 func newSocket(family int) (*os.File, error) {

@@ -11,6 +11,9 @@ import (
 	"github.com/isolate/isolate/policy"
 )
 
+// neverKept stands for the workspace of layers that are never kept. All runs can share it.
+const neverKept = "/"
+
 // cacheLayers are the folders that the caches' overlays add to the host's.
 type cacheLayers struct {
 	// workspace is nil if earlier runs' writes are not shown, and this one's are dropped.
@@ -81,7 +84,7 @@ func (l *Plan) AddCaches() error {
 // it could write nothing. Call it after the sandbox has ended, and only if its writes to
 // the workspace have reached the host.
 func (l *Plan) KeepCaches() error {
-	if l.layers.workspace == nil || !l.mayWriteWorkspace() {
+	if l.layers.workspace == nil || l.TemporaryRoot || !l.mayWriteWorkspace() {
 		return nil
 	}
 	return l.layers.workspace.Keep()
@@ -108,7 +111,11 @@ func (l *Plan) openLayers() *hostview.Layers {
 	if err != nil || l.Root == "" {
 		return nil
 	}
-	layers, err := hostview.OpenLayers(store, l.Root)
+	key := l.Root
+	if l.TemporaryRoot {
+		key = neverKept
+	}
+	layers, err := hostview.OpenLayers(store, key)
 	if err != nil && !errors.Is(err, hostview.ErrLayersBusy) && !errors.Is(err, errors.ErrUnsupported) {
 		l.Noticef("what this run adds to caches will not be kept: %v", err)
 	}

@@ -33,8 +33,7 @@ func (c *cacheLayers) discardedFolders(name string) (upper, work string, err err
 		if err != nil {
 			return "", "", err
 		}
-		// These layers are never kept, so all runs can share one key that is no workspace.
-		if c.discarded, err = hostview.OpenLayers(store, "/"); err != nil {
+		if c.discarded, err = hostview.OpenLayers(store, neverKept); err != nil {
 			return "", "", err
 		}
 	}

@@ -15,7 +15,7 @@ import (
 // the workspace has downloaded anything or may do so.
 func (l *Plan) addCachesWithoutOverlays(caches []hostview.Cache) {
 	store, err := hostview.LayerStore()
-	if err == nil && l.Root != "" && l.mayWriteWorkspace() {
+	if err == nil && l.Root != "" && !l.TemporaryRoot && l.mayWriteWorkspace() {
 		if l.layers.own, err = hostview.OpenOwnCaches(store, l.Root); err != nil {
 			l.Noticef("what this run adds to caches will not be kept: %v", err)
 		}

@@ -44,6 +44,8 @@ type Plan struct {
 	Network *nsinit.Network
 	// WithoutMounts is set, before anything is added, if Landlock rules will stand for the mounts.
 	WithoutMounts bool
+	// TemporaryRoot is set, before anything is added, if the workspace ends with the sandbox.
+	TemporaryRoot bool
 	// HomeInside is where commands find their home. It is Home, unless that back end moves it.
 	HomeInside string
 	// AlsoRead are host folders that such a sandbox reads by their own paths, although it has

@@ -3,7 +3,6 @@ package serve
 import (
 	"errors"
 	"os"
-	"path"
 
 	"golang.org/x/sys/unix"
 
@@ -39,9 +38,7 @@ func openInside(path string, flags int, mode uint32) (*os.File, error) {
 }
 
 func makeFolder(name string, mode uint32) (*os.File, error) {
-	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS}
-	above, last := path.Split(name)
-	parent, err := openOutsideProc(unix.AT_FDCWD, above, how)
+	parent, last, err := openParent(name)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +46,7 @@ func makeFolder(name string, mode uint32) (*os.File, error) {
 	if err := unix.Mkdirat(fdOf(parent), last, mode&0o777); err != nil {
 		return nil, err
 	}
-	return openOutsideProc(fdOf(parent), last, how)
+	return openFolder(fdOf(parent), last)
 }
 
 // openOutsideProc is openat2 for a file that is not in /proc. how must refuse magic links.

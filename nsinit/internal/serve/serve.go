@@ -136,6 +136,8 @@ func (s *server) handle(m *wire.Message) {
 		go s.run(s.register(m), m)
 	case wire.Open:
 		go s.open(m)
+	case wire.Remove, wire.Rename, wire.Link:
+		go s.changeName(m)
 	case wire.Chmod:
 		go s.chmod(m)
 	case wire.Count:

@@ -37,6 +37,9 @@ const (
 	Suspend             // stop all processes of command ID
 	Resume              // continue them, in the terminal's foreground if Foreground
 	Chmod               // give Mode to the folder at Path, from the root and the folder in Files; answered with Done
+	Remove              // remove the file or empty folder at Path; answered with Done
+	Rename              // move Source to Path; answered with Done
+	Link                // make Path a symlink to Source; answered with Done
 )
 
 // Answers, from PID 1.
@@ -57,6 +60,7 @@ type Message struct {
 	CPUs       []byte // with Spec: the commands' affinity, if it is not PID 1's
 	Command    *Command
 	Path       string
+	Source     string
 	Flags      int
 	Mode       uint32
 	Signal     unix.Signal
@@ -75,6 +79,7 @@ func codeMessage(c *codec, m *Message) {
 	text(c, &m.CPUs)
 	optional(c, &m.Command, codeCommand)
 	text(c, &m.Path)
+	text(c, &m.Source)
 	number(c, &m.Flags)
 	number(c, &m.Mode)
 	number(c, &m.Signal)

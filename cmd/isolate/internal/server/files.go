@@ -2,11 +2,15 @@ package server
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"unicode/utf8"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/cmd/isolate/internal/warm"
 	"github.com/isolate/isolate/report"
 )
 
@@ -17,9 +21,9 @@ type fileContent struct {
 	Violations []report.Violation `json:"violations"`
 }
 
-type fileWritten struct {
-	Path string `json:"path"`
-	Size int    `json:"size"`
+type renameRequest struct {
+	From string `json:"from"`
+	To   string `json:"to"`
 }
 
 func readFile(w http.ResponseWriter, r *http.Request, e *entry) error {
@@ -66,17 +70,47 @@ func writeContent(w io.Writer, content string, as encoding) {
 	}
 }
 
-func writeFile(w http.ResponseWriter, r *http.Request, e *entry) error {
-	// All of it first, so that a broken upload leaves the file as it was.
-	content, err := readBody(w, r, largeBody)
+func stat(w http.ResponseWriter, r *http.Request, e *entry) error {
+	status, err := e.Stat(r.URL.Query().Get("path"))
 	if err != nil {
 		return err
 	}
-	path, err := e.WriteFile(r.URL.Query().Get("path"), content)
+	return answer(w, http.StatusOK, status)
+}
+
+func removeFile(w http.ResponseWriter, r *http.Request, e *entry) error {
+	query := r.URL.Query()
+	recursive := query.Get("recursive")
+	if query.Has("recursive") && recursive != "true" && recursive != "false" {
+		return warm.Invalidf(`recursive is %.20q, and must be "true" or "false"`, recursive)
+	}
+	changed, err := e.Remove(query.Get("path"), recursive == "true")
+	if errors.Is(err, unix.ENOTEMPTY) && recursive != "true" {
+		return fmt.Errorf("%w; remove what is in it too with: recursive=true", err)
+	} else if err != nil {
+		return err
+	}
+	return answer(w, http.StatusOK, changed)
+}
+
+func makeDir(w http.ResponseWriter, r *http.Request, e *entry) error {
+	changed, err := e.MakeDir(r.URL.Query().Get("path"))
 	if err != nil {
 		return err
 	}
-	return answer(w, http.StatusOK, fileWritten{path, len(content)})
+	return answer(w, http.StatusOK, changed)
+}
+
+func rename(w http.ResponseWriter, r *http.Request, e *entry) error {
+	request, err := readJSON[renameRequest](w, r, smallBody)
+	if err != nil {
+		return err
+	}
+	changed, err := e.Rename(request.From, request.To)
+	if err != nil {
+		return err
+	}
+	return answer(w, http.StatusOK, changed)
 }
 
 func listDir(w http.ResponseWriter, r *http.Request, e *entry) error {

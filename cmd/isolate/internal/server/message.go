@@ -26,7 +26,7 @@ import (
 // Bounds on a request's body.
 const (
 	smallBody   = 1 << 20
-	largeBody   = warm.MaxFile // where it holds stdin or a file
+	largeBody   = warm.MaxFile // where it holds stdin
 	bodyTimeout = time.Minute  // to send one, and to read an answer
 )
 
@@ -37,12 +37,13 @@ type problem struct {
 	status int
 	Text   string `json:"error"`
 	// The rest describes a denial.
-	Kind     report.Kind    `json:"kind,omitempty"`
-	Category string         `json:"category,omitempty"`
-	Command  string         `json:"command,omitempty"`
-	Detail   string         `json:"detail,omitempty"`
-	Hint     string         `json:"hint,omitempty"`
-	Report   *report.Report `json:"report,omitempty"`
+	Kind       report.Kind        `json:"kind,omitempty"`
+	Category   string             `json:"category,omitempty"`
+	Command    string             `json:"command,omitempty"`
+	Detail     string             `json:"detail,omitempty"`
+	Hint       string             `json:"hint,omitempty"`
+	Violations []report.Violation `json:"violations,omitempty"`
+	Report     *report.Report     `json:"report,omitempty"`
 }
 
 func (p *problem) Error() string { return p.Text }
@@ -52,7 +53,7 @@ func refuse(status int, format string, args ...any) error {
 }
 
 func denied(text string, v report.Violation) *problem {
-	return &problem{status: http.StatusForbidden, Text: text, Kind: v.Kind, Category: v.Category, Detail: v.Detail, Hint: v.Hint}
+	return &problem{status: http.StatusForbidden, Text: text, Kind: v.Kind, Category: v.Category, Detail: v.Detail, Hint: v.Hint, Violations: []report.Violation{v}}
 }
 
 func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -84,7 +85,9 @@ func statusOf(err error) int {
 		return http.StatusNotFound
 	case is(launcher.ErrClosed):
 		return http.StatusGone
-	case is(warm.ErrTooLarge):
+	case is(fs.ErrExist): // which covers a folder that is not empty
+		return http.StatusConflict
+	case is(warm.ErrTooLarge, unix.EFBIG), errors.As(err, new(warm.TooLarge)):
 		return http.StatusRequestEntityTooLarge
 	case is(warm.ErrBusy):
 		return http.StatusTooManyRequests
@@ -198,7 +201,7 @@ func checkQuery(r *http.Request, known []string) error {
 		if !slices.Contains(known, name) {
 			return warm.Invalidf("unknown parameter %q: this route takes %q", name, known)
 		}
-		if len(values) > 1 {
+		if len(values) > 1 && name != metadataFilter {
 			return warm.Invalidf("the parameter %q is given twice", name)
 		}
 	}

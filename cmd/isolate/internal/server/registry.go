@@ -14,7 +14,11 @@ import (
 type entry struct {
 	*warm.Sandbox
 	created time.Time
-	allowed allowlist
+	// expires is zero if its lifetime has no end.
+	expires   time.Time
+	metadata  metadata
+	workspace workspace
+	allowed   allowlist
 	// hasProcesses is done at the start of the first process.
 	hasProcesses sync.Once
 	// open ends when the sandbox is about to be closed.
@@ -29,7 +33,7 @@ type entry struct {
 // registry holds the sandboxes, oldest first. Whoever takes one out closes it.
 type registry struct {
 	limit int
-	// pending counts the sandboxes that are being started.
+	// pending counts the sandboxes that are being started, or closed at the end of their lifetime.
 	pending sync.WaitGroup
 
 	mu       sync.Mutex
@@ -39,19 +43,19 @@ type registry struct {
 }
 
 // add keeps a place free while start runs.
-func (g *registry) add(start func() (*warm.Sandbox, error)) (*entry, error) {
+func (g *registry) add(start func() (*entry, error)) (*entry, error) {
 	if err := g.reserve(); err != nil {
 		return nil, err
 	}
 	defer g.pending.Done()
-	sandbox, err := start()
+	e, err := start()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.starting--
 	if err != nil {
 		return nil, err
 	}
-	e := &entry{Sandbox: sandbox, created: time.Now(), lastUsed: time.Now()}
+	e.lastUsed = time.Now()
 	e.open, e.leave = context.WithCancel(context.Background())
 	g.entries = append(g.entries, e)
 	return e, nil
@@ -127,6 +131,23 @@ func (g *registry) takeIf(matches func(*entry) bool) (taken []*entry) {
 // take reports false if another caller was first.
 func (g *registry) take(e *entry) bool {
 	return len(g.takeIf(func(other *entry) bool { return other == e })) > 0
+}
+
+// expire takes e out when its lifetime ends, unless another caller is first, and then calls closeIt.
+func (g *registry) expire(e *entry, closeIt func()) {
+	timer := time.AfterFunc(time.Until(e.expires), func() {
+		g.mu.Lock()
+		stopped := g.stopped
+		if !stopped {
+			g.pending.Add(1)
+			defer g.pending.Done()
+		}
+		g.mu.Unlock()
+		if !stopped && g.take(e) {
+			closeIt()
+		}
+	})
+	context.AfterFunc(e.open, func() { timer.Stop() })
 }
 
 // takeIdle takes out what has had neither a call nor a process for so long.

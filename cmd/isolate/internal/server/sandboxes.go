@@ -23,6 +23,11 @@ type createRequest struct {
 	Policy json.RawMessage `json:"policy"`
 	// Secrets are the values of this sandbox's secrets and credentials, by name.
 	Secrets map[string]string `json:"secrets"`
+	// Workspace is "private" for an empty folder that ends with the sandbox.
+	Workspace string   `json:"workspace"`
+	Metadata  metadata `json:"metadata"`
+	// Lifetime is how long the sandbox lasts at most, however busy it is.
+	Lifetime warm.Timeout `json:"lifetime"`
 }
 
 // Description is what the server tells of a sandbox.
@@ -34,6 +39,10 @@ type Description struct {
 	Root    string    `json:"root"`
 	Workdir string    `json:"workdir"`
 	Created time.Time `json:"created"`
+	// Expires is nil if its lifetime has no end.
+	Expires   *time.Time             `json:"expires"`
+	Metadata  map[string]string      `json:"metadata"`
+	Published []report.PublishedPort `json:"published"`
 	// Idle is set when no process is in it.
 	Idle bool `json:"idle"`
 	// Notices come only with a new sandbox, and Policy only with a single one.
@@ -57,10 +66,15 @@ type closed struct {
 }
 
 func (e *entry) describe() Description {
-	return Description{
+	d := Description{
 		ID: e.Launcher.ID(), Label: e.Mask(e.Policy.Label()), Ring: e.Policy.Ring(), Root: e.Launcher.Root(), Workdir: e.Launcher.Workdir(),
 		Created: e.created.UTC(), Idle: e.Launcher.Idle(),
+		Metadata: e.metadata.masked(e.Mask), Published: append([]report.PublishedPort{}, e.Launcher.Published()...),
 	}
+	if !e.expires.IsZero() {
+		d.Expires = new(e.expires.UTC())
+	}
+	return d
 }
 
 // narrow returns the child of parent that a request describes.
@@ -118,27 +132,58 @@ func (s *server) create(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	p, err := withClientsSecrets(s.Policy, request.Secrets)
-	if err == nil {
-		p, err = narrow(p, request.Policy)
-	}
-	if err != nil {
+	ceiling, err := withClientsSecrets(s.Policy, request.Secrets)
+	if err := cmp.Or(err, request.Metadata.check()); err != nil {
 		return err
 	}
 	var notices noticeBox
-	e, err := s.sandboxes.add(func() (*warm.Sandbox, error) {
-		return warm.Start(r.Context(), p, request.Secrets, notices.put, launcher.WithHidden(s.Hidden...))
-	})
-	if errors.As(err, new(*problem)) || errors.Is(err, policy.ErrEscalation) || errors.Is(err, errStopping) {
+	e, err := s.sandboxes.add(func() (*entry, error) { return s.start(r.Context(), ceiling, request, notices.put) })
+	if errors.As(err, new(*problem)) || errors.As(err, new(warm.Invalid)) || errors.As(err, new(*warm.Denial)) ||
+		errors.Is(err, policy.ErrEscalation) || errors.Is(err, errStopping) {
 		return err
 	} else if err != nil {
 		return refuse(http.StatusUnprocessableEntity, "%v", err)
+	}
+	if !e.expires.IsZero() {
+		s.sandboxes.expire(e, func() {
+			if err := s.closeUnasked(e, "its lifetime has ended"); err != nil {
+				s.Notify(err.Error())
+			}
+		})
 	}
 	description := e.describe()
 	description.Notices = notices.forward(s.notifyAbout(e.Launcher.ID()))
 	w.Header().Set("Location", "/api/sandboxes/"+e.Launcher.ID())
 	return answer(w, http.StatusCreated, description)
 }
+
+// start starts the sandbox that a request describes.
+func (s *server) start(ctx context.Context, ceiling *policy.Policy, request createRequest, notify func(string)) (*entry, error) {
+	p, workspace, err := request.choose(ceiling)
+	if err != nil {
+		return nil, errors.Join(err, workspace.remove())
+	}
+	options := append(workspace.options(), launcher.WithHidden(s.Hidden...), launcher.WithFreePorts())
+	sandbox, err := warm.Start(ctx, p, request.Secrets, notify, options...)
+	if err != nil {
+		return nil, errors.Join(err, workspace.remove())
+	}
+	e := &entry{Sandbox: sandbox, created: time.Now(), metadata: request.Metadata, workspace: workspace}
+	if err := workspace.confirm(sandbox.Launcher.Root()); err != nil {
+		return nil, errors.Join(err, e.close())
+	}
+	lifetime := cmp.Or(time.Duration(request.Lifetime), s.MaxLifetime)
+	if s.MaxLifetime > 0 {
+		lifetime = min(lifetime, s.MaxLifetime)
+	}
+	if lifetime > 0 {
+		e.expires = e.created.Add(lifetime)
+	}
+	return e, nil
+}
+
+// close closes the sandbox, unless that has been done, and removes a private workspace.
+func (e *entry) close() error { return errors.Join(e.Launcher.Close(), e.workspace.remove()) }
 
 // noticeBox keeps the notices of a start for the client. Later ones have no request
 // to go with, and are for the operator.
@@ -165,10 +210,16 @@ func (b *noticeBox) forward(to func(string)) []string {
 	return b.kept
 }
 
-func (s *server) list(w http.ResponseWriter, _ *http.Request) error {
+func (s *server) list(w http.ResponseWriter, r *http.Request) error {
+	pairs := r.URL.Query()[metadataFilter]
+	if slices.ContainsFunc(pairs, func(pair string) bool { return !strings.Contains(pair, "=") }) {
+		return warm.Invalid("the parameter metadata takes KEY=VALUE")
+	}
 	list := sandboxList{[]Description{}}
 	for _, e := range s.sandboxes.all() {
-		list.Sandboxes = append(list.Sandboxes, e.describe())
+		if e.metadata.matches(pairs) {
+			list.Sandboxes = append(list.Sandboxes, e.describe())
+		}
 	}
 	return answer(w, http.StatusOK, list)
 }
@@ -217,7 +268,7 @@ func (s *server) closeAsked(w http.ResponseWriter, e *entry, closeIt func() erro
 	if !s.sandboxes.take(e) {
 		return noSandbox(e.Launcher.ID())
 	}
-	if err := cmp.Or(closeIt(), e.Launcher.Close()); err != nil {
+	if err := cmp.Or(closeIt(), e.close()); err != nil {
 		return refuse(http.StatusInternalServerError, "%v", err)
 	}
 	summary := e.Launcher.Summary()
@@ -238,7 +289,7 @@ func (s *server) closeAsked(w http.ResponseWriter, e *entry, closeIt func() erro
 
 // closeUnasked tells the operator what no client is there to hear.
 func (s *server) closeUnasked(e *entry, reason string) error {
-	err := e.Launcher.Close()
+	err := e.close()
 	notify := s.notifyAbout(e.Launcher.ID())
 	if reason != "" {
 		notify(reason)

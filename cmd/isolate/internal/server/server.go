@@ -3,6 +3,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -22,7 +23,7 @@ import (
 	"github.com/isolate/isolate/policy"
 )
 
-// Config says how to serve. No field but Hidden and Listening may be left out.
+// Config says how to serve. Policy, Notify and the counts must be set.
 type Config struct {
 	// Policy is the ceiling for every request.
 	Policy *policy.Policy
@@ -35,6 +36,12 @@ type Config struct {
 	// MaxProcesses processes and streamed commands run at once.
 	MaxProcesses int
 	MaxSandboxes int
+	// MaxFileSize bounds one upload or download in bytes. The default is [DefaultMaxFileSize].
+	MaxFileSize int64
+	// MaxLifetime is how long a sandbox lasts at most; 0 is for ever.
+	MaxLifetime time.Duration
+	// Version is what the health route tells.
+	Version string
 	// IdleTimeout is how long an unused sandbox with no process lasts; 0 is for ever.
 	IdleTimeout time.Duration
 	// DrainTimeout is how long calls may go on once the server is told to stop.
@@ -75,7 +82,7 @@ type route struct {
 func (s *server) routes() []route {
 	return []route{
 		{"POST", "/api/sandboxes", "", s.transfers, s.create},
-		{"GET", "/api/sandboxes", "", s.transfers, s.list},
+		{"GET", "/api/sandboxes", metadataFilter, s.transfers, s.list},
 		{"GET", "/api/sandboxes/{id}", "", s.transfers, largeAnswer(s.inSandbox(s.show))},
 		{"DELETE", "/api/sandboxes/{id}", "", s.transfers, s.delete},
 		{"POST", "/api/sandboxes/{id}/exec", "stdin", s.calls, s.inSandbox(s.exec)},
@@ -89,7 +96,14 @@ func (s *server) routes() []route {
 		{"POST", "/api/sandboxes/{id}/processes/{process}/cancel", "", s.transfers, s.inProcess(cancelProcess)},
 		{"POST", "/api/sandboxes/{id}/processes/{process}/resize", "", s.transfers, s.inProcess(resizeProcess)},
 		{"GET", "/api/sandboxes/{id}/file", "path encoding", s.transfers, largeAnswer(s.inSandbox(readFile))},
-		{"PUT", "/api/sandboxes/{id}/file", "path", s.transfers, s.inSandbox(writeFile)},
+		{"PUT", "/api/sandboxes/{id}/file", "path", s.transfers, s.transferring(uploadFile)},
+		{"DELETE", "/api/sandboxes/{id}/file", "path recursive", s.transfers, s.inSandbox(removeFile)},
+		{"GET", "/api/sandboxes/{id}/content", "path", s.transfers, s.transferring(downloadFile)},
+		{"GET", "/api/sandboxes/{id}/stat", "path", s.transfers, s.inSandbox(stat)},
+		{"POST", "/api/sandboxes/{id}/rename", "", s.transfers, s.inSandbox(rename)},
+		{"GET", "/api/sandboxes/{id}/tar", "path", s.transfers, s.transferring(downloadTar)},
+		{"PUT", "/api/sandboxes/{id}/tar", "path", s.transfers, s.transferring(uploadTar)},
+		{"POST", "/api/sandboxes/{id}/dir", "path", s.transfers, s.inSandbox(makeDir)},
 		{"GET", "/api/sandboxes/{id}/dir", "path", s.transfers, largeAnswer(s.inSandbox(listDir))},
 		{"GET", "/api/sandboxes/{id}/diff", "", s.patches, largeAnswer(s.inSandbox(diff))},
 		{"GET", "/api/sandboxes/{id}/changes", "", s.transfers, largeAnswer(s.inSandbox(changes))},
@@ -104,6 +118,7 @@ func (s *server) routes() []route {
 		{"GET", "/api/audit", "event_type agent_id sandbox_id after offset limit", s.transfers, largeAnswer(s.audit)},
 		{"GET", "/api/skills/usage", "agent_id", s.transfers, s.usage},
 		{"POST", "/api/check", "", s.transfers, s.check},
+		{"GET", "/api/health", "", s.transfers, s.health},
 		{"GET", "/api/openapi.json", "", s.transfers, describe},
 	}
 }
@@ -131,7 +146,7 @@ func Serve(ctx, hurry context.Context, at Endpoint, c Config) (err error) {
 	s := &server{Config: c, endpoint: at, calls: warm.NewQueue(c.Running, c.Waiting).WithPatience(c.QueueTimeout)}
 	s.transfers, s.patches = warm.NewQueue(maxTransfers, unlimitedWaiting).WithPatience(c.QueueTimeout), warm.NewQueue(maxPatches, unlimitedWaiting).WithPatience(c.QueueTimeout)
 	s.processes, s.draining = warm.NewProcesses(c.MaxProcesses), ctx
-	s.sandboxes.limit = c.MaxSandboxes
+	s.sandboxes.limit, s.MaxFileSize = c.MaxSandboxes, cmp.Or(c.MaxFileSize, DefaultMaxFileSize)
 	if at.Socket != "" {
 		s.Hidden = append(s.Hidden, at.Socket)
 	}

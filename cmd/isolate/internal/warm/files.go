@@ -1,6 +1,7 @@
 package warm
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +17,7 @@ import (
 	"github.com/isolate/isolate/report"
 )
 
-// Bounds on one file request.
+// Bounds on a file that is held in memory, and on a listing.
 const (
 	MaxFile    = 10 << 20
 	MaxEntries = 10_000
@@ -72,27 +73,40 @@ func (s *Sandbox) WriteFile(name string, content []byte) (string, error) {
 	if len(content) > MaxFile {
 		return "", s.explain(policy.FileWrite, at.path(), ErrTooLarge)
 	}
-	return s.Mask(at.path()), s.explain(policy.FileWrite, at.path(), s.write(at, content))
+	return s.Mask(at.path()), s.explain(policy.FileWrite, at.path(), s.write(at, bytes.NewReader(content), int64(len(content))))
 }
 
-func (s *Sandbox) write(at place, content []byte) error {
-	for dir, i := at.existing, 0; i < len(at.missing)-1; dir, i = dir+"/"+at.missing[i], i+1 {
-		if err := s.mkdir(dir, at.missing[i]); err != nil && !errors.Is(err, fs.ErrExist) {
-			return err
-		}
+// write replaces a file's content in place, so that its mode and its other names stay.
+func (s *Sandbox) write(at place, content io.Reader, size int64) error {
+	if err := s.checkRoom(at, size, at.stat); err != nil {
+		return err
+	}
+	if err := s.makeParents(at); err != nil {
+		return err
 	}
 	// Truncating from inside clears a setuid bit, which a write by root would keep.
 	f, err := s.open(at.path(), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, false)
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(content)
+	_, err = io.Copy(f, content)
 	return errors.Join(err, f.Close())
 }
 
+// makeParents makes the missing folders above a place.
+func (s *Sandbox) makeParents(at place) error {
+	for dir, i := at.existing, 0; i < len(at.missing)-1; i++ {
+		dir += "/" + at.missing[i]
+		if err := s.mkdir(dir, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return nil
+}
+
 // mkdir has the sandbox make a folder, so that a command's rights apply.
-func (s *Sandbox) mkdir(parent, name string) error {
-	dir, err := s.Launcher.OpenFile(parent+"/"+name, os.O_CREATE|unix.O_DIRECTORY, 0o777)
+func (s *Sandbox) mkdir(name string, perm fs.FileMode) error {
+	dir, err := s.Launcher.OpenFile(name, os.O_CREATE|unix.O_DIRECTORY, perm)
 	if err != nil {
 		return err
 	}
