@@ -34,7 +34,11 @@ const (
 // referencePages are the pages in docs whose examples [TestReferencePages] runs.
 var referencePages = map[string]extent{
 	// Working in a sandbox.
-	"masks": opening,
+	"audit":        wholePage,
+	"explain":      wholePage,
+	"files":        opening,
+	"git-settings": opening,
+	"masks":        opening,
 
 	// The network, other ways to run, and hosts.
 }
