@@ -87,11 +87,19 @@ func (e *eventWriter) beatUntil(done <-chan struct{}) {
 type outputWriter struct {
 	encoding encoding
 	send     func(text string)
+
+	mu sync.Mutex
 	// partial is the start of a character whose end has not come yet.
 	partial []byte
+	ended   bool
 }
 
 func (o *outputWriter) Write(p []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.ended {
+		return 0, io.ErrClosedPipe
+	}
 	data := append(o.partial, p...) //nolint:gocritic // partial is replaced below
 	end := len(data)
 	if o.encoding != asBase64 {
@@ -100,6 +108,16 @@ func (o *outputWriter) Write(p []byte) (int, error) {
 	o.partial = bytes.Clone(data[end:])
 	o.emit(data[:end])
 	return len(p), nil
+}
+
+// end sends what is left, and refuses later writes. Those can come after the command's end, since
+// the launcher stops waiting for a writer that has stalled. A write to the answer of a handler
+// that has returned would crash the server.
+func (o *outputWriter) end() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.emit(o.partial)
+	o.ended = true
 }
 
 func (o *outputWriter) emit(data []byte) {
@@ -168,8 +186,8 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request, e *entry, reques
 	if outcome.Cancelled && ctx.Err() != nil {
 		outcome.Status, outcome.ExitCode, outcome.Error = report.Error, report.ExitFailure, context.Cause(ctx).Error()
 	}
-	stdout.emit(stdout.partial)
-	stderr.emit(stderr.partial)
+	stdout.end()
+	stderr.end()
 	events.send(event{Report: &outcome})
 	return nil
 }
