@@ -240,3 +240,18 @@ func TestMCPServerOfAnotherProjectCanBeWrapped(t *testing.T) {
 	a.want(false, "hostname", `{}`, "isolate$")
 	must(t, a.Close())
 }
+
+// Landlock cannot refuse the write, so only the check that follows it protects git.
+func TestMCPFileToolsLeaveNothingForGitToRun(t *testing.T) {
+	t.Parallel()
+	cmd := mcpServer(t, "--backend=landlock")
+	must(t, exec.Command("git", "init", "-q", "--template=", cmd.Dir).Run())
+	plant(t, cmd.Dir, ".git/hooks/pre-push=mine")
+	a := connectAgent(t, cmd)
+	a.want(false, "write_file", `{"path": ".git/description", "content": "harmless"}`, `wrote [^\n]*$`)
+	a.want(false, "write_file", `{"path": ".git/hooks/pre-commit", "content": "true"}`, `wrote .*\nnote: .*pre-commit`)
+	a.want(false, "edit_file", `{"path": ".git/hooks/pre-push", "old_text": "mine", "new_text": "true"}`, `edited .*\nnote: .*pre-push`)
+	if _, err := os.Lstat(cmd.Dir + "/.git/hooks/pre-commit"); err == nil || contentOf(cmd.Dir+"/.git/hooks/pre-push") != "mine" {
+		t.Error("git's hooks stay changed while the session lasts")
+	}
+}

@@ -89,11 +89,11 @@ func (s *session) writeFile(_ context.Context, in writeInput) (*sdk.CallToolResu
 	if s.WouldLoseSecret(in.Path, in.Content) {
 		return nil, warm.Invalidf("the file holds a secret, which you see as %s, and this would put that mark in its place: use edit_file", capture.Redacted)
 	}
-	path, err := s.WriteFile(in.Path, []byte(in.Content))
+	changed, err := s.WriteFile(in.Path, []byte(in.Content))
 	if err != nil {
 		return nil, err
 	}
-	return textResult(fmt.Sprintf("wrote %d bytes to %s", len(in.Content), report.Printable(path))), nil
+	return changeResult(fmt.Sprintf("wrote %d bytes to %s", len(in.Content), report.Printable(changed.Path)), changed), nil
 }
 
 type editInput struct {
@@ -106,11 +106,20 @@ type editInput struct {
 func (s *session) editFile(_ context.Context, in editInput) (*sdk.CallToolResult, error) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	path, count, err := s.EditFile(in.Path, warm.Edit{Old: in.OldText, New: in.NewText, All: in.ReplaceAll})
+	changed, count, err := s.EditFile(in.Path, warm.Edit{Old: in.OldText, New: in.NewText, All: in.ReplaceAll})
 	if err != nil {
 		return nil, err
 	}
-	return textResult(fmt.Sprintf("edited %s; replacements: %d", report.Printable(path), count)), nil
+	return changeResult(fmt.Sprintf("edited %s; replacements: %d", report.Printable(changed.Path), count), changed), nil
+}
+
+// changeResult says what was done, and then what the checks that follow a change have found.
+func changeResult(done string, changed warm.Changed) *sdk.CallToolResult {
+	lines := []string{done}
+	for _, v := range changed.Violations {
+		lines = append(lines, "note: "+report.Printable(v.Detail))
+	}
+	return textResult(lines...)
 }
 
 type listInput struct {

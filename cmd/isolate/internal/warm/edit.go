@@ -15,24 +15,24 @@ type Edit struct {
 	All bool
 }
 
-// EditFile makes an edit, and returns the file's path and the number of replacements. The
+// EditFile makes an edit, and returns what changed and the number of replacements. The
 // secrets in the file keep their values, and the outcome tells nothing about them.
-func (s *Sandbox) EditFile(name string, edit Edit) (path string, count int, err error) {
+func (s *Sandbox) EditFile(name string, edit Edit) (changed Changed, count int, err error) {
 	if _, err := s.locate(policy.FileWrite, name, false); err != nil {
-		return "", 0, err
+		return changed, 0, err
 	}
 	content, path, err := s.readUnmasked(name)
 	if err != nil {
-		return "", 0, err
+		return changed, 0, err
 	}
 	if strings.ContainsRune(content, 0) {
-		return "", 0, Invalidf("%s is not text", s.Mask(path))
+		return changed, 0, Invalidf("%s is not text", s.Mask(path))
 	}
 	if content, count, err = edit.apply(content, s.Secrets.Spans(content)); err != nil {
-		return "", 0, err
+		return changed, 0, err
 	}
-	path, err = s.WriteFile(path, []byte(content))
-	return path, count, err
+	changed, err = s.WriteFile(path, []byte(content))
+	return changed, count, err
 }
 
 // WouldLoseSecret reports whether content has the mark for a secret, and the file that it is to

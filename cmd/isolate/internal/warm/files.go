@@ -64,16 +64,18 @@ func (s *Sandbox) openToRead(name string, isDir bool) (*os.File, string, error) 
 }
 
 // WriteFile replaces the content of a regular file, or creates it and the folders on
-// the way, as a command in the sandbox could. It returns the path without symlinks.
-func (s *Sandbox) WriteFile(name string, content []byte) (string, error) {
-	at, err := s.locate(policy.FileWrite, name, false)
-	if err != nil {
-		return "", err
-	}
-	if len(content) > MaxFile {
-		return "", s.explain(policy.FileWrite, at.path(), ErrTooLarge)
-	}
-	return s.Mask(at.path()), s.explain(policy.FileWrite, at.path(), s.write(at, bytes.NewReader(content), int64(len(content))))
+// the way, as a command in the sandbox could.
+func (s *Sandbox) WriteFile(name string, content []byte) (Changed, error) {
+	return s.change(func() (string, error) {
+		at, err := s.locate(policy.FileWrite, name, false)
+		if err != nil {
+			return "", err
+		}
+		if len(content) > MaxFile {
+			return "", s.explain(policy.FileWrite, at.path(), ErrTooLarge)
+		}
+		return at.path(), s.explain(policy.FileWrite, at.path(), s.write(at, bytes.NewReader(content), int64(len(content))))
+	})
 }
 
 // write replaces a file's content in place, so that its mode and its other names stay.
