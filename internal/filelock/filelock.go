@@ -5,6 +5,7 @@ package filelock
 import (
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"os"
 	"os/signal"
 	"slices"
@@ -157,4 +158,11 @@ func (w Wait) remember(gaveUp bool) {
 		process.givenUp = map[string]time.Time{}
 	}
 	process.givenUp[w.For] = time.Now()
+}
+
+// Offset returns the byte that stands for a name, in a file whose bytes are locked one by one.
+func Offset(name string) int64 {
+	hash := fnv.New64a()
+	hash.Write([]byte(name))
+	return int64(hash.Sum64() >> 2)
 }

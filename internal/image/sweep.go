@@ -3,7 +3,6 @@ package image
 import (
 	"crypto/rand"
 	"errors"
-	"hash/fnv"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,20 +24,14 @@ func (s *Store) openLocks() (*os.File, error) {
 	return os.OpenFile(s.dir+"/locks", os.O_RDWR|os.O_CREATE, 0o600)
 }
 
-func lockOffset(name string) int64 {
-	h := fnv.New64a()
-	h.Write([]byte(name))
-	return int64(h.Sum64() >> 2)
-}
-
 // hold keeps a layer or a work folder from being swept until locks is closed.
 func hold(locks *os.File, name string) error {
-	return filelock.Wait{For: "the image store to be swept", Limit: time.Minute}.Byte(locks, unix.F_RDLCK, lockOffset(name))
+	return filelock.Wait{For: "the image store to be swept", Limit: time.Minute}.Byte(locks, unix.F_RDLCK, filelock.Offset(name))
 }
 
 // takeUnused reports whether nobody holds name, and then keeps it so until locks is closed.
 func takeUnused(locks *os.File, name string) bool {
-	return unix.FcntlFlock(locks.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Start: lockOffset(name), Len: 1}) == nil
+	return unix.FcntlFlock(locks.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Start: filelock.Offset(name), Len: 1}) == nil
 }
 
 // Work is a private folder on the store's filesystem. If its process is killed, it is

@@ -3,13 +3,12 @@ package registries
 import (
 	"encoding/json"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/internal/hostview"
+	"github.com/isolate/isolate/internal/xdg"
 )
 
 const (
@@ -71,16 +70,11 @@ func (m *memory) note(key string, f fact) {
 
 // save ignores errors, which only make the next start slower.
 func (m *memory) save() {
-	if !m.changed || m.path == "" || os.MkdirAll(filepath.Dir(m.path), 0o700) != nil {
+	if !m.changed || m.path == "" {
 		return
 	}
 	m.changed = false
-	f, err := os.CreateTemp(filepath.Dir(m.path), "registries-*")
-	if err != nil {
-		return
-	}
-	err = json.NewEncoder(f).Encode(m)
-	if f.Close() != nil || err != nil || os.Rename(f.Name(), m.path) != nil {
-		os.Remove(f.Name())
+	if text, err := json.Marshal(m); err == nil {
+		_ = xdg.WriteRecord(m.path, text)
 	}
 }

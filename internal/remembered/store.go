@@ -129,18 +129,7 @@ func (s store) write(r *Record) error {
 	if data.Len() > maxSize {
 		return fmt.Errorf("it is larger than %d MiB", maxSize>>20)
 	}
-	f, err := os.CreateTemp(s.dir, "new")
-	if err != nil {
-		return err
-	}
-	_, err = data.WriteTo(f)
-	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
-		err = os.Rename(f.Name(), s.dir+"/"+fileOf(r.Workspace))
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(f.Name()))
-	}
-	return nil
+	return xdg.WriteLastingRecord(s.dir+"/"+fileOf(r.Workspace), data.Bytes())
 }
 
 // Forget drops the record that a run in the absolute path dir would use, even a damaged

@@ -7,7 +7,13 @@ import (
 )
 
 // WriteRecord replaces a private file whole, since other runs may be reading it.
-func WriteRecord(name string, text []byte) error {
+func WriteRecord(name string, text []byte) error { return writeRecord(name, text, false) }
+
+// WriteLastingRecord is [WriteRecord] for a file that cannot be made again, and so must not
+// be left empty by a crash.
+func WriteLastingRecord(name string, text []byte) error { return writeRecord(name, text, true) }
+
+func writeRecord(name string, text []byte, sync bool) error {
 	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
 		return err
 	}
@@ -15,7 +21,9 @@ func WriteRecord(name string, text []byte) error {
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(text)
+	if _, err = f.Write(text); err == nil && sync {
+		err = f.Sync()
+	}
 	if err = errors.Join(err, f.Close()); err == nil {
 		err = os.Rename(f.Name(), name)
 	}

@@ -2,7 +2,6 @@ package delta
 
 import (
 	"fmt"
-	"hash/fnv"
 	"os"
 	"path/filepath"
 	"slices"
@@ -60,12 +59,9 @@ func (d *Delta) awaitTurn() (done func(), err error) {
 
 // lockOffset goes by the inode, which is the same under each name that a folder is mounted at.
 func lockOffset(dir string) int64 {
-	hash := fnv.New64a()
 	var st unix.Stat_t
 	if unix.Stat(dir, &st) == nil {
-		fmt.Fprint(hash, st.Dev, st.Ino)
-	} else {
-		fmt.Fprint(hash, dir)
+		return filelock.Offset(fmt.Sprint(st.Dev, st.Ino))
 	}
-	return int64(hash.Sum64() >> 2)
+	return filelock.Offset(dir)
 }
