@@ -31,6 +31,9 @@ import (
 // manualGitToken is the token that the manual's git host wants.
 const manualGitToken = "MadeUpGitToken0123456789"
 
+// manualAPIKey is the key that the manual's API wants. The examples export it themselves.
+const manualAPIKey = "sk-made-up-0123456789"
+
 // startManualHosts stands in for the hosts that the manual names, and returns the variables
 // that lead to them. They are behind a proxy on the loopback, so that the examples can use
 // the usual ports. The policy in home.txtar pins their names, so that none is looked up.
@@ -65,10 +68,18 @@ func startManualHosts(t *testing.T, dir string) (env []string) {
 	}
 }
 
-// manualSites serves a page, a git host, and a registry for npm and for images.
+// manualSites serves a page, an API, a git host, and a registry for npm and for images.
 func manualSites(t *testing.T, dir string) http.Handler {
 	sites := http.NewServeMux()
 	sites.HandleFunc("example.com/", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "<h1>Example Domain</h1>") })
+
+	sites.HandleFunc("api.example.com/v1/me", func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Bearer "+manualAPIKey {
+			http.Error(w, "wrong key", http.StatusUnauthorized)
+			return
+		}
+		fmt.Fprintln(w, `{"name": "Ada"}`)
+	})
 
 	sites.HandleFunc("git.example.com/", func(w http.ResponseWriter, r *http.Request) {
 		if _, token, _ := r.BasicAuth(); token != manualGitToken {
@@ -93,7 +104,7 @@ func manualSites(t *testing.T, dir string) http.Handler {
 	})
 	sites.HandleFunc("registry.example.com/ms.tgz", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(tarball.Bytes()) })
 
-	// Only one recipe pulls the image, so it is made when that asks for it.
+	// Few examples pull the image, so it is made when one asks for it.
 	images := sync.OnceValue(func() http.Handler { return registryWithBusybox(t) })
 	sites.HandleFunc("registry.example.com/v2/", func(w http.ResponseWriter, r *http.Request) { images().ServeHTTP(w, r) })
 	return sites

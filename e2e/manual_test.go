@@ -18,6 +18,7 @@ const browserRecipe = "Browser tests"
 var notRun = map[string]int{
 	"README.md":       1,
 	"docs/guide.md":   1,
+	"docs/images.md":  1,
 	"docs/recipes.md": 2,
 }
 
@@ -41,6 +42,14 @@ var referencePages = map[string]extent{
 	"masks":        opening,
 
 	// The network, other ways to run, and hosts.
+	"agents":            wholePage,
+	"ci":                opening,
+	"credentials":       wholePage,
+	"images":            wholePage,
+	"landlock":          opening,
+	"landlock-listener": opening,
+	"scanner":           wholePage,
+	"seccomp":           opening,
 }
 
 func TestReadme(t *testing.T) {
