@@ -28,7 +28,9 @@ func wasmDirsKey() key {
 
 // parseWasmDir reads HOST[::GUEST][:ro].
 func parseWasmDir(s string, from origin) (dir WasmDir, err error) {
-	s, dir.ReadOnly = strings.CutSuffix(s, ":ro")
+	if !strings.HasSuffix(s, "::ro") { // which names the folder "ro"
+		s, dir.ReadOnly = strings.CutSuffix(s, ":ro")
+	}
 	host, named := s, false
 	// The last "::" divides, since a path that was made absolute may have gained one.
 	if i := strings.LastIndex(s, "::"); i >= 0 {

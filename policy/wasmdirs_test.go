@@ -15,6 +15,7 @@ func TestWasmDirsAreSpeltAsInWasmtime(t *testing.T) {
 		"/a/::/":        {Host: "/a", Guest: "/"},
 		"../a::/in:ro":  {Host: "/a", Guest: "/in", ReadOnly: true},
 		"~/a":           {Host: "/home/ada/a", Guest: "/home/ada/a"},
+		"a::ro":         {Host: "/ws/a", Guest: "ro"},
 		"a:b":           {Host: "/ws/a:b", Guest: "a:b"},
 		"odd:ro/::/odd": {Host: "/ws/odd:ro", Guest: "/odd"},
 	} {
@@ -22,7 +23,7 @@ func TestWasmDirsAreSpeltAsInWasmtime(t *testing.T) {
 			t.Errorf("%s: got %+v, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"", ":ro", "::/a", "a::", "a:::ro"} {
+	for _, text := range []string{"", ":ro", "::/a", "a::"} {
 		if got, err := parseWasmDir(text, origin{folder: "/ws"}); err == nil {
 			t.Errorf("%q was taken as %+v", text, got)
 		}
@@ -65,7 +66,7 @@ func TestAChildPreopensOnlyWhatItsParentGrants(t *testing.T) {
 }
 
 func FuzzAWasmDirReadsBack(f *testing.F) {
-	for _, seed := range []string{".", "a::/b:ro", ":a", "a:::b", "a:ro:ro"} {
+	for _, seed := range []string{".", "a::/b:ro", ":a", "a:::b", "a:ro:ro", "ro", "ro:ro"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
