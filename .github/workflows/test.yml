@@ -26,6 +26,7 @@ jobs:
       # The tests start sandboxes from programs in temporary folders, which no
       # AppArmor profile names.
       - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - run: rustup target add wasm32-wasip1
       # The vm lane takes its kernel from Debian's packages.
       - run: scripts/test format vet lint cross unit examples e2e-root e2e-user agents stress
 
