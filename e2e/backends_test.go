@@ -21,7 +21,9 @@ var (
 )
 
 // landlockTwins returns the scripts to run with $BARE set to the Landlock back end. These are
-// those named landlock_* or contain_landlock_*, and a copy named NAME_landlock of each other contain_ script that does not say why not.
+// those named landlock_* or contain_landlock_*, and a copy named NAME_landlock of each other
+// contain_ or wasm_contain_ script that does not say why not. The virtual machines run no wasm_
+// script, since they have no compilers for the guests.
 func landlockTwins(t *testing.T, files []string) (twins []string) {
 	t.Helper()
 	dir := t.TempDir()
@@ -35,7 +37,7 @@ func landlockTwins(t *testing.T, files []string) (twins []string) {
 			twins = append(twins, file)
 			continue
 		}
-		if !strings.HasPrefix(name, "contain_") || notOnLandlock.Match(script) {
+		if !strings.HasPrefix(strings.TrimPrefix(name, "wasm_"), "contain_") || notOnLandlock.Match(script) {
 			continue
 		}
 		policies := setsPolicy.FindAllSubmatch(script, -1)

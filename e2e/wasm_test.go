@@ -12,7 +12,7 @@ import (
 func init() { scriptCommands["guest"] = guestCommand }
 
 // guest SOURCE FILE puts a module in FILE. SOURCE is a path in the repository: a .wasm
-// to copy, or a Go package to build.
+// to copy, or a Go package or a C file to build.
 func guestCommand(ts *testscript.TestScript, negated bool, args []string) {
 	if negated || len(args) != 2 {
 		ts.Fatalf("usage: guest SOURCE FILE")
@@ -21,6 +21,12 @@ func guestCommand(ts *testscript.TestScript, negated bool, args []string) {
 	ts.Check(os.MkdirAll(filepath.Dir(file), 0o755))
 	if strings.HasSuffix(source, ".wasm") {
 		ts.Check(copyProgram(source, file))
+		return
+	}
+	if strings.HasSuffix(source, ".c") {
+		if out, err := exec.Command("../scripts/build-guest", source, file).CombinedOutput(); err != nil {
+			ts.Fatalf("build-guest: %v\n%s", err, out)
+		}
 		return
 	}
 	build := exec.Command("go", "build", "-o", file)

@@ -29,6 +29,7 @@ type broker struct {
 	values    *store.Values
 	children  []child
 	childFuel int64
+	hints     fileHints
 }
 
 func (b *broker) Call(ctx context.Context, request engine.Request) (reply engine.Reply) {
@@ -61,7 +62,10 @@ func (b *broker) Denied(d *files.Denial) {
 	if len(d.Request.Value) > maxTarget {
 		d = &files.Denial{Request: policy.Capability{Kind: d.Request.Kind, Value: d.Request.Value[:maxTarget+1]}, Reason: d.Reason}
 	}
-	if kind := d.Request.Kind; kind == policy.FileRead || kind == policy.FileWrite || kind == policy.EnvRead {
+	switch d.Request.Kind {
+	case policy.FileRead, policy.FileWrite:
+		b.violated(violation(b.fileVerdict(d)))
+	case policy.EnvRead:
 		b.violated(violation(d.Verdict(b.policy)))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/isolate/isolate/internal/gitmeta"
@@ -133,6 +134,7 @@ func (r *run) runHere(ctx context.Context) (*report.Report, error) {
 		record.Fail(rep, inputErr)
 		return rep, recorder.Secrets.MaskError(inputErr)
 	}
+	b.suggestFolder(outcome)
 	return rep, recorder.Secrets.MaskError(r.describe(rep, outcome))
 }
 
@@ -244,6 +246,9 @@ func (g *guestInput) Read(b []byte) (int, error) {
 	return n, err
 }
 
+// SyscallConn lets the guest poll its input, if that is a file.
+func (g *guestInput) SyscallConn() (syscall.RawConn, error) { return g.from.SyscallConn() }
+
 type writerUntil struct {
 	ctx context.Context
 	io.Writer
@@ -261,4 +266,12 @@ func (w writerUntil) Write(b []byte) (written int, err error) {
 		}
 	}
 	return written, nil
+}
+
+// SyscallConn lets the guest poll the stream, if that is a file.
+func (w writerUntil) SyscallConn() (syscall.RawConn, error) {
+	if f, ok := w.Writer.(*os.File); ok {
+		return f.SyscallConn()
+	}
+	return nil, errors.ErrUnsupported
 }

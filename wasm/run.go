@@ -102,7 +102,9 @@ func shortest(a, b time.Duration) time.Duration {
 
 // locate finds the workspace as a native run would, and roots both policies there.
 func (r *run) locate() error {
-	at, err := site.Here(r.base, r.dir)
+	others := files.Bases(r.base)
+	// Only a guest's policy counts wasm.dirs among its grants.
+	at, err := site.Here(r.base.Guest(), r.dir)
 	if err != nil {
 		return err
 	}
@@ -134,6 +136,9 @@ func (r *run) locate() error {
 		r.view.Workdir = workdir
 	} else if at.Root != "" && !hostpath.Within(r.dir, at.Root) {
 		r.view.Workdir = at.Root
+	}
+	if err := r.findPreopens(others); err != nil {
+		return err
 	}
 	// The guest may have no sandbox, or one without the workspace, to refuse such a rule.
 	return workspace.CheckReach(r.base, func(path string) bool {

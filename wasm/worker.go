@@ -161,6 +161,7 @@ func (s *session) amend(rep *report.Report, killedFor error) error {
 	s.broker.events.AddTo(rep)
 	switch {
 	case s.ended != nil && (rep.Status == report.Exited || errors.Is(killedFor, errOverdue)):
+		s.broker.suggestFolder(*s.ended)
 		return s.describe(rep, *s.ended)
 	case errors.Is(killedFor, errOverdue):
 		err := s.describe(rep, timedOut(s.compiled, time.Since(s.began)))

@@ -22,6 +22,7 @@ func wasmCommand() *cobra.Command {
 }
 
 var guestFlags = []keyFlag{
+	{"dir", "HOST[::GUEST][:ro]", "wasm.dirs", "grant a folder, and preopen it under the name GUEST (default: HOST as written)"},
 	{"fuel", "N", "wasm.fuel", "about one unit an instruction, such as 500M, 1G or 1e9; 0 only counts (default 10M)"},
 	{"timeout", "TIME", "wasm.timeout", "wall time, after compiling; 0 for no limit (default 30s)"},
 	{"memory", "SIZE", "wasm.memory", "the guest's linear memory (default 64m)"},
@@ -49,7 +50,7 @@ starts with no files, variables or network.
 The exit code is the guest's own, or: 124 when fuel or time ran out; 125 when isolate
 failed or the policy is bad; 126 when denied, or the module is invalid or does not fit;
 127 when not found; 134 for a trap.`,
-		Example: `  isolate wasm run --fuel 0 --ro . wc.wasm -- README.md
+		Example: `  isolate wasm run --fuel 0 --dir . wc.wasm -- README.md
   isolate wasm run --invoke add math.wasm -- 2 3
   isolate wasm run --grant 'MemoryRead(*)' --input '{"key": "a"}' ./my-skill`,
 		DisableFlagsInUseLine: true,

@@ -101,4 +101,7 @@ type Outcome struct {
 	Duration time.Duration
 	// OutOfMemory and TooDeep say that the guest met those limits.
 	OutOfMemory, TooDeep bool
+	// LackedFolder says that the guest named a path with no folder to start from, and
+	// NamedNoPath that it imports path_open and named none.
+	LackedFolder, NamedNoPath bool
 }

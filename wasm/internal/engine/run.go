@@ -13,6 +13,7 @@ import (
 
 	"github.com/isolate/isolate/wasm/internal/files"
 	"github.com/isolate/isolate/wasm/internal/meter"
+	"github.com/isolate/isolate/wasm/internal/preview1"
 )
 
 type kind int
@@ -58,6 +59,8 @@ type instance struct {
 	*Program
 	Host
 	guard *files.Guard
+	// descriptors is nil unless the guest imports WASI.
+	descriptors *preview1.System
 	// guest is set once the start function has returned.
 	guest api.Module
 	// allocating is set while the guest's alloc runs for the host.
@@ -82,6 +85,7 @@ func (p *Program) Run(ctx context.Context, host Host) Outcome {
 	}
 	err = errors.Join(p.budget.Settle(), err)
 	outcome.Fuel, outcome.Duration, outcome.OutOfMemory = p.budget.Used(), time.Since(began), memory.refused
+	in.closeDescriptors(&outcome)
 
 	var exit *sys.ExitError
 	switch {

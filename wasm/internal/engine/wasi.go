@@ -4,32 +4,24 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"io"
-	"time"
+	"path"
+	"slices"
+	"strings"
 
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
-	"github.com/tetratelabs/wazero/experimental/sysfs"
 	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
 
 	"github.com/isolate/isolate/wasm/internal/files"
+	"github.com/isolate/isolate/wasm/internal/meter"
+	"github.com/isolate/isolate/wasm/internal/preview1"
 )
 
 const wasiModule = wasi_snapshot_preview1.ModuleName
 
-// The most that one call takes of what wazero does work or allocates for.
-const (
-	maxDescriptor = 2 * files.MaxOpen
-	maxVectors    = 1024
-)
-
-const (
-	errnoBadFile = 8
-	errnoInvalid = 28
-)
-
-// wasiFunctions returns wazero's own, each behind a look at the fuel and the clock.
-// As in Wasmtime, they cost no fuel.
+// wasiFunctions returns those of package preview1, and wazero's own for arguments, variables,
+// clocks, random bytes and the exit. Each is behind a look at the fuel and the clock. As in
+// Wasmtime, they cost no fuel.
 func (in *instance) wasiFunctions(ctx context.Context) (map[string]hostFunction, error) {
 	// The interpreter, since only the definitions are wanted and it compiles nothing.
 	scratch := wazero.NewRuntimeWithConfig(ctx, wazero.NewRuntimeConfigInterpreter())
@@ -38,25 +30,23 @@ func (in *instance) wasiFunctions(ctx context.Context) (map[string]hostFunction,
 	if err != nil {
 		return nil, err
 	}
-	functions := map[string]hostFunction{}
+	in.openDescriptors()
+	functions, hasMemory := map[string]hostFunction{}, in.module.Export("memory") == "memory"
 	for name, definition := range compiled.ExportedFunctions() {
-		inner := definition.GoFunction().(api.GoModuleFunction)
-		bounded, limit, errno := 0, uint32(1<<32-1), uint64(errnoInvalid)
-		switch name {
-		case "fd_renumber": // wazero grows its table to the new number
-			bounded, limit, errno = 1, maxDescriptor, errnoBadFile
-		case "fd_read", "fd_write", "fd_pread", "fd_pwrite", "poll_oneoff":
-			bounded, limit = 2, maxVectors
+		inner := definition.GoFunction().(api.GoModuleFunction).Call
+		if ours, ok := preview1.Lookup(name); ok {
+			inner = func(ctx context.Context, module api.Module, stack []uint64) {
+				memory, _ := module.Memory().Read(0, module.Memory().Size())
+				stack[0] = in.descriptors.Call(ctx, ours, memory, stack)
+			}
 		}
 		call := func(ctx context.Context, module api.Module, stack []uint64) {
 			in.budget.Charge(ctx, 0)
-			switch {
-			case in.module.Export("memory") != "memory" && name != "proc_exit":
+			if !hasMemory && name != "proc_exit" {
 				panic(Failf(ABI, `a module that calls %s must export "memory"`, name))
-			case bounded > 0 && uint32(stack[bounded]) > limit:
-				stack[0] = errno
-			default:
-				inner.Call(ctx, module, stack)
+			}
+			inner(ctx, module, stack)
+			if ctx.Err() != nil {
 				in.budget.Charge(ctx, 0) // a sleep or a read may have been cut short
 			}
 		}
@@ -65,34 +55,74 @@ func (in *instance) wasiFunctions(ctx context.Context) (map[string]hostFunction,
 	return functions, nil
 }
 
-// system returns the guest's arguments, variables, streams, clocks and files.
-func (in *instance) system(ctx context.Context) wazero.ModuleConfig {
-	args, stdout := in.job.Args, in.Stdout
-	switch in.kind {
-	case invocation:
-		args = args[:1]
-	case skill:
+// openDescriptors gives the guest its streams and preopened folders.
+func (in *instance) openDescriptors() {
+	stdout := in.Stdout
+	if in.kind == skill {
 		stdout = in.Stderr // stdout is for the result alone
+	}
+	if slices.ContainsFunc(in.guard.Preopens, hasRelativeName) && IsGo(in.binary) {
+		in.addNamesForGo()
+	}
+	in.descriptors = preview1.New(in.guard.NewSession(in.Broker.Denied), in.Stdin, stdout, in.Stderr)
+}
+
+// IsGo reports whether a module was built by Go's own compiler, whose table of functions
+// no flag strips.
+func IsGo(module []byte) bool { return bytes.Contains(module, []byte("runtime.goexit")) }
+
+func hasRelativeName(p files.Preopen) bool { return !path.IsAbs(p.Name) }
+
+// addNamesForGo preopens each folder that has a relative name again, under an absolute one.
+// Go makes a path absolute before it looks for its folder, starting from $PWD.
+func (in *instance) addNamesForGo() {
+	start := "/"
+	if i := slices.IndexFunc(in.job.Env, func(v []byte) bool { return bytes.HasPrefix(v, []byte("PWD=")) }); i >= 0 {
+		start = path.Join(start, string(in.job.Env[i][len("PWD="):]))
+	} else {
+		in.job.Env = append(slices.Clip(in.job.Env), []byte("PWD=/"))
+	}
+	given := in.guard.Preopens
+	for _, p := range given {
+		if !hasRelativeName(p) {
+			continue
+		}
+		// Go takes the name "/out" for a start of "/output.txt" too. A final slash prevents
+		// that, where the folder itself can be reached through the one around it.
+		isInner := slices.ContainsFunc(given, func(outer files.Preopen) bool {
+			return path.Clean(outer.Name) == "." && outer.Path != p.Path && path.Join(outer.Path, p.Name) == p.Path && !strings.HasPrefix(p.Name, "..")
+		})
+		if p.Name = path.Join(start, p.Name); isInner {
+			p.Name += "/"
+		}
+		in.guard.Preopens = append(slices.Clip(in.guard.Preopens), p)
+	}
+}
+
+// closeDescriptors closes the guest's files, and notes what it made of its folders.
+func (in *instance) closeDescriptors(outcome *Outcome) {
+	if in.descriptors == nil {
+		return
+	}
+	in.descriptors.Close()
+	opens := slices.ContainsFunc(in.module.Imports, func(i meter.Extern) bool { return i.Name == "path_open" })
+	outcome.LackedFolder, outcome.NamedNoPath = in.descriptors.LackedFolder, opens && !in.descriptors.NamedPath
+}
+
+// system returns the guest's arguments, variables and clocks.
+func (in *instance) system(ctx context.Context) wazero.ModuleConfig {
+	args := in.job.Args
+	if in.kind == invocation {
+		args = args[:1]
 	}
 	texts := make([]string, len(args))
 	for i, arg := range args {
 		texts[i] = string(arg)
 	}
-	mounts := wazero.NewFSConfig()
-	for _, tree := range in.guard.Trees(in.Broker.Denied) {
-		mounts = mounts.(sysfs.FSConfig).WithSysFSMount(tree, tree.Path)
+	config := wazero.NewModuleConfig().WithName("").WithStartFunctions().WithArgs(texts...).WithSysWalltime().WithRandSource(randomUntil{ctx})
+	if in.descriptors != nil {
+		config = config.WithNanotime(in.descriptors.Nanotime, 1)
 	}
-	// Given an *os.File, wazero would let the guest change the flags and times of
-	// what may be the caller's terminal.
-	config := wazero.NewModuleConfig().WithName("").WithStartFunctions().WithArgs(texts...).WithFSConfig(mounts).
-		WithStdin(struct{ io.Reader }{in.Stdin}).WithStdout(struct{ io.Writer }{stdout}).WithStderr(struct{ io.Writer }{in.Stderr}).
-		WithSysWalltime().WithSysNanotime().WithRandSource(randomUntil{ctx}).
-		WithNanosleep(func(ns int64) {
-			select {
-			case <-time.After(time.Duration(ns)):
-			case <-ctx.Done():
-			}
-		})
 	for _, variable := range in.job.Env {
 		name, value, _ := bytes.Cut(variable, []byte("="))
 		config = config.WithEnv(string(name), string(value))

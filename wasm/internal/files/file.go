@@ -2,165 +2,121 @@ package files
 
 import (
 	"errors"
-	"io"
-	"io/fs"
-	"os"
-	"slices"
-	"strings"
 	"unsafe"
 
-	wasi "github.com/tetratelabs/wazero/experimental/sys"
-	"github.com/tetratelabs/wazero/sys"
 	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/policy"
 )
 
-// mostAtOnce keeps one read short, so that the deadline is seen between two.
-const mostAtOnce = 1 << 20
+// File is a plain file or a folder that a guest has open.
+type File struct {
+	// Preopen is the preopened folder that it is, or was opened from.
+	Preopen Preopen
 
-// file implements [wasi.File].
-type file struct {
-	*shared
-	os                          *os.File
-	stat                        sys.Stat_t // as it was when opened
-	readable, writable, appends bool
-	// unlisted is set for a folder that leads to a grant and cannot be read. given counts the
-	// entries that Readdir has returned of it.
+	session *Session
+	fd      int
+	// path is where it was opened, or where the guest has moved it since.
+	path                      string
+	isDir, readable, writable bool
+	// removed is set once the guest has removed the folder, or put another in its place.
+	removed bool
+	// unlisted is set for a folder that leads to a grant and cannot be read.
 	unlisted bool
-	given    int
+	// names is the folder's listing, as it was when the guest last started on it.
+	names []string
 }
 
-func (f *file) Stat() (sys.Stat_t, wasi.Errno) {
-	info, err := f.os.Stat()
-	if err != nil {
-		return sys.Stat_t{}, errnoOf(err)
+// IsDir reports whether f is a folder.
+func (f *File) IsDir() bool { return f.isDir }
+
+// Stat describes f.
+func (f *File) Stat() (st unix.Stat_t, err error) {
+	err = unix.Fstat(f.fd, &st)
+	return st, err
+}
+
+// Read fills the buffers in turn from an offset, or from the file's own position if that is -1.
+func (f *File) Read(buffers [][]byte, offset int64) (int, error) {
+	switch {
+	case !f.readable:
+		return 0, unix.EBADF
+	case offset < 0:
+		return unix.Readv(f.fd, buffers)
 	}
-	return sys.NewStat_t(info), 0
+	return unix.Preadv(f.fd, buffers, offset)
 }
 
-func (f *file) Dev() (uint64, wasi.Errno)      { return f.stat.Dev, 0 }
-func (f *file) Ino() (sys.Inode, wasi.Errno)   { return f.stat.Ino, 0 }
-func (f *file) IsDir() (bool, wasi.Errno)      { return f.stat.Mode.IsDir(), 0 }
-func (f *file) IsAppend() bool                 { return f.appends }
-func (f *file) Truncate(size int64) wasi.Errno { return errnoOf(f.os.Truncate(size)) }
-func (f *file) Sync() wasi.Errno               { return errnoOf(f.os.Sync()) }
-func (f *file) Datasync() wasi.Errno           { return f.Sync() }
+// Write is like [File.Read]. A file that is open for appending ignores the offset.
+func (f *File) Write(buffers [][]byte, offset int64) (int, error) {
+	if offset < 0 {
+		return unix.Writev(f.fd, buffers)
+	}
+	return unix.Pwritev(f.fd, buffers, offset)
+}
 
-func (f *file) SetAppend(on bool) wasi.Errno {
+// Lseek moves the file's position, and returns it.
+func (f *File) Lseek(offset int64, whence int) (int64, error) { return unix.Seek(f.fd, offset, whence) }
+
+// Truncate sets the file's size.
+func (f *File) Truncate(size int64) error { return unix.Ftruncate(f.fd, size) }
+
+// Sync writes the file to its disk: all of it, or only what is needed to read the data back.
+func (f *File) Sync(onlyData bool) error {
+	if onlyData {
+		return unix.Fdatasync(f.fd)
+	}
+	return unix.Fsync(f.fd)
+}
+
+// SetAppend says whether each write goes to the file's end.
+func (f *File) SetAppend(on bool) error {
 	flags := 0
-	f.appends = on
 	if on {
 		flags = unix.O_APPEND
 	}
-	_, err := unix.FcntlInt(f.os.Fd(), unix.F_SETFL, flags)
-	return errnoOf(err)
+	_, err := unix.FcntlInt(uintptr(f.fd), unix.F_SETFL, flags)
+	return err
 }
 
-func counted(n int, err error) (int, wasi.Errno) { return max(n, 0), errnoOf(err) }
-
-func (f *file) Read(b []byte) (int, wasi.Errno) {
-	if !f.readable {
-		return 0, wasi.EBADF
-	}
-	return counted(f.os.Read(b[:min(len(b), mostAtOnce)]))
-}
-
-func (f *file) Pread(b []byte, offset int64) (int, wasi.Errno) {
-	if !f.readable {
-		return 0, wasi.EBADF
-	}
-	return counted(unix.Pread(int(f.os.Fd()), b[:min(len(b), mostAtOnce)], offset))
-}
-
-func (f *file) Write(b []byte) (int, wasi.Errno) { return counted(f.os.Write(b)) }
-
-func (f *file) Pwrite(b []byte, offset int64) (int, wasi.Errno) {
-	return counted(unix.Pwrite(int(f.os.Fd()), b, offset))
-}
-
-// position keeps go vet from taking Seek for a misspelt io.Seeker.
-type position = int64
-
-func (f *file) Seek(offset position, whence int) (position, wasi.Errno) {
-	if whence < io.SeekStart || whence > io.SeekEnd {
-		return 0, wasi.EINVAL
-	}
-	if f.unlisted {
-		f.given = 0
-		return 0, 0
-	}
-	offset, err := f.os.Seek(offset, whence)
-	return offset, errnoOf(err)
-}
-
-// Readdir returns fewer than n entries only at the end, as wazero expects.
-func (f *file) Readdir(n int) (shown []wasi.Dirent, errno wasi.Errno) {
-	if f.unlisted {
-		shown = f.waysToGrants()
-		if shown = shown[min(f.given, len(shown)):]; n > 0 {
-			shown = shown[:min(n, len(shown))]
-		}
-		f.given += len(shown)
-		return shown, 0
-	}
-	for n <= 0 || len(shown) < n {
-		entries, err := f.os.ReadDir(min(max(n-len(shown), 1), 1024))
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, errnoOf(err)
-		}
-		for _, entry := range entries {
-			var st unix.Stat_t
-			if f.guard.shows(f.os.Name(), entry) && unix.Fstatat(int(f.os.Fd()), entry.Name(), &st, unix.AT_SYMLINK_NOFOLLOW) == nil {
-				shown = append(shown, wasi.Dirent{Ino: st.Ino, Name: entry.Name(), Type: entry.Type()})
-			}
-		}
-	}
-	return shown, 0
-}
-
-// waysToGrants returns the entries of a folder that are granted or lead to a grant.
-func (f *file) waysToGrants() (ways []wasi.Dirent) {
-	dir := strings.TrimSuffix(f.os.Name(), "/") + "/"
-	for _, base := range f.guard.bases {
-		rest, beneath := strings.CutPrefix(base, dir)
-		name, _, _ := strings.Cut(rest, "/")
-		if !beneath || name == "" || slices.ContainsFunc(ways, func(way wasi.Dirent) bool { return way.Name == name }) {
-			continue
-		}
-		if info, err := os.Lstat(dir + name); err == nil && f.guard.shows(f.os.Name(), fs.FileInfoToDirEntry(info)) {
-			ways = append(ways, wasi.Dirent{Ino: sys.NewStat_t(info).Ino, Name: name, Type: info.Mode().Type()})
-		}
-	}
-	return ways
-}
-
-func timespecs(accessed, modified int64) *[2]unix.Timespec {
-	var times [2]unix.Timespec
-	for i, t := range [...]int64{accessed, modified} {
-		times[i] = unix.NsecToTimespec(t)
-		if t == wasi.UTIME_OMIT {
-			times[i] = unix.Timespec{Nsec: unix.UTIME_OMIT}
-		}
-	}
-	return &times
-}
-
-func (f *file) Utimens(accessed, modified int64) wasi.Errno {
+// SetTimes sets the times of f, as futimens(3) does.
+func (f *File) SetTimes(times [2]unix.Timespec) error {
+	// The kernel would let the file's owner do this through any descriptor.
 	if !f.writable {
-		return wasi.EACCES // the kernel would let the owner
+		if err := f.checkWritable(); err != nil {
+			return f.report(err)
+		}
 	}
-	if _, _, errno := unix.Syscall6(unix.SYS_UTIMENSAT, f.os.Fd(), 0, uintptr(unsafe.Pointer(timespecs(accessed, modified))), 0, 0, 0); errno != 0 {
-		return errnoOf(errno)
+	if _, _, errno := unix.Syscall6(unix.SYS_UTIMENSAT, uintptr(f.fd), 0, uintptr(unsafe.Pointer(&times)), 0, 0, 0); errno != 0 {
+		return errno
 	}
-	return 0
+	return nil
 }
 
-func (f *file) Close() wasi.Errno {
-	err := f.os.Close()
-	if errors.Is(err, os.ErrClosed) {
-		return 0
+// checkWritable returns nil if f is still at its path, and the guest may write there.
+func (f *File) checkWritable() error {
+	write := access{level: policy.LevelWrite}
+	if f.Preopen.ReadOnly {
+		return write.deny(ReadOnly, f.path)
 	}
-	f.open--
-	return errnoOf(err)
+	f.session.folders.trim()
+	p, err := f.session.findExisting(name{path: f.path}, write)
+	if err != nil {
+		return err
+	}
+	if st, err := f.Stat(); err != nil || st.Dev != p.stat.Dev || st.Ino != p.stat.Ino {
+		return unix.EACCES
+	}
+	return nil
+}
+
+// Close closes f, which must not be used again.
+func (f *File) Close() error {
+	f.dropListing()
+	delete(f.session.open, f)
+	// Linux has closed the file even if it was interrupted.
+	if err := unix.Close(f.fd); f.fd >= 0 && !errors.Is(err, unix.EINTR) {
+		return err
+	}
+	return nil
 }

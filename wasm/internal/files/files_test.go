@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	wasi "github.com/tetratelabs/wazero/experimental/sys"
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/policy"
@@ -47,24 +46,34 @@ func guard(t *testing.T, rules ...string) *Guard {
 	return g
 }
 
-func tree(t *testing.T, rules ...string) Tree { return guard(t, rules...).Trees(func(*Denial) {})[0] }
-
-func opening(tr Tree, path string, flag wasi.Oflag) wasi.Errno {
-	f, errno := tr.OpenFile(path, flag, 0)
-	if errno == 0 {
-		f.Close()
-	}
-	return errno
+// preopen returns the folders that a guest starts with.
+func preopen(t *testing.T, g *Guard) []*File {
+	s := g.NewSession(func(*Denial) {})
+	t.Cleanup(s.Close)
+	return s.Preopen()
 }
 
-func listing(tr Tree, path string) (names []string) {
-	f, errno := tr.OpenFile(path, wasi.O_RDONLY, 0)
-	if errno != 0 {
-		return []string{errno.Error()}
+func workspace(t *testing.T, rules ...string) *File { return preopen(t, guard(t, rules...))[0] }
+
+func opening(folder *File, path string, flags int) error {
+	f, err := folder.Open(path, flags)
+	if err == nil {
+		f.Close()
 	}
-	defer f.Close()
-	for entries, _ := f.Readdir(1); len(entries) > 0; entries, _ = f.Readdir(1) {
-		names = append(names, entries[0].Name)
+	return err
+}
+
+func listing(folder *File, path string) (names []string) {
+	f, err := folder.Open(path, unix.O_RDONLY)
+	if err == nil {
+		defer f.Close()
+		err = f.List(2, func(entry Entry) bool {
+			names = append(names, entry.Name)
+			return true
+		})
+	}
+	if err != nil {
+		return []string{err.Error()}
 	}
 	slices.Sort(names)
 	return names
@@ -87,16 +96,16 @@ func TestBases(t *testing.T) {
 }
 
 func TestLevelsInWASI(t *testing.T) {
-	for level, want := range map[string][4]wasi.Errno{
-		"none":  {wasi.ENOENT, wasi.ENOENT, wasi.EACCES, wasi.EACCES},
-		"view":  {0, wasi.EACCES, wasi.EACCES, wasi.EACCES},
-		"read":  {0, 0, wasi.EACCES, wasi.EACCES},
-		"write": {0, 0, 0, 0},
+	for level, want := range map[string][4]error{
+		"none":  {unix.ENOENT, unix.ENOENT, unix.EACCES, unix.EACCES},
+		"view":  {nil, unix.EACCES, unix.EACCES, unix.EACCES},
+		"read":  {nil, nil, unix.EACCES, unix.EACCES},
+		"write": {nil, nil, nil, nil},
 	} {
-		tr := tree(t, "FileRead(**)", "FileWrite(**)", level+":.env")
+		tr := workspace(t, "FileRead(**)", "FileWrite(**)", level+":.env")
 		listed := slices.Contains(listing(tr, "in"), ".env")
-		_, stat := tr.Stat("in/.env")
-		got := [4]wasi.Errno{stat, opening(tr, "in/.env", wasi.O_RDONLY), opening(tr, "in/.env", wasi.O_RDONLY|wasi.O_TRUNC), tr.Unlink("in/.env")}
+		_, stat := tr.StatAt("in/.env", true)
+		got := [4]error{stat, opening(tr, "in/.env", unix.O_RDONLY), opening(tr, "in/.env", unix.O_RDONLY|unix.O_TRUNC), tr.Unlink("in/.env")}
 		if got != want || listed != (level != "none") {
 			t.Errorf("%s: got %v, listed %v", level, got, listed)
 		}
@@ -104,12 +113,12 @@ func TestLevelsInWASI(t *testing.T) {
 }
 
 func TestOnlyTheWayToAGrantIsListed(t *testing.T) {
-	if trees := guard(t).Trees(nil); trees != nil {
+	if trees := preopen(t, guard(t)); trees != nil {
 		t.Errorf("without a grant: %v", trees)
 	}
-	trees := guard(t, "FileRead(in/f*)").Trees(func(*Denial) {})
-	got := slices.Concat(listing(trees[1], filepath.Dir(trees[0].Path)[1:]), listing(trees[0], "."), listing(trees[0], "in"), listing(trees[0], "out"))
-	if want := []string{"ws", "in", "file", wasi.EACCES.Error()}; !slices.Equal(got, want) {
+	trees := preopen(t, guard(t, "FileRead(in/f*)"))
+	got := slices.Concat(listing(trees[1], filepath.Dir(trees[0].path)[1:]), listing(trees[0], "."), listing(trees[0], "in"), listing(trees[0], "out"))
+	if want := []string{"ws", "in", "file", unix.EACCES.Error()}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 }
@@ -119,46 +128,110 @@ func TestANewNameGivesNoMore(t *testing.T) {
 	for _, c := range []struct {
 		rules    []string
 		from, to string
-		want     wasi.Errno
+		want     error
 	}{
-		{all, "in", "moved", 0},
-		{all, "file", "moved", 0},
-		{all, "kept", "moved", wasi.EACCES},
-		{all, "in", ".git", wasi.EACCES},
-		{append(all, "none:/in/.env"), "in", "moved", wasi.EACCES},
-		{append(all, "none:/in/.env"), "out", "moved", 0},
-		{append(all, "read:/moved/file"), "out", "moved", wasi.EACCES},
-		{append(all, "view:file"), "file", "moved", wasi.EACCES},
-		{[]string{"FileWrite(**)", "FileRead(out/**)"}, "file", "out/moved", wasi.EACCES},
-		{[]string{"FileWrite(**)", "FileRead(out/**)"}, "in", "out/moved", wasi.EACCES},
-		{[]string{"FileWrite(*)", "FileRead(**)"}, "in", "moved", wasi.EACCES},
-		{[]string{"FileWrite(out/**)", "FileRead(**)"}, "file", "out/moved", wasi.EACCES},
+		{all, "in", "moved", nil},
+		{all, "file", "moved", nil},
+		{all, "kept", "moved", unix.EACCES},
+		{all, "in", ".git", unix.EACCES},
+		{append(all, "none:/in/.env"), "in", "moved", unix.EACCES},
+		{append(all, "none:/in/.env"), "out", "moved", nil},
+		{append(all, "read:/moved/file"), "out", "moved", unix.EACCES},
+		{append(all, "view:file"), "file", "moved", unix.EACCES},
+		{[]string{"FileWrite(**)", "FileRead(out/**)"}, "file", "out/moved", unix.EACCES},
+		{[]string{"FileWrite(**)", "FileRead(out/**)"}, "in", "out/moved", unix.EACCES},
+		{[]string{"FileWrite(*)", "FileRead(**)"}, "in", "moved", unix.EACCES},
+		{[]string{"FileWrite(out/**)", "FileRead(**)"}, "file", "out/moved", unix.EACCES},
 	} {
-		if got := tree(t, c.rules...).Rename(c.from, c.to); got != c.want {
+		ws := workspace(t, c.rules...)
+		if got := ws.Rename(c.from, ws, c.to); !errors.Is(got, c.want) {
 			t.Errorf("%+v: rename gives %v", c, got)
 		}
-		if got := tree(t, c.rules...).Link(c.from, c.to); c.from == "file" && got != c.want {
+		ws = workspace(t, c.rules...)
+		if got := ws.Link(c.from, false, ws, c.to); c.from == "file" && !errors.Is(got, c.want) {
 			t.Errorf("%+v: link gives %v", c, got)
 		}
 	}
 }
 
 func TestOpenFiles(t *testing.T) {
-	tr := tree(t, "FileWrite(out/**)", "FileRead(in/**)")
-	blind, _ := tr.OpenFile("out/file", wasi.O_RDWR, 0)
-	defer blind.Close()
-	_, wrote := blind.Write([]byte("x"))
-	_, read := blind.Pread(make([]byte, 1), 1)
-	kept, _ := tr.OpenFile("in/file", wasi.O_RDONLY, 0)
-	defer kept.Close()
-	if got := [...]wasi.Errno{wrote, blind.Utimens(1, 1), read, kept.Utimens(1, 1)}; got != [...]wasi.Errno{0, 0, wasi.EBADF, wasi.EACCES} {
+	tr := workspace(t, "FileWrite(out/**)", "FileRead(in/**)")
+	blind, err := tr.Open("out/file", unix.O_RDWR)
+	must(t, err)
+	_, wrote := blind.Write([][]byte{[]byte("x")}, 0)
+	_, read := blind.Read([][]byte{make([]byte, 1)}, 1)
+	kept, err := tr.Open("in/file", unix.O_RDONLY)
+	must(t, err)
+	var times [2]unix.Timespec
+	if got := [...]error{wrote, blind.SetTimes(times), read, kept.SetTimes(times)}; got != [...]error{nil, nil, unix.EBADF, unix.EACCES} {
 		t.Errorf("got %v", got)
 	}
-	if got := [...]wasi.Errno{tr.Symlink("file", "out/a"), tr.Symlink("../file", "out/b"), tr.Symlink("/", "out/c")}; got != [...]wasi.Errno{0, wasi.EPERM, wasi.EPERM} {
+	if got := [...]error{tr.Symlink("file", "out/a"), tr.Symlink("../file", "out/b"), tr.Symlink("/", "out/c")}; got != [...]error{nil, unix.EPERM, unix.EPERM} {
 		t.Errorf("symlinks: %v", got)
 	}
-	if tr.open = MaxOpen; opening(tr, "in/file", wasi.O_RDONLY) == 0 {
-		t.Error("one file too many was opened")
+	for len(tr.session.open) < MaxOpen {
+		_, err := tr.Open("in/file", unix.O_RDONLY)
+		must(t, err)
+	}
+	if err := opening(tr, "in/file", unix.O_RDONLY); !errors.Is(err, unix.EMFILE) {
+		t.Errorf("one file too many: %v", err)
+	}
+}
+
+func TestAGrantOfAFolderAloneIsNoGrantOfItsTree(t *testing.T) {
+	g := guard(t, "FileWrite(in/**)", "FileRead(in)", "FileRead(out/**)", "FileWrite(out)")
+	in, out := g.Root+"/in", g.Root+"/out"
+	got := [...]bool{g.GrantsTree(policy.FileWrite, in), g.GrantsTree(policy.FileRead, in), g.GrantsTree(policy.FileRead, out), g.GrantsTree(policy.FileWrite, out)}
+	if got != [...]bool{true, false, true, false} {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestAGrantOfEverythingLetsNoSymlinkOutOfTheWorkspace(t *testing.T) {
+	g, err := guard(t, "FileRead(**)").Widened(policy.FileWrite, "/")
+	must(t, err)
+	g.Preopens = []Preopen{{Path: g.Root, Name: "."}}
+	ws := preopen(t, g)[0]
+	if got := [...]error{ws.Symlink("../file", "in/up"), ws.Symlink("../../outside", "in/trap")}; got != [...]error{nil, unix.EPERM} {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestAKeptFolderIsNotUsedOnceItHasMoved(t *testing.T) {
+	g := guard(t, "FileRead(**)")
+	var c folders
+	defer c.close()
+	if p := c.look(g.Root + "/in/file"); p.missing != nil {
+		t.Fatal(p.missing)
+	}
+	must(t, os.Rename(g.Root+"/in", g.Root+"/../moved"), os.Symlink("../moved", g.Root+"/in"))
+	if p := c.look(g.Root + "/in/file"); !errors.Is(p.missing, unix.ENOTDIR) {
+		t.Errorf("through a symlink to its new place: %v", p.missing)
+	}
+	must(t, os.Remove(g.Root+"/in"), os.Mkdir(g.Root+"/in", 0o755))
+	if p := c.look(g.Root + "/in/file"); !errors.Is(p.missing, unix.ENOENT) {
+		t.Errorf("in another folder of its name: %v", p.missing)
+	}
+}
+
+func TestAnOpenFolderIsJudgedWhereItHasMovedTo(t *testing.T) {
+	tr := workspace(t, "FileRead(**)", "FileWrite(**)", "none:/in/.env")
+	out, err := tr.Open("out", unix.O_DIRECTORY)
+	must(t, err, tr.Rename("out", tr, "moved"), opening(out, "file", unix.O_RDONLY))
+	if err := opening(out, "../in/.env", unix.O_RDONLY); !errors.Is(err, unix.EPERM) {
+		t.Errorf("above it: %v", err)
+	}
+}
+
+func TestPositionsInAListingTellOfNoHiddenName(t *testing.T) {
+	in, err := workspace(t, "FileRead(**)", "none:.env").Open("in", unix.O_DIRECTORY)
+	var positions []uint64
+	must(t, err, in.List(0, func(entry Entry) bool {
+		positions = append(positions, entry.Next)
+		return true
+	}))
+	if !slices.Equal(positions, []uint64{1, 2, 3}) || len(in.names) != 3 {
+		t.Errorf("got %v of %q", positions, in.names)
 	}
 }
 
@@ -167,13 +240,13 @@ func TestASwappedLinkLeadsNowhere(t *testing.T) {
 	must(t, os.Symlink("../outside", g.Root+"/link"))
 	target, err := g.locate(g.Root+"/in/file", access{level: policy.LevelRead})
 	must(t, err)
-	f, _, err := openResolved(target, unix.O_RDONLY)
+	f, err := openResolved(target, unix.O_RDONLY)
 	must(t, err, f.Close())
 	must(t, unix.Renameat2(unix.AT_FDCWD, g.Root+"/in", unix.AT_FDCWD, g.Root+"/link", unix.RENAME_EXCHANGE))
 	if content, err := os.ReadFile(target); string(content) != "outside/file" {
 		t.Fatalf("the swap did not work: %v", err)
 	}
-	if _, _, err := openResolved(target, unix.O_RDONLY); err == nil {
+	if _, err := openResolved(target, unix.O_RDONLY); err == nil {
 		t.Error("the link was followed")
 	}
 }

@@ -2,7 +2,6 @@ package files
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,6 +24,7 @@ const (
 	Traversal               // the path holds ".."
 	Escape                  // a symlink leads out of the grants
 	OffLimits               // no grant reaches it
+	ReadOnly                // it was named from a folder that is preopened read-only
 )
 
 // Denial is the error of a request that a guest may not make.
@@ -33,6 +33,9 @@ type Denial struct {
 	Reason  Reason
 	// Hidden is set if the guest must be told that the path does not exist.
 	Hidden bool
+	// Preopen is the name of the preopened folder that a WASI call started from, and
+	// empty for a skill's request.
+	Preopen string
 }
 
 func (d *Denial) Error() string { return "denied: " + d.Request.String() }
@@ -44,14 +47,22 @@ func (d *Denial) Verdict(p *policy.Policy) policy.Verdict {
 	switch d.Reason {
 	case Traversal:
 		v.Rule = `the path holds ".."`
+		if d.Preopen != "" {
+			v.Rule = `".." leads above the folder that the path starts from`
+		}
 	case Escape:
 		v.Rule = "a symlink leads out of what is granted"
 	case OffLimits:
 		v.Rule = "it is protected, or outside the sandbox"
+	case ReadOnly:
+		v.Rule = "the folder was given as read-only"
 	default:
 		if own := p.Check(d.Request); !own.Allowed {
-			return own
+			v = own
 		}
+	}
+	if d.Request.Kind != policy.EnvRead && OfKernel(filepath.Clean(d.Request.Value)) {
+		v.Rule, v.Flag = "no guest can reach /proc, /sys or /dev", ""
 	}
 	return v
 }
@@ -62,12 +73,20 @@ type Guard struct {
 	policy *policy.Policy
 	rules  *policy.FileRules // nil if there are none
 	bases  []string
+	// Everything beneath readable is granted for reading, and beneath writable for writing.
+	// Most paths are judged by these, which is far quicker than matching patterns.
+	readable, writable []string
+	// kept are the paths whose folders may not be moved or replaced.
+	kept []string
 }
 
 // NewGuard returns the guard for a guest's policy, which must be rooted at view.Root.
 func NewGuard(p *policy.Policy, view View) (g *Guard, err error) {
-	g = &Guard{View: view, policy: p}
+	g = &Guard{View: view, policy: p, kept: slices.Concat(view.Hidden, view.Masked, view.Protected, view.Links)}
 	for _, base := range Bases(p) {
+		if base.Whole {
+			g.addTree(base)
+		}
 		if base.Path == "/" && view.Bare {
 			base.Path = view.Root
 		}
@@ -81,13 +100,34 @@ func NewGuard(p *policy.Policy, view View) (g *Guard, err error) {
 	return g, err
 }
 
+// addTree notes a grant of all beneath a folder.
+func (g *Guard) addTree(base Base) {
+	folder := g.Real(base.Path)
+	if base.Write {
+		g.writable = append(g.writable, folder)
+	}
+	if slices.Contains(g.readable, folder) {
+		return
+	}
+	// A writable mount can be read too, and a plain FileWrite grant cannot.
+	if base.Write {
+		if _, err := g.policy.NarrowGrants([]string{treeGrant(policy.FileRead, base.Path).String()}); err != nil {
+			return
+		}
+	}
+	g.readable = append(g.readable, folder)
+}
+
+func treeGrant(kind policy.Kind, folder string) policy.Capability {
+	return policy.Capability{Kind: kind, Value: filepath.Join(glob.Quote(folder), "**")}
+}
+
 // Widened returns a guard that also grants all beneath the folders.
 func (g *Guard) Widened(kind policy.Kind, folders ...string) (*Guard, error) {
 	var grants []policy.Setting
 	for _, folder := range folders {
 		if folder != "" {
-			grant := policy.Capability{Kind: kind, Value: filepath.Join(glob.Quote(folder), "**")}
-			grants = append(grants, policy.Setting{Key: "capabilities", Value: grant.String()})
+			grants = append(grants, policy.Setting{Key: "capabilities", Value: treeGrant(kind, folder).String()})
 		}
 	}
 	p, err := g.policy.With(grants...)
@@ -99,7 +139,7 @@ func (g *Guard) Widened(kind policy.Kind, folders ...string) (*Guard, error) {
 
 // Granted reports whether the ring and the grants allow a path under any of its names.
 func (g *Guard) Granted(kind policy.Kind, path string) bool {
-	return slices.ContainsFunc(g.names(path), func(name string) bool {
+	return g.GrantsTree(kind, path) || slices.ContainsFunc(g.names(path), func(name string) bool {
 		// A denial of the path kind comes from the rules, which are judged apart.
 		v := g.policy.CheckFile(policy.Capability{Kind: kind, Value: name}, false)
 		return v.Allowed || v.Kind == report.KindPath
@@ -108,9 +148,10 @@ func (g *Guard) Granted(kind policy.Kind, path string) bool {
 
 // GrantsTree reports whether all that is or could be beneath a folder is granted.
 func (g *Guard) GrantsTree(kind policy.Kind, folder string) bool {
-	return g.Granted(kind, folder) && slices.ContainsFunc(Bases(g.policy), func(base Base) bool {
-		return base.Whole && hostpath.Within(folder, g.Real(base.Path)) && g.Granted(kind, base.Path)
-	})
+	if kind == policy.FileWrite {
+		return hostpath.WithinAny(folder, g.writable)
+	}
+	return hostpath.WithinAny(folder, g.readable)
 }
 
 // Level returns what the file rules and the masks allow at a resolved path. A hidden
@@ -186,7 +227,10 @@ func (a access) kind() policy.Kind {
 }
 
 func (g *Guard) grants(a access, path string) bool {
-	return g.Granted(a.kind(), path) || a.level == policy.LevelView && (g.leadsToGrant(path) || g.Granted(policy.FileWrite, path))
+	if a.level == policy.LevelView {
+		return g.leadsToGrant(path) || g.Granted(policy.FileRead, path) || g.Granted(policy.FileWrite, path)
+	}
+	return g.Granted(a.kind(), path)
 }
 
 func (g *Guard) offLimits(a access, path string) bool {
@@ -202,7 +246,7 @@ func (g *Guard) offLimits(a access, path string) bool {
 	// A folder above what is protected could be moved away, or replaced by a link.
 	above := func(kept string) bool { return hostpath.Within(kept, path) }
 	return hostpath.WithinAny(path, g.Protected) || g.Bare && InGit(path) ||
-		a.onLink && slices.ContainsFunc(slices.Concat(g.Hidden, g.Masked, g.Protected, g.Links), above)
+		a.onLink && slices.ContainsFunc(g.kept, above)
 }
 
 // Absolute makes a guest's path absolute, and keeps any "..".
@@ -210,67 +254,102 @@ func (g *Guard) Absolute(path string) string {
 	if filepath.IsAbs(path) {
 		return path
 	}
-	return strings.TrimSuffix(g.Workdir, "/") + "/" + path
+	return join(g.Workdir, path)
 }
 
-// locate judges an absolute path and returns it without symlinks. Until the grants
-// have allowed the path as it was given, it does not touch the file system.
+// locate judges an absolute path and returns it without symlinks.
 func (g *Guard) locate(given string, a access) (string, error) {
+	path, err := g.admit(given, a)
+	if err != nil {
+		return "", err
+	}
+	target, unresolved := resolve(path, a)
+	if !g.reaches(a, target) {
+		return "", a.deny(Escape, given)
+	}
+	info, missing := os.Lstat(target)
+	if err := g.checkLevels(a, path, target, missing == nil, missing == nil && info.IsDir()); err != nil {
+		return "", err
+	}
+	return target, unresolved
+}
+
+func (a access) deny(reason Reason, path string) *Denial {
+	return &Denial{Request: policy.Capability{Kind: a.kind(), Value: path}, Reason: reason}
+}
+
+// admit judges an absolute path as it was given, by the grants, and returns it clean. It does
+// not touch the file system, so a denial cannot tell what is there.
+func (g *Guard) admit(given string, a access) (string, error) {
 	if len(given) >= unix.PathMax {
 		return "", unix.ENAMETOOLONG
 	} else if strings.ContainsRune(given, 0) {
 		return "", unix.EINVAL
 	}
-	deny := func(reason Reason, path string) *Denial {
-		return &Denial{Request: policy.Capability{Kind: a.kind(), Value: path}, Reason: reason}
-	}
-	parts := strings.Split(given, "/")
-	climbs := slices.Contains(parts, "..")
-	for i, part := range parts {
-		if part == ".." {
-			parts[i] = "%2e%2e" // to be matched as a name, not followed
+	path, climbs := given, hasDotDot(given)
+	if climbs {
+		parts := strings.Split(given, "/")
+		for i, part := range parts {
+			if part == ".." {
+				parts[i] = "%2e%2e" // to be matched as a name, not followed
+			}
 		}
+		path = strings.Join(parts, "/")
 	}
-	path := g.Real(filepath.Clean(strings.Join(parts, "/")))
+	path = g.Real(filepath.Clean(path))
 	switch {
 	case !g.grants(a, path):
-		return "", deny(ByPolicy, given)
+		return "", a.deny(ByPolicy, given)
 	case climbs:
-		return "", deny(Traversal, given)
+		return "", a.deny(Traversal, given)
 	case g.offLimits(a, path):
-		return "", deny(OffLimits, given)
+		return "", a.deny(OffLimits, given)
 	}
+	return path, nil
+}
 
+func hasDotDot(path string) bool {
+	return strings.Contains(path, "..") && strings.Contains("/"+path+"/", "/../")
+}
+
+// resolve follows the symlinks in a clean path. Beside an error it returns the path as it is.
+func resolve(path string, a access) (string, error) {
 	folder, name := path, ""
 	if a.onLink {
 		folder, name = filepath.Split(path)
 	}
 	r, err := hostpath.Resolve(folder)
-	target := filepath.Join(r.Path, name)
 	if err != nil {
-		target = path
+		return path, bare(err)
 	}
-	if !g.grants(a, target) || g.offLimits(a, target) {
-		return "", deny(Escape, given)
-	}
-	info, missing := os.Lstat(target)
-	isDir := missing == nil && info.IsDir() || missing != nil && a.asFolder
-	for _, judged := range [...]string{path, target} {
+	return filepath.Join(r.Path, name), nil
+}
+
+// reaches reports whether a resolved path is granted, and not off limits.
+func (g *Guard) reaches(a access, path string) bool {
+	return g.grants(a, path) && !g.offLimits(a, path)
+}
+
+// checkLevels applies the file rules and the masks to a path, and to the target that its
+// symlinks lead to.
+func (g *Guard) checkLevels(a access, path, target string, exists, isDir bool) error {
+	isDir = isDir || !exists && a.asFolder
+	for _, judged := range slices.Compact([]string{path, target}) {
 		level := g.Level(judged, isDir)
-		if g.LinkLevel != nil && missing == nil {
+		if g.LinkLevel != nil && exists {
 			level = min(level, g.LinkLevel(target))
 		}
-		if missing != nil && a.level < policy.LevelWrite {
+		if !exists && a.level < policy.LevelWrite {
 			level = min(level, g.Level(judged, !isDir)) // the answer must not tell what is there
 		}
 		// Listing a folder shows only names.
 		if level < a.level && (!isDir || level != policy.LevelView || a.level != policy.LevelRead) {
-			d := deny(ByPolicy, judged)
+			d := a.deny(ByPolicy, judged)
 			d.Hidden = level == policy.LevelNone && a.level < policy.LevelWrite
-			return "", d
+			return d
 		}
 	}
-	return target, bare(err)
+	return nil
 }
 
 // bare strips an error of its path, which may lie outside the grants.
@@ -283,10 +362,13 @@ func bare(err error) error {
 }
 
 // shows reports whether a listing of a resolved folder includes an entry.
-func (g *Guard) shows(folder string, entry fs.DirEntry) bool {
-	path, look := filepath.Join(folder, entry.Name()), access{level: policy.LevelView}
-	if g.Level(path, entry.IsDir()) == policy.LevelNone || OfKernel(path) || hostpath.WithinAny(path, g.Hidden) {
+func (g *Guard) shows(folder, name string, isDir bool) bool {
+	path := join(folder, name)
+	if g.Level(path, isDir) == policy.LevelNone || OfKernel(path) || hostpath.WithinAny(path, g.Hidden) {
 		return false
 	}
-	return hostpath.WithinAny(folder, g.bases) && g.Granted(policy.FileRead, folder) || g.grants(look, path) && !g.offLimits(look, path)
+	return hostpath.WithinAny(folder, g.bases) && g.Granted(policy.FileRead, folder) || g.reaches(look, path)
 }
+
+// join puts a relative path after a clean folder, and cleans neither.
+func join(folder, path string) string { return strings.TrimSuffix(folder, "/") + "/" + path }

@@ -26,6 +26,9 @@ type View struct {
 	Masked []string
 	// Aliases are the granted folders that the caller named through a symlink.
 	Aliases []Alias
+	// Preopens are the folders that a WASI guest finds open, in order. Without any, it finds
+	// the working folder and the root.
+	Preopens []Preopen
 	// Bare is set where no mounts stand behind the guard. A grant of everything then
 	// covers only the workspace, and no .git can be written.
 	Bare bool
@@ -36,6 +39,13 @@ type View struct {
 	// LinkLevel is set where no mounts hide the hard links to a hidden file. It returns
 	// the most that a file may be because of its other names.
 	LinkLevel func(path string) policy.Level `json:"-"`
+}
+
+// Preopen is a resolved folder, and the name that a guest knows it by.
+type Preopen struct {
+	Path, Name string
+	// ReadOnly keeps everything that is named from this folder unchanged, whatever is granted.
+	ReadOnly bool
 }
 
 // Alias is a path as it was granted, and where it led when the run began.
@@ -96,13 +106,16 @@ func FindAliases(p *policy.Policy, hostile ...string) (aliases []Alias) {
 	return aliases
 }
 
-// Real returns path with an alias at its start replaced.
+// Real returns a clean path with an alias at its start replaced.
 func (v *View) Real(path string) string {
 	var longest Alias
 	for _, alias := range v.Aliases {
 		if hostpath.Within(path, alias.Name) && len(alias.Name) > len(longest.Name) {
 			longest = alias
 		}
+	}
+	if longest.Name == "" {
+		return path
 	}
 	return filepath.Join(longest.Real, path[len(longest.Name):])
 }

@@ -48,7 +48,7 @@ func (g *Guard) ReadFile(path string, limit int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	f, _, err := openResolved(target, unix.O_RDONLY)
+	f, err := openResolved(target, unix.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func (g *Guard) WriteFile(path, content string) error {
 	if err != nil {
 		return err
 	}
-	f, _, err := openResolved(target, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC)
+	f, err := openResolved(target, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC)
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (g *Guard) List(path string, limit int) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	f, _, err := openResolved(target, unix.O_RDONLY|unix.O_DIRECTORY)
+	f, err := openResolved(target, unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (g *Guard) List(path string, limit int) ([]string, error) {
 			return nil, bare(err)
 		}
 		for _, entry := range entries {
-			if g.shows(target, entry) {
+			if g.shows(target, entry.Name(), entry.IsDir()) {
 				names, size = append(names, entry.Name()), size+len(entry.Name())
 			}
 		}
