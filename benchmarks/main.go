@@ -39,6 +39,7 @@ var suites = []suite{
 	{"network", "speed, delay and memory of the relay, beside direct loopback", networkSuite},
 	{"credentials", "the start, requests and downloads with a credential, beside direct TLS", credentialSuite},
 	{"wasm", "metered guests beside plain wazero; a cached start beside a cold one", wasmSuite},
+	{"wasi", "a C guest that does nothing but use files, beside plain wazero", wasiSuite},
 }
 
 func main() {

@@ -2,7 +2,9 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -28,11 +30,10 @@ type wasmWork struct {
 }
 
 func wasmSuite(l *lab) ([]result, error) {
-	out, err := exec.CommandContext(l.ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/isolate/isolate").Output()
+	source, err := l.sourceFolder()
 	if err != nil {
-		return nil, fmt.Errorf("find the source: %w", err)
+		return nil, err
 	}
-	source := strings.TrimSpace(string(out))
 	works := []wasmWork{{"arith", "", 30_000_000}, {"fib", "", 33}, {"sieve", "", 15}, {"matmul", "", 260}, {"Go program", "", 0}}
 	var results []result
 	var ratios []float64
@@ -72,6 +73,14 @@ func wasmSuite(l *lab) ([]result, error) {
 	return append(results, start...), err
 }
 
+func (l *lab) sourceFolder() (string, error) {
+	out, err := exec.CommandContext(l.ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/isolate/isolate").Output()
+	if err != nil {
+		return "", fmt.Errorf("find the source: %w", err)
+	}
+	return strings.TrimSpace(string(out)), nil
+}
+
 func (l *lab) buildGuest(source, pkg string) (string, error) {
 	path := filepath.Join(l.dir, filepath.Base(pkg)+".wasm")
 	build := exec.CommandContext(l.ctx, "go", "build", "-o", path, "./"+pkg)
@@ -82,59 +91,86 @@ func (l *lab) buildGuest(source, pkg string) (string, error) {
 	return path, nil
 }
 
-// meterCost times a guest from its instantiation to its end: here without limits, and
-// in the built binary's sandbox with all of them on. It also returns the ratio of the
-// best times.
-func (l *lab) meterCost(w wasmWork) (r result, best float64, err error) {
+// plainGuest is a module on wazero as it comes: in this process, with no limit and no check.
+type plainGuest struct {
+	wazero.Runtime
+	ctx      context.Context
+	compiled wazero.CompiledModule
+}
+
+// compilePlain compiles a module, which the caller must close.
+func (l *lab) compilePlain(path string) (*plainGuest, error) {
+	binary, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	g := &plainGuest{Runtime: wazero.NewRuntime(l.ctx), ctx: l.ctx}
+	wasi_snapshot_preview1.MustInstantiate(l.ctx, g)
+	if g.compiled, err = g.CompileModule(l.ctx, binary); err != nil {
+		return nil, errors.Join(err, g.Close(l.ctx))
+	}
+	return g, nil
+}
+
+// time returns the milliseconds from the guest's instantiation to its end. With an argument
+// other than 0, it calls the function "run".
+func (g *plainGuest) time(config wazero.ModuleConfig, arg uint64) (float64, error) {
+	began := time.Now()
+	module, err := g.InstantiateModule(g.ctx, g.compiled, config.WithName("").WithSysNanotime().WithSysWalltime())
+	if err != nil {
+		return 0, err
+	}
+	defer module.Close(g.ctx)
+	if arg != 0 {
+		_, err = module.ExportedFunction("run").Call(g.ctx, arg)
+	}
+	return float64(time.Since(began)) / float64(time.Millisecond), err
+}
+
+// timeGuest is [plainGuest.time] for "isolate wasm run" with all limits on.
+func (l *lab) timeGuest(args ...string) (float64, error) {
 	program, err := l.isolate()
 	if err != nil {
-		return r, 0, err
-	}
-	binary, err := os.ReadFile(w.path)
-	if err != nil {
-		return r, 0, err
-	}
-	runtime := wazero.NewRuntime(l.ctx)
-	defer runtime.Close(l.ctx)
-	wasi_snapshot_preview1.MustInstantiate(l.ctx, runtime)
-	compiled, err := runtime.CompileModule(l.ctx, binary)
-	if err != nil {
-		return r, 0, err
+		return 0, err
 	}
 	reportPath := filepath.Join(l.home, "report.json")
-	args := []string{program, "wasm", "run", "--fuel", "1000000000000", "--timeout", "10m", "--report", reportPath, w.path}
+	args = append([]string{program, "wasm", "run", "--fuel", "1e12", "--timeout", "10m", "--report", reportPath}, args...)
+	return l.explained(l.command(l.uid, args...), func(cmd *exec.Cmd) (float64, error) {
+		if err := cmd.Run(); err != nil {
+			return 0, err
+		}
+		var rep report.Report
+		text, err := os.ReadFile(reportPath)
+		if err == nil {
+			err = json.Unmarshal(text, &rep)
+		}
+		return rep.DurationMS, err
+	})
+}
+
+// meterCost times a guest on plain wazero and under isolate. It also returns the ratio of the
+// best times.
+func (l *lab) meterCost(w wasmWork) (r result, best float64, err error) {
+	guest, err := l.compilePlain(w.path)
+	if err != nil {
+		return r, 0, err
+	}
+	defer guest.Close(l.ctx)
+	args := []string{w.path}
 	if w.arg != 0 {
 		args = append(args, "--invoke", "run", "--", strconv.FormatUint(w.arg, 10))
 	}
 
 	bestPlain, bestMetered := math.Inf(1), math.Inf(1)
 	plain := func() (float64, error) {
-		began := time.Now()
-		module, err := runtime.InstantiateModule(l.ctx, compiled, wazero.NewModuleConfig().WithName("").WithSysNanotime().WithSysWalltime())
-		if err != nil {
-			return 0, err
-		}
-		defer module.Close(l.ctx)
-		if w.arg != 0 {
-			_, err = module.ExportedFunction("run").Call(l.ctx, w.arg)
-		}
-		ms := float64(time.Since(began)) / float64(time.Millisecond)
+		ms, err := guest.time(wazero.NewModuleConfig(), w.arg)
 		bestPlain = min(bestPlain, ms)
 		return ms, err
 	}
 	metered := func() (float64, error) {
-		return l.explained(l.command(l.uid, args...), func(cmd *exec.Cmd) (float64, error) {
-			if err := cmd.Run(); err != nil {
-				return 0, err
-			}
-			var rep report.Report
-			text, err := os.ReadFile(reportPath)
-			if err == nil {
-				err = json.Unmarshal(text, &rep)
-			}
-			bestMetered = min(bestMetered, rep.DurationMS)
-			return rep.DurationMS, err
-		})
+		ms, err := l.timeGuest(args...)
+		bestMetered = min(bestMetered, ms)
+		return ms, err
 	}
 	results, err := l.compare(comparison{
 		name: w.name, unit: "ms", rounds: 20, baseline: plainWazero,
