@@ -50,6 +50,8 @@ var referencePages = map[string]extent{
 	"landlock-listener": opening,
 	"scanner":           wholePage,
 	"seccomp":           opening,
+	"wasm":              wholePage,
+	"wasi":              wholePage,
 }
 
 func TestReadme(t *testing.T) {
