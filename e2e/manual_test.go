@@ -48,6 +48,7 @@ var referencePages = map[string]extent{
 	"images":            wholePage,
 	"landlock":          opening,
 	"landlock-listener": opening,
+	"network":           wholePage,
 	"scanner":           wholePage,
 	"seccomp":           opening,
 	"wasm":              wholePage,
