@@ -19,6 +19,9 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 )
 
+// madeUpRequest is the id that the manual gives to a request of --ask.
+const madeUpRequest = "3fa2k7qmxd"
+
 // A reader types the manual's examples into one shell, in a new home that holds
 // testdata/manual/home.txtar. The shell starts in the repository ~/app.
 type reader struct {
@@ -160,12 +163,13 @@ func (r *reader) expect(command, want string) {
 }
 
 // matches says whether output is as the manual shows it. An ellipsis stands for any text, and
-// alone on a line also for no line. A delta's id stands for any, which later examples then get.
+// alone on a line also for no line. The id of a delta, a sandbox or a request stands for any,
+// which later examples then get.
 func (r *reader) matches(got, want string) bool {
 	want = r.withActualValues(strings.TrimSpace(want)) + "\n"
 	pattern := strings.ReplaceAll(regexp.MustCompile(`(?m)^…\n`).ReplaceAllString(regexp.QuoteMeta(want), "…"), "…", ".*")
-	id := regexp.MustCompile(`\b[0-9a-f]{16}\b`)
-	found := regexp.MustCompile(`\A(?s:` + id.ReplaceAllLiteralString(pattern, "([0-9a-f]{16})") + `)\z`).FindStringSubmatch(strings.TrimSpace(got) + "\n")
+	id := regexp.MustCompile(`\b([0-9a-f]{16}|` + madeUpRequest + `)\b`)
+	found := regexp.MustCompile(`\A(?s:` + id.ReplaceAllLiteralString(pattern, "([0-9a-f]{16}|[0-9a-z]{10})") + `)\z`).FindStringSubmatch(strings.TrimSpace(got) + "\n")
 	if found == nil {
 		return false
 	}

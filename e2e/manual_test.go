@@ -17,6 +17,7 @@ const browserRecipe = "Browser tests"
 // notRun says how many blocks of each page are marked as not run. Think before you raise one.
 var notRun = map[string]int{
 	"README.md":       1,
+	"docs/ask.md":     1,
 	"docs/guide.md":   1,
 	"docs/images.md":  1,
 	"docs/recipes.md": 2,
@@ -35,11 +36,13 @@ const (
 // referencePages are the pages in docs whose examples [TestReferencePages] runs.
 var referencePages = map[string]extent{
 	// Working in a sandbox.
+	"ask":          opening,
 	"audit":        wholePage,
 	"explain":      wholePage,
 	"files":        opening,
 	"git-settings": opening,
 	"masks":        opening,
+	"run":          wholePage,
 
 	// The network, other ways to run, and hosts.
 	"agents":            wholePage,
