@@ -42,6 +42,8 @@ var referencePages = map[string]extent{
 	"files":        opening,
 	"git-settings": opening,
 	"masks":        opening,
+	"policy":       wholePage,
+	"projects":     wholePage,
 	"run":          wholePage,
 
 	// The network, other ways to run, and hosts.
