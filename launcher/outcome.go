@@ -51,6 +51,10 @@ func (e *execution) describeExit(exit nsinit.Exit) {
 	case exit.TimedOut:
 		r.Status, r.ExitCode = report.Timeout, report.ExitLimit
 		e.overLimit("timeout", "--timeout", fmt.Sprint("timed out after ", e.limits.Timeout))
+		if e.limits.Timeout != e.sandbox.policy.Limits().Timeout {
+			// The call's own timeout was the shorter one, so a longer one in the policy would change nothing.
+			r.Violations[len(r.Violations)-1].Hint = "give this call a longer timeout"
+		}
 	}
 }
 

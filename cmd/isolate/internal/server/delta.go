@@ -34,7 +34,7 @@ func (b *patchBuffer) Write(p []byte) (int, error) {
 func diff(w http.ResponseWriter, _ *http.Request, e *entry) error {
 	var patch patchBuffer
 	if err := e.Launcher.Diff(&patch); err != nil {
-		return explainDelta(err)
+		return e.explainDelta(err)
 	}
 	text := e.Mask(patch.held.String())
 	startAnswer(w, http.StatusOK, "text/x-diff")
@@ -45,7 +45,7 @@ func diff(w http.ResponseWriter, _ *http.Request, e *entry) error {
 func changes(w http.ResponseWriter, _ *http.Request, e *entry) error {
 	lines, err := e.Launcher.Changes()
 	if err != nil {
-		return explainDelta(err)
+		return e.explainDelta(err)
 	}
 	list := changeList{[]string{}}
 	for _, line := range lines {
@@ -54,11 +54,14 @@ func changes(w http.ResponseWriter, _ *http.Request, e *entry) error {
 	return answer(w, http.StatusOK, list)
 }
 
-func explainDelta(err error) error {
-	if errors.Is(err, launcher.ErrNoDelta) {
-		return refuse(http.StatusConflict, `%v; to review writes, create it with {"policy": {"sandbox": {"writes": "keep"}}}`, err)
+func (e *entry) explainDelta(err error) error {
+	switch {
+	case !errors.Is(err, launcher.ErrNoDelta):
+		return err
+	case e.Launcher.Root() == "":
+		return refuse(http.StatusConflict, "the sandbox has no delta: it has no workspace on the host to merge writes into")
 	}
-	return err
+	return refuse(http.StatusConflict, `%v; to review writes, create it with {"policy": {"sandbox": {"writes": "keep"}}}`, err)
 }
 
 func (s *server) commit(w http.ResponseWriter, r *http.Request) error {
@@ -71,7 +74,7 @@ func (s *server) commit(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if !e.hasDelta() {
-		return explainDelta(launcher.ErrNoDelta)
+		return e.explainDelta(launcher.ErrNoDelta)
 	}
 	return s.closeAsked(w, e, func() error {
 		if err := e.Launcher.Commit(request.Force); !errors.Is(err, launcher.ErrUnmerged) {
@@ -93,7 +96,7 @@ func (s *server) discard(w http.ResponseWriter, r *http.Request) error {
 		return s.closeAsked(w, e, e.Launcher.Close)
 	}
 	// Its writes are on the host, and to close it would suggest that they were undone.
-	return explainDelta(launcher.ErrNoDelta)
+	return e.explainDelta(launcher.ErrNoDelta)
 }
 
 // hasDelta lets a request be refused before it ends the sandbox's calls.
