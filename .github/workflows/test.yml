@@ -28,7 +28,7 @@ jobs:
       - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: rustup target add wasm32-wasip1
       # The vm lane takes its kernel from Debian's packages.
-      - run: scripts/test format vet lint cross unit examples e2e-root e2e-user agents stress
+      - run: scripts/test format vet lint cross unit examples e2e-root e2e-user agents sdk stress
 
   # The action, used as its users use it.
   action:
