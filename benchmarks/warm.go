@@ -38,22 +38,14 @@ func warmSuite(l *lab) (results []result, err error) {
 		return nil, err
 	}
 
-	peers := l.contenders([]string{"/bin/true"}, wallTime, bubblewrap, bare)
-	timing := func(who contender, maxRatio float64) comparison {
-		return comparison{
-			name: "/bin/true in a warm sandbox, " + who.name + ", against a whole start", unit: "ms", rounds: 300, warmups: 5,
-			contenders: append([]contender{who}, peers...), baseline: bubblewrap.name,
-			target: &target{Contender: who.name, MaxRatio: maxRatio},
-		}
-	}
 	weight := comparison{
 		name: fmt.Sprintf("each of %d idle sandboxes, with its share of the server; shared pages count once", idleSandboxes),
 		unit: "MiB", rounds: 1, contenders: []contender{{name: isolate.name, sample: l.idleMiB}},
 		baseline: isolate.name, target: &target{Contender: isolate.name, MaxMedian: 10},
 	}
 	if results, err = l.compare(
-		timing(contender{name: "Go API", sample: embedder}, 0.2),
-		timing(contender{name: "HTTP", sample: func() (float64, error) { return server.timeTrue(id) }}, 0.3),
+		l.warmCall(contender{name: "Go API", sample: embedder}, 0.2),
+		l.warmCall(contender{name: "HTTP", sample: func() (float64, error) { return server.timeTrue(id) }}, 0.3),
 	); err != nil {
 		return results, err
 	}
@@ -63,6 +55,16 @@ func warmSuite(l *lab) (results []result, err error) {
 		return results, err
 	}
 	return append(results, idle), nil
+}
+
+// warmCall compares one way to run /bin/true in a warm sandbox with bubblewrap's whole start.
+func (l *lab) warmCall(who contender, maxRatio float64) comparison {
+	peers := l.contenders([]string{"/bin/true"}, wallTime, bubblewrap, bare)
+	return comparison{
+		name: "/bin/true in a warm sandbox, " + who.name + ", against a whole start", unit: "ms", rounds: 300, warmups: 5,
+		contenders: append([]contender{who}, peers...), baseline: bubblewrap.name,
+		target: &target{Contender: who.name, MaxRatio: maxRatio},
+	}
 }
 
 // warmWorkerEnv makes this program an embedder, so that it runs in the lab as the peers do.
@@ -93,7 +95,13 @@ func (l *lab) startEmbedder() (sample func() (float64, error), stop func() error
 		return nil, nil, err
 	}
 	cmd := l.command(l.uid, program)
-	cmd.Env, cmd.Stderr = append([]string{warmWorkerEnv + "=1"}, l.env...), os.Stderr
+	cmd.Env = append([]string{warmWorkerEnv + "=1"}, l.env...)
+	return startSampler(cmd)
+}
+
+// startSampler starts a program that answers each line of its stdin with a measurement.
+func startSampler(cmd *exec.Cmd) (sample func() (float64, error), stop func() error, err error) {
+	cmd.Stderr = os.Stderr
 	requests, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, nil, err
