@@ -25,17 +25,16 @@ func withFields(script string, fields ...string) string {
 	return strings.Join(append([]string{strings.TrimSuffix(asCommand(script), "}")}, fields...), ", ") + "}"
 }
 
-// awaitOutput reads a process's stdout from its start until it holds text, and returns it.
-func (s *served) awaitOutput(process, text string) (all string) {
+// awaitOutput reads a process's stdout from its start until it holds text.
+func (s *served) awaitOutput(process, text string) {
 	s.t.Helper()
-	for next := "0"; !strings.Contains(all, text); {
+	for all, next := "", "0"; !strings.Contains(all, text); {
 		chunk := s.do(200, "GET "+process+"/output?wait=60&offset="+next, "")
 		if chunk.get("data") == "" {
 			s.t.Fatalf("%q did not come, only %q", text, all)
 		}
 		all, next = all+chunk.get("data"), chunk.get("next")
 	}
-	return all
 }
 
 // awaitEnd returns the report of a process.
