@@ -353,7 +353,7 @@ func (p *Policy) checkRules(v Verdict, rel string, isDir bool) Verdict {
 		return v
 	}
 	// --file has priority 0, so it helps only where it would win.
-	level, pattern := max(need, LevelRead), "/"+pathrules.Quote(rel)
+	level, pattern := max(need, LevelRead), pathrules.Anchored(rel)
 	trial := *p
 	trial.rules = append(slices.Clip(p.rules), FileRule{Pattern: pattern, Level: level})
 	if trial.compileRules().Level(rel, isDir) < need {

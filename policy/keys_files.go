@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/isolate/isolate/internal/document"
 	"github.com/isolate/isolate/internal/pathrules"
@@ -50,8 +51,10 @@ func parseLevel(s string) (Level, error) {
 
 func parseRulePattern(written string, from origin) (string, error) {
 	s := strings.TrimSpace(written)
-	if strings.HasSuffix(s, `\`) && strings.Contains(written, s+" ") {
-		s += " "
+	// White space that a backslash escapes is part of the pattern.
+	if _, trimmed, _ := strings.Cut(written, s); strings.HasSuffix(s, `\`) {
+		_, size := utf8.DecodeRuneInString(trimmed)
+		s += trimmed[:size]
 	}
 	// "~$*" and "*~" are ordinary patterns.
 	if strings.HasPrefix(s, "~/") || strings.HasPrefix(s, "$HOME") || strings.Contains(s, "${") {

@@ -61,6 +61,10 @@ func next(s string) (rune, int) {
 	return r, size
 }
 
+// StrayByte is the text for [Name] that matches one byte that is not UTF-8. Its range is that of
+// the surrogates, with the two unused characters around them, which UTF-8 can spell.
+const StrayByte = "[\ud7ff-\ue000]"
+
 func appendChar(b []byte, r rune) []byte {
 	if 0xDC80 <= r && r <= 0xDCFF {
 		return append(b, byte(r-0xDC00))

@@ -5,6 +5,8 @@ package pathrules
 import (
 	"errors"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/isolate/isolate/internal/glob"
 )
@@ -166,4 +168,14 @@ func Quote(path string) string {
 		b.WriteByte(c)
 	}
 	return b.String()
+}
+
+// Anchored returns the whole pattern that matches only rel, a path from the root. A policy
+// trims the white space around a pattern, so any at the end of rel is escaped.
+func Anchored(rel string) string {
+	last, size := utf8.DecodeLastRuneInString(rel)
+	if !unicode.IsSpace(last) {
+		return "/" + Quote(rel)
+	}
+	return "/" + Quote(rel[:len(rel)-size]) + `\` + string(last)
 }

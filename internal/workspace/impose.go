@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
+	"github.com/isolate/isolate/internal/glob"
 	"github.com/isolate/isolate/internal/pathrules"
 	"github.com/isolate/isolate/policy"
 )
@@ -17,7 +19,7 @@ func (t Terms) Impose(p *policy.Policy) (*policy.Policy, error) {
 	for _, c := range t.Ceilings {
 		// What covers a file of git's is not a mask, and each run lays its own.
 		if rel := string(c.Path); c.Level == policy.LevelView && !slices.Contains(strings.Split(rel, "/"), ".git") {
-			masks = append(masks, policy.Setting{Key: policy.KeyMask, Value: "/" + pathrules.Quote(rel)})
+			masks = append(masks, policy.Setting{Key: policy.KeyMask, Value: maskPattern(rel)})
 		}
 	}
 	p, err := p.With(masks...)
@@ -37,6 +39,23 @@ func (t Terms) Impose(p *policy.Policy) (*policy.Policy, error) {
 		return nil, err
 	}
 	return p.WithLayers(policy.Layer{Name: "the delta's file rules", Text: string(text)})
+}
+
+// maskPattern returns the pattern for a path from the root. A pattern must be UTF-8, so a byte
+// that is not becomes a wildcard for such bytes.
+func maskPattern(rel string) string {
+	// Without the dot, a path that repeats the workspace's own would be read as the host's.
+	pattern := []byte(".")
+	for rest := pathrules.Anchored(rel); rest != ""; {
+		r, size := utf8.DecodeRuneInString(rest)
+		if r == utf8.RuneError && size == 1 {
+			pattern = append(pattern, glob.StrayByte...)
+		} else {
+			pattern = append(pattern, rest[:size]...)
+		}
+		rest = rest[size:]
+	}
+	return string(pattern)
 }
 
 // checkWithin returns an error if rules allow something in t's workspace that limit does not.

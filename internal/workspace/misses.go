@@ -194,7 +194,7 @@ func (c *checker) checkSymlink(r policy.FileRule, link string) (warned bool) {
 		return false
 	}
 	c.warn(fmt.Sprintf("%s matches the symlink %s, whose target %s %s", c.describe(r), c.short(link), rel, stays(r)),
-		"file rules follow no symlink: add a rule for /"+pathrules.Quote(rel))
+		"file rules follow no symlink: add a rule for "+pathrules.Anchored(rel))
 	return true
 }
 
