@@ -316,6 +316,7 @@ func TestAFailedUploadKeepsTheOldFile(t *testing.T) {
 	if s.do(200, "GET "+a+"/content?path=f", "").body != large {
 		t.Error("a large file comes back changed")
 	}
+	s.do(413, "GET "+a+"/file?path=f", "").has("error", ".*stream it with: .*/content")
 	s.do(413, "GET "+a+"/tar", "").has("error", ".*--max-file-size.*")
 	s.sh(a, "truncate -s 1T f")
 	s.do(413, "GET "+a+"/content?path=f", "").has("error", ".*in ranges")

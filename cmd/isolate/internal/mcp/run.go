@@ -53,7 +53,10 @@ func seconds(given float64) (warm.Timeout, error) {
 		return warm.Timeout(warm.DefaultTimeout), nil
 	}
 	timeout, err := warm.ParseTimeout(strconv.FormatFloat(given, 'f', -1, 64))
-	return max(timeout, warm.Timeout(time.Millisecond)), err
+	if err != nil {
+		return 0, warm.Invalidf("timeout: %v", err)
+	}
+	return max(timeout, warm.Timeout(time.Millisecond)), nil
 }
 
 // inTurn waits for a turn, runs a command and describes how it ended.

@@ -32,7 +32,9 @@ func readFile(w http.ResponseWriter, r *http.Request, e *entry) error {
 		return err
 	}
 	file, err := e.ReadFile(r.URL.Query().Get("path"))
-	if err != nil {
+	if errors.Is(err, warm.ErrTooLarge) {
+		return fmt.Errorf("%w, which is the most for JSON; stream it with: GET /api/sandboxes/{id}/content", err)
+	} else if err != nil {
 		return err
 	}
 	if !utf8.ValidString(file.Content) {

@@ -1,6 +1,7 @@
 package warm
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -36,9 +37,10 @@ type Timeout time.Duration
 
 // ParseTimeout reads a time as policies and flags write it.
 func ParseTimeout(text string) (Timeout, error) {
-	p, err := policy.Default().With(policy.Setting{Key: "limits.timeout", Value: text, Source: "timeout"})
+	p, err := policy.Default().With(policy.Setting{Key: "limits.timeout", Value: text})
 	if err != nil {
-		return 0, Invalid(err.Error())
+		// Without the key's name, since the time may be a lifetime or a grace too.
+		return 0, Invalid(cmp.Or(errors.Unwrap(err), err).Error())
 	}
 	return Timeout(p.Limits().Timeout), nil
 }

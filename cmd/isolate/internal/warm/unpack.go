@@ -67,11 +67,14 @@ type member struct {
 }
 
 // readArchive calls use with each member but the top folder, until that fails.
-func readArchive(r io.Reader, limit TooLarge, use func(member) error) error {
+func readArchive(r io.ReadSeeker, limit TooLarge, use func(member) error) error {
 	var size int64
-	for in := tar.NewReader(r); ; {
+	source := &endWatcher{ReadSeeker: r}
+	for in := tar.NewReader(source); ; {
 		header, err := in.Next()
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) && source.ended {
+			return Invalid("the body is not a whole tar archive: it is empty, or stops before the two blocks of zeros that end one")
+		} else if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
 			return Invalidf("the body is not a whole tar archive without compression: %v", err)
@@ -95,6 +98,19 @@ func readArchive(r io.Reader, limit TooLarge, use func(member) error) error {
 			return err
 		}
 	}
+}
+
+// An endWatcher notes a read past the end. The tar package makes one only in an archive that lacks
+// its end marker, as when the program that wrote it failed, and takes that archive for whole.
+type endWatcher struct {
+	io.ReadSeeker
+	ended bool
+}
+
+func (w *endWatcher) Read(p []byte) (int, error) {
+	n, err := w.ReadSeeker.Read(p)
+	w.ended = w.ended || n < len(p) && errors.Is(err, io.EOF)
+	return n, err
 }
 
 func memberOf(header *tar.Header) (m member, err error) {

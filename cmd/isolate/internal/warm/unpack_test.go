@@ -19,6 +19,9 @@ func archiveOf(t testing.TB, headers ...tar.Header) []byte {
 			t.Fatal(err, writeErr)
 		}
 	}
+	if err := w.Close(); err != nil {
+		t.Fatal(err)
+	}
 	return out.Bytes()
 }
 
@@ -39,6 +42,16 @@ func TestAnArchiveHoldsOnlyFilesFoldersAndLinks(t *testing.T) {
 	} {
 		if err := read(header); !errors.As(err, new(Invalid)) {
 			t.Errorf("%q of type %q: %v", header.Name, header.Typeflag, err)
+		}
+	}
+}
+
+func TestAnArchiveThatIsCutAnywhereIsRefused(t *testing.T) {
+	whole := archiveOf(t, tar.Header{Name: "zeros", Size: 3 * blockSize}, tar.Header{Name: "f", Size: 5}, tar.Header{Name: "empty"})
+	for size := range len(whole) + 1 {
+		err := readArchive(bytes.NewReader(whole[:size]), TooLarge{Bytes: 1 << 20}, func(member) error { return nil })
+		if errors.As(err, new(Invalid)) != (size < len(whole)) {
+			t.Errorf("the first %d of %d bytes: %v", size, len(whole), err)
 		}
 	}
 }
