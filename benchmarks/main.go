@@ -31,6 +31,7 @@ var suites = []suite{
 	{"warm", "a command in a running sandbox, through the Go API and HTTP; idle sandboxes' memory", warmSuite},
 	{"processes", "a call to a server that holds 200 idle processes, beside one that holds none", processSuite},
 	{"python", "a command in a running sandbox, through the Python client", pythonSuite},
+	{"transfer", "the memory that a server needs to move 1 GiB", transferSuite},
 	{"memory", "resident memory of the sandbox's own processes", memorySuite},
 	{"syscall", "cost of a system call under the seccomp filters", syscallSuite},
 	{"files", "git status, rg, tar and large files under file rules, beside the bind mount", filesSuite},
