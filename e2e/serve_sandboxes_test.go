@@ -81,7 +81,7 @@ func TestSandboxesHaveMetadataAndALifetime(t *testing.T) {
 	s.do(200, "GET /api/sandboxes?metadata=other=", "").has("sandboxes", `\[\]`)
 	s.do(400, "GET /api/sandboxes?metadata=user", "")
 	s.do(400, "POST /api/sandboxes", `{"metadata": {"a=b": ""}}`)
-	s.do(400, "POST /api/sandboxes", `{"lifetime": "soon"}`).has("error", `bad request body: "soon" is not a time.*`)
+	s.do(400, "POST /api/sandboxes", `{"lifetime": "soon"}`).has("error", `bad request body: lifetime: "soon" is not a time.*`)
 
 	awaitEnd := func(s *served, request string) {
 		t.Helper()

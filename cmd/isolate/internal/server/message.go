@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"net/http"
 	"net/url"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -181,7 +182,11 @@ func decode[T any](body []byte) (request T, err error) {
 		if mismatch.Field == "" {
 			return request, warm.Invalid("the body must be a JSON object")
 		}
-		return request, warm.Invalidf("the field %q cannot hold a JSON %s", strings.NewReplacer("ProcessRequest.", "", "Call.", "", "Window.", "").Replace(mismatch.Field), mismatch.Value)
+		field := strings.NewReplacer("ProcessRequest.", "", "Call.", "", "Window.", "").Replace(mismatch.Field)
+		if mismatch.Type == reflect.TypeFor[warm.Timeout]() {
+			return request, warm.Invalidf("bad request body: %s: %s", field, mismatch.Value)
+		}
+		return request, warm.Invalidf("the field %q cannot hold a JSON %s", field, mismatch.Value)
 	} else if err != nil {
 		return request, warm.Invalidf("bad request body: %s", strings.TrimPrefix(err.Error(), "json: "))
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,7 +46,8 @@ func ParseTimeout(text string) (Timeout, error) {
 	return Timeout(p.Limits().Timeout), nil
 }
 
-// UnmarshalJSON takes null and 0 for no timeout of the call's own.
+// UnmarshalJSON takes null and 0 for no timeout of the call's own. Its error is of the type to
+// which the decoder adds the field's name, and has the reason in Value.
 func (t *Timeout) UnmarshalJSON(data []byte) (err error) {
 	text := string(data)
 	if text == "null" {
@@ -57,8 +59,10 @@ func (t *Timeout) UnmarshalJSON(data []byte) (err error) {
 	} else {
 		_ = json.Unmarshal(data, &text) // anything but a string is refused as it is written
 	}
-	*t, err = ParseTimeout(text)
-	return err
+	if *t, err = ParseTimeout(text); err != nil {
+		return &json.UnmarshalTypeError{Value: err.Error(), Type: reflect.TypeFor[Timeout]()}
+	}
+	return nil
 }
 
 // MarshalJSON writes a time as policies do.
