@@ -108,11 +108,12 @@ func divideMemory(stat string, total int64, v2 bool) memoryUse {
 func (g *Group) writeMemoryLimit(dir string, limit int64, raising bool) error {
 	// On v1, the limit for memory and swap together must never be the lower one.
 	names := []string{"memory.limit_in_bytes", "memory.memsw.limit_in_bytes"}
-	if g.v2 {
+	switch {
+	case g.v2:
 		names = []string{"memory.max"}
-	} else if !exists(dir + "/" + names[1]) {
+	case !exists(dir + "/" + names[1]):
 		names = names[:1]
-	} else if raising {
+	case raising:
 		names[0], names[1] = names[1], names[0]
 	}
 	for _, name := range names {

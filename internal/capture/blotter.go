@@ -43,7 +43,7 @@ func (b *Blotter) ReadAt(p []byte, offset int64) (int, error) {
 	b.window = slices.Grow(b.window[:0], before+len(p)+b.margin)[:before+len(p)+b.margin]
 	defer clear(b.window)
 	size, err := b.from.ReadAt(b.window, offset-int64(before))
-	if err != nil && err != io.EOF { //nolint:errorlint // a reader returns EOF itself
+	if err != nil && err != io.EOF {
 		return 0, err
 	}
 	n := copy(p, b.window[min(before, size):size])

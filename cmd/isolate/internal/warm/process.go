@@ -116,7 +116,7 @@ func ReadText(ctx context.Context, log *launcher.OutputLog, offset int64, limit 
 		chunk.Data = chunk.Data[:WholeCharacters(chunk.Data)]
 		chunk.Next = chunk.Offset + int64(len(chunk.Data))
 		if chunk.Data != "" || ctx.Err() != nil {
-			return chunk, nil
+			return chunk, nil //nolint:nilerr // the context only ends the wait
 		}
 		_, _, _ = log.Read(ctx, nil, written) // wait for the rest of the character
 	}

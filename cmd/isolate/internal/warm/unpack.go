@@ -72,14 +72,14 @@ func readArchive(r io.ReadSeeker, limit TooLarge, use func(member) error) error 
 	source := &endWatcher{ReadSeeker: r}
 	for in := tar.NewReader(source); ; {
 		header, err := in.Next()
-		if errors.Is(err, io.EOF) && source.ended {
+		switch {
+		case errors.Is(err, io.EOF) && source.ended:
 			return Invalid("the body is not a whole tar archive: it is empty, or stops before the two blocks of zeros that end one")
-		} else if errors.Is(err, io.EOF) {
+		case errors.Is(err, io.EOF):
 			return nil
-		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
+		case err != nil && !errors.Is(err, tar.ErrInsecurePath):
 			return Invalidf("the body is not a whole tar archive without compression: %v", err)
-		}
-		if header.Typeflag == tar.TypeXGlobalHeader { // as from git archive
+		case header.Typeflag == tar.TypeXGlobalHeader: // as from git archive
 			continue
 		}
 		m, err := memberOf(header)
