@@ -145,7 +145,7 @@ func orDefault(p *policy.Policy) *policy.Policy {
 // process of the command's is left when it returns. The report is never nil.
 func Run(ctx context.Context, p *policy.Policy, c Command, opts ...Option) (*report.Report, error) {
 	s := newSandbox(p, opts)
-	s.single, s.singleCommandArgv = true, c.argv()
+	s.single, s.singleCommandArgv, s.forWorker = true, c.argv(), c.Worker != nil
 	e := s.newExecution(c)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

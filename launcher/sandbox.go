@@ -40,6 +40,8 @@ type Sandbox struct {
 	// single is set when only one command will run, which is singleCommandArgv.
 	single            bool
 	singleCommandArgv []string
+	// forWorker is set when that command is the worker of a WASM guest.
+	forWorker bool
 
 	// The next five are nil if the start failed before them.
 	backend backend.Backend

@@ -199,6 +199,9 @@ func (s *Sandbox) layOut(at site.Site) (err error) {
 		return err
 	}
 	s.plan.GuardUnasked()
+	if s.forWorker {
+		s.git.ForgoCopies() // a guest runs no git, and could not follow the symlink to a copy
+	}
 	s.git.AddCopies(s.plan)
 	s.plan.PlaceDiscardedWrites()
 	if err := s.plan.ClearKeptHome(o.homeDir != ""); err != nil || s.landlock() == nil {

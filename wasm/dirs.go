@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -69,6 +70,8 @@ func (r *run) checkPreopen(path string, dir policy.WasmDir) error {
 		return errors.New("no guest can reach /proc, /sys or /dev")
 	case hostpath.WithinAny(resolved.Path, slices.Concat(xdg.All(), r.hidden)):
 		return errors.New("it is among isolate's own files")
+	case err != nil && strings.Contains(dir.Guest, ":"): // as in Docker's HOST:GUEST
+		return fmt.Errorf("%w\n  the form is: --dir HOST[::GUEST][:ro]", errors.Unwrap(err))
 	case err != nil:
 		return errors.Unwrap(err)
 	case !info.IsDir():

@@ -141,13 +141,54 @@ func (b *broker) suggestFolder(outcome engine.Outcome) {
 	// wasi-libc fails an open by itself if no folder's name fits the path. Go makes the call anyway.
 	unseen := outcome.NamedNoPath && !engine.IsGo(b.guest.Module)
 	hasStart := slices.ContainsFunc(b.view.Preopens, func(p files.Preopen) bool { return filepath.Join("/", p.Name) == "/" })
-	switch {
+	switch path, flag := b.unreachableArgument(); {
 	case b.hints.folderFlag != "":
 		b.notify("the guest failed after it was denied a file\n  give it the folder with: " + report.Printable(b.hints.folderFlag))
+	case path != "":
+		b.notify("the guest cannot see " + report.Printable(path) + " under that name\n  give it the folder with: " + report.Printable(flag))
 	case hasStart || !outcome.LackedFolder && !unseen:
 	case len(b.view.Preopens) > 0:
 		b.notify("the guest can open files only beneath the names of its folders\n  for relative paths, give it this folder with: --dir .")
 	case len(files.Bases(b.policy)) == 0:
 		b.notify("the guest had no folder to open a file in\n  give it this one with: --dir .")
 	}
+}
+
+// unreachableArgument returns the first argument that is an absolute path of the host, which no
+// preopened folder gives the guest under that name, and the flag that would. No denial tells
+// of such a path, since the guest looks for it beneath "." or not at all.
+func (b *broker) unreachableArgument() (path, flag string) {
+	// A server's client must not learn what exists on the host.
+	if !b.guest.Foreground || len(b.view.Preopens) == 0 {
+		return "", ""
+	}
+	for _, arg := range b.guest.Args {
+		if path = filepath.Clean(arg); !filepath.IsAbs(path) || b.isPreopened(path) {
+			continue
+		}
+		// What exists is taken for input, and what does not for output.
+		request, folder := policy.Capability{Kind: policy.FileRead, Value: path}, filepath.Dir(path)
+		if info, err := os.Stat(path); err != nil {
+			request.Kind = policy.FileWrite
+		} else if info.IsDir() {
+			folder = path
+		}
+		if b.isFolderToSuggest(folder) && b.checkPreopen(folder, policy.WasmDir{Host: folder}) == nil && b.rulesAllow(request) {
+			return path, b.dirFlag(folder, "", request.Kind == policy.FileRead)
+		}
+	}
+	return "", ""
+}
+
+// isPreopened reports whether a guest's absolute path lies beneath a folder's name. Every path
+// lies beneath "." and "/", so there its first part must exist too.
+func (b *broker) isPreopened(path string) bool {
+	return slices.ContainsFunc(b.view.Preopens, func(p files.Preopen) bool {
+		if name := filepath.Join("/", p.Name); name != "/" {
+			return hostpath.Within(path, name)
+		}
+		top, _, _ := strings.Cut(path[1:], "/")
+		_, err := os.Lstat(filepath.Join(p.Path, top))
+		return err == nil
+	})
 }

@@ -114,6 +114,9 @@ func (r *run) locate() error {
 	if _, err := os.Lstat(at.Root); at.Root != "" && err != nil {
 		return fmt.Errorf("sandbox root: %s: %w", report.Printable(at.Root), errors.Unwrap(err))
 	}
+	if _, known := at.Policy.Spared(); !known {
+		at.Policy = at.Policy.Sparing(nil) // so the guest's sandboxes do not repeat the warnings
+	}
 	r.dir, r.base, r.policy = at.Caller.Dir, at.Policy, at.Policy.Guest()
 	for _, warning := range at.RuleWarnings(false) {
 		r.notify(warning)

@@ -8,6 +8,8 @@ import (
 
 	"github.com/isolate/isolate/internal/gitmeta"
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/masks"
+	"github.com/isolate/isolate/internal/site"
 	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/wasm/internal/files"
 )
@@ -122,11 +124,44 @@ func (r *run) workerPolicy() (*policy.Policy, error) {
 		}
 	}
 	p, err := r.policyFor(l)
+	if err == nil && l.root != "" {
+		p, err = r.withMasksLifted(p, l.mounts[root])
+	}
 	if err != nil {
 		return nil, err
 	}
 	// The worker is this program, which needs no image. The guest's commands do get it.
 	return p.With(policy.Setting{Key: "sandbox.image"}, policy.Setting{Key: "sandbox.rootfs"}, policy.Setting{Key: "sandbox.as_root", Value: "false"})
+}
+
+// withMasksLifted adds to a worker's policy those of the caller's grants that lift a preset's
+// mask, such as --ro .env. Without them, the worker would find the file empty. Other grants in
+// the workspace stay out, since naming a path also lifts git's protections.
+func (r *run) withMasksLifted(worker *policy.Policy, writable bool) (*policy.Policy, error) {
+	mounts, _ := r.base.Mounts() // a wildcard names nothing
+	named := slices.DeleteFunc(mounts, func(m policy.Mount) bool {
+		path, exists, ok := r.source(files.Base{Path: m.Path})
+		return !ok || !exists || m.Beneath != "" || path == r.view.Root || !hostpath.Within(path, r.view.Root) ||
+			files.InGit(path) || hostpath.WithinAny(path, r.view.Masked)
+	})
+	if len(named) == 0 || r.base.MasksAsRules() == nil {
+		return worker, nil
+	}
+	at, err := site.Inspect(worker, r.dir)
+	if err != nil {
+		return nil, err
+	}
+	var settings []policy.Setting
+	for _, m := range named {
+		path, key := r.view.Real(m.Path), "sandbox.read_only"
+		if m.Writable && writable {
+			key = "sandbox.read_write"
+		}
+		if slices.ContainsFunc(at.Masks, func(mask masks.Mask) bool { return hostpath.Within(path, mask.Path) }) {
+			settings = append(settings, policy.Setting{Key: key, Value: path})
+		}
+	}
+	return worker.With(settings...)
 }
 
 func mountable(path string) bool {

@@ -53,6 +53,13 @@ func findCopyable(l *plan.Plan, survey *gitmeta.Guard, heldBack string, level fu
 	return c
 }
 
+// ForgoCopies makes [Guard.AddCopies] add none, so the configs and hooks stay read-only.
+func (g *Guard) ForgoCopies() {
+	if g != nil {
+		g.copyable.configs, g.copyable.hooks = nil, nil
+	}
+}
+
 // AddCopies gives commands their own copies of the configs and hooks that are read-only. It
 // must follow the file rules, which go on protecting the host's files beneath the copies.
 func (g *Guard) AddCopies(l *plan.Plan) {

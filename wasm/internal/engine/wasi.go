@@ -80,7 +80,8 @@ func (in *instance) addNamesForGo() {
 	if i := slices.IndexFunc(in.job.Env, func(v []byte) bool { return bytes.HasPrefix(v, []byte("PWD=")) }); i >= 0 {
 		start = path.Join(start, string(in.job.Env[i][len("PWD="):]))
 	} else {
-		in.job.Env = append(slices.Clip(in.job.Env), []byte("PWD=/"))
+		start = startForGo(in.guard.Preopens)
+		in.job.Env = append(slices.Clip(in.job.Env), []byte("PWD="+start))
 	}
 	given := in.guard.Preopens
 	for _, p := range given {
@@ -97,6 +98,19 @@ func (in *instance) addNamesForGo() {
 		}
 		in.guard.Preopens = append(slices.Clip(in.guard.Preopens), p)
 	}
+}
+
+// startForGo returns a working folder that is deep enough for the names that start with "..".
+// From the root, "." and ".." would be one folder, and so would "data" and "../data".
+func startForGo(preopens []files.Preopen) string {
+	depth := 0
+	for _, p := range preopens {
+		if path.Clean(p.Name) == "/" {
+			return "/" // that is where the caller wants relative paths to start
+		}
+		depth = max(depth, files.Climbs(p.Name))
+	}
+	return path.Join("/", strings.Repeat(".here/", depth))
 }
 
 // closeDescriptors closes the guest's files, and notes what it made of its folders.

@@ -31,6 +31,12 @@ func (f *File) Symlink(content, path string) error {
 	return unix.Symlinkat(content, p.folder, p.name)
 }
 
+// Climbs returns how many folders a path leads above the one that it starts from.
+func Climbs(path string) int {
+	up, _ := leadingParents(filepath.Clean(path))
+	return up
+}
+
 // leadingParents counts the ".." that a relative path starts with, and returns the rest.
 func leadingParents(path string) (up int, rest string) {
 	for path != "" {
@@ -67,7 +73,7 @@ func (g *Guard) movesLinkOut(source, target string) (out bool) {
 	_ = filepath.WalkDir(source, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type() == fs.ModeSymlink {
 			content, _ := os.Readlink(path) // one that has gone leads nowhere
-			up, _ := leadingParents(filepath.Clean(content))
+			up := Climbs(content)
 			out = out || !filepath.IsAbs(content) && up <= g.depth(path) && up > g.depth(target+path[len(source):])
 		}
 		return nil // where the guest cannot read, it has made no link
