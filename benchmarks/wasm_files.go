@@ -28,7 +28,7 @@ func wasiSuite(l *lab) ([]result, error) {
 	defer guest.Close(l.ctx)
 	// The other suites keep their empty workspace.
 	project := *l
-	if project.workspace, err = l.sourceTree(100, "git init -q"); err != nil {
+	if project.workspace, err = l.sourceTree(3000, "git init -q"); err != nil {
 		return nil, err
 	}
 
@@ -44,7 +44,7 @@ func wasiSuite(l *lab) ([]result, error) {
 			contenders: []contender{
 				with(isolate.name),
 				with("with masks", "--preset", "everyday"),
-				with("with 20 file rules", ruleFlags("auto")...),
+				with("with 20 file rules", ruleFlags("apply")...),
 				{name: plainWazero, sample: func() (float64, error) { return guest.time(config, 0) }},
 			},
 		}

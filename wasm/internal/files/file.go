@@ -41,6 +41,8 @@ func (f *File) Read(buffers [][]byte, offset int64) (int, error) {
 	switch {
 	case !f.readable:
 		return 0, unix.EBADF
+	case offset < 0 && len(buffers) == 1: // the usual case, for which the kernel has less to do
+		return unix.Read(f.fd, buffers[0])
 	case offset < 0:
 		return unix.Readv(f.fd, buffers)
 	}
@@ -49,7 +51,10 @@ func (f *File) Read(buffers [][]byte, offset int64) (int, error) {
 
 // Write is like [File.Read]. A file that is open for appending ignores the offset.
 func (f *File) Write(buffers [][]byte, offset int64) (int, error) {
-	if offset < 0 {
+	switch {
+	case offset < 0 && len(buffers) == 1:
+		return unix.Write(f.fd, buffers[0])
+	case offset < 0:
 		return unix.Writev(f.fd, buffers)
 	}
 	return unix.Pwritev(f.fd, buffers, offset)

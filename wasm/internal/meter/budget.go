@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -32,9 +33,12 @@ var (
 type Budget struct {
 	limit, stack int64
 	// granted is all fuel that was handed out, spent or not.
-	granted  int64
-	used     atomic.Int64
-	counters map[api.Module]api.MutableGlobal
+	granted int64
+	used    atomic.Int64
+	// counters[i] is the counter of modules[i]. Each call to the host goes through them all,
+	// which would be slower with a map.
+	modules  []api.Module
+	counters []api.MutableGlobal
 }
 
 // NewBudget returns a budget for so much fuel, where 0 is no limit, and so many
@@ -43,7 +47,7 @@ func NewBudget(fuel int64, stack int) *Budget {
 	if fuel == 0 {
 		fuel = math.MaxInt64
 	}
-	return &Budget{limit: fuel, stack: min(int64(stack), tooDeep-2), counters: map[api.Module]api.MutableGlobal{}}
+	return &Budget{limit: fuel, stack: min(int64(stack), tooDeep-2)}
 }
 
 // Link provides what rewritten modules import. A guest stops with the cause of its
@@ -101,13 +105,14 @@ func stopIfDone(ctx context.Context) {
 }
 
 func (b *Budget) refill(ctx context.Context, module api.Module, _ []uint64) {
-	counter, known := b.counters[module]
-	if !known {
+	i := slices.Index(b.modules, module)
+	if i < 0 {
 		// The first function to be entered finds no fuel, and so comes here.
-		counter = module.ExportedGlobal(reserved).(api.MutableGlobal)
+		counter := module.ExportedGlobal(reserved).(api.MutableGlobal)
 		counter.Set(counter.Get() + uint64(tooDeep-1-b.stack))
-		b.counters[module] = counter
+		i, b.modules, b.counters = len(b.modules), append(b.modules, module), append(b.counters, counter)
 	}
+	counter := b.counters[i]
 	b.Charge(ctx, 0)
 	value := int64(counter.Get())
 	if value&tooDeep != 0 {
