@@ -46,6 +46,11 @@ var referencePages = map[string]extent{
 	"projects":     wholePage,
 	"run":          wholePage,
 
+	// The server.
+	"processes":    opening,
+	"server":       wholePage,
+	"server-files": opening,
+
 	// The network, other ways to run, and hosts.
 	"agents":            wholePage,
 	"ci":                opening,
