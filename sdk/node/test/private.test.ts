@@ -62,7 +62,7 @@ test("failures carry isolate's message", async (place) => {
 
 test("a host without namespaces is named", async (place) => {
   // A sandbox grants no namespaces.
-  const shown = [isolate, dirname(dirname(installed)), process.execPath].map((path) => `--ro=${path}`);
+  const shown = [isolate, dirname(dirname(installed)), dirname(dirname(process.execPath))].map((p) => `--ro=${p}`);
   const flags = ["--dangerous=off", "--env=ISOLATE_BIN", ...shown];
   const child = place.spawn(isolate, "run", ...flags, "--", process.execPath, ...client(""));
   assert.match((await child.stderr.toArray()).join(""), /StartError: .*namespace/s);
