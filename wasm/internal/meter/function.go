@@ -1,5 +1,7 @@
 package meter
 
+import "slices"
+
 // One i64 holds both counts, so that a call pays for one load, store and test.
 // Its top bits are the fuel that is left of the current slice, and go negative when
 // that is spent. The rest count calls upwards, and reach tooDeep at the limit.
@@ -31,6 +33,8 @@ type function struct {
 	labels []label
 	// opened counts the function's own blocks so far, and depth those open in out.
 	opened, depth int
+	// unrolled is the depth of the loop that is being unrolled, or 0.
+	unrolled int
 	// owed is the fuel that has been spent but not yet taken from the local.
 	owed int64
 	// run is the length of the longest path since a check.
@@ -51,10 +55,12 @@ type label struct {
 	// owedAtIf and runAtIf are what the else arm starts with.
 	owedAtIf int64
 	runAtIf  int
-	// bare is set for a loop whose branches pass no operands.
+	// bare is set only if its branches pass no operands.
 	bare bool
 	// carried lists what a loop carries from round to round. See [carriedLocals].
 	carried []uint32
+	// exit is set for a loop that is unrolled. It is where the ends of its two rounds meet.
+	exit *label
 }
 
 func (f *function) rewrite(r *reader, s signature) {
@@ -73,6 +79,9 @@ func (f *function) rewrite(r *reader, s signature) {
 		return
 	}
 
+	if work > mostWorkUnrolled {
+		f.survey.short.found = nil
+	}
 	f.in.reader = r
 	f.labels, f.opened, f.depth, f.owed, f.run, f.dead = f.labels[:0], 0, 0, 0, 0, false
 	f.enter()
@@ -120,8 +129,12 @@ func (f *function) translate(in *instruction) {
 	case opBlock, opIf:
 		f.open(in.op, in.blockType)
 		f.push(in.op)
+		f.label(0).bare = in.blockType == emptyBlock
 	case opLoop:
 		f.openLoop(in.blockType)
+		if _, short := slices.BinarySearch(f.survey.short.found, f.opened-1); short {
+			f.unroll()
+		}
 	case opElse:
 		l := f.label(0)
 		f.arrive(l)
@@ -130,8 +143,8 @@ func (f *function) translate(in *instruction) {
 	case opEnd:
 		f.end()
 	case opBr, opBrIf:
-		if in.op == opBrIf && f.label(in.index).bare {
-			f.repeatIf(in.index)
+		if l := f.label(in.index); in.op == opBrIf && l.bare && (l.op == opLoop || l.depth < f.unrolled) {
+			f.branchIf(in.index)
 			break
 		}
 		f.arrive(f.label(in.index))
@@ -272,13 +285,14 @@ func (f *function) openLoop(blockType int64) {
 	f.run = 0
 }
 
-// repeatIf writes a br_if to a loop as "if br end". For br_if, wazero puts the condition in a
-// register and then jumps twice; for this it compares and jumps once, which pays for the meter.
-func (f *function) repeatIf(loop uint32) {
+// branchIf writes a br_if as "if br end", for one that repeats a loop or leaves an unrolled one.
+// For such a br_if, wazero puts the condition in a register and then jumps twice; for this it
+// compares and jumps once, which pays for the meter.
+func (f *function) branchIf(label uint32) {
 	owed := f.owed
 	f.open(opIf, emptyBlock)
-	f.arrive(f.label(loop))
-	f.emitIndex(opBr, f.distance(loop))
+	f.arrive(f.label(label))
+	f.emitIndex(opBr, f.distance(label))
 	f.close()
 	f.owed = owed
 }
@@ -299,6 +313,11 @@ func (f *function) end() {
 	l := f.label(0)
 	f.labels = f.labels[:len(f.labels)-1]
 	if l.op == opLoop {
+		if l.exit != nil {
+			f.arrive(l.exit)
+			f.resume(l.exit)
+			f.unrolled = 0
+		}
 		f.close()
 		f.emit(opBr, 2)
 		f.close()
@@ -322,8 +341,11 @@ func (f *function) end() {
 		}
 	}
 	f.close()
-	f.owed, f.run, f.dead = l.owed, l.run, false
+	f.resume(l)
 }
+
+// resume goes on from where the branches to l meet.
+func (f *function) resume(l *label) { f.owed, f.run, f.dead = l.owed, l.run, false }
 
 // enter counts the call and its one unit of fuel, and tests both counts at once.
 func (f *function) enter() {

@@ -12,6 +12,7 @@ type survey struct {
 	// values counts the operands that calls and branches pass.
 	values  int
 	carried carriedLocals
+	short   shortLoops
 }
 
 // work estimates the compiler's steps, of about a microsecond, beyond those for each
@@ -40,6 +41,11 @@ func (s *survey) take(d *decoder, results int) {
 		if !d.ok() {
 			return
 		}
+		block := len(s.tabled)
+		if d.op == opEnd {
+			block = stack[len(stack)-1].ordinal
+		}
+		s.short.see(&d.instruction, block)
 		switch index := d.instruction.index; d.op {
 		case opBlock, opLoop, opIf:
 			if d.op == opLoop {
