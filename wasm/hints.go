@@ -174,7 +174,9 @@ func (b *broker) unreachableArgument() (path, flag string) {
 			folder = path
 		}
 		if b.isFolderToSuggest(folder) && b.checkPreopen(folder, policy.WasmDir{Host: folder}) == nil && b.rulesAllow(request) {
-			return path, b.dirFlag(folder, "", request.Kind == policy.FileRead)
+			// ":ro" on a folder that is writable already would only bring a warning.
+			writable := b.policy.Check(policy.Capability{Kind: policy.FileWrite, Value: folder}).Allowed
+			return path, b.dirFlag(folder, "", request.Kind == policy.FileRead && !writable)
 		}
 	}
 	return "", ""
