@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -188,6 +189,23 @@ func TestServeCancelsWithGrace(t *testing.T) {
 		last = reply{t: t, body: lines.Text()}
 	}
 	last.has("report.cancelled", "true", "report.exit_code", "9")
+}
+
+func TestServeEndsLeftoversWithTheirProcessButNotWithAStream(t *testing.T) {
+	t.Parallel()
+	s := serve(t)
+	a := s.create("")
+	stream := s.openStream(t.Context(), a, "sleep 600 & echo $! > streamed")
+	_, err := io.Copy(io.Discard, stream.Body)
+	must(t, errors.Join(err, stream.Body.Close()))
+	for _, request := range []string{"DELETE %s", "POST %s/cancel"} {
+		p := s.startProcess(a, "sleep 600 & echo $! > left")
+		s.awaitEnd(p).has("exit_code", "0")
+		s.sh(a, "kill -0 $(cat left)")
+		s.do(200, fmt.Sprintf(request, p), "").has("report.exit_code", "0")
+		s.sh(a, "while kill -0 $(cat left); do sleep 0.01; done")
+	}
+	s.sh(a, "kill -0 $(cat streamed)")
 }
 
 func TestServeLimitsIdleProcessesApartFromCalls(t *testing.T) {

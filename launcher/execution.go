@@ -295,6 +295,7 @@ func (e *execution) describe() *nsinit.Command {
 	return &nsinit.Command{
 		Program: argv[0], Argv: argv, Env: e.sandbox.network.Conceal(env), Dir: dir,
 		CgroupRootTasks: e.sandbox.limits.RootTasks, Rlimits: e.sandbox.limits.Rlimits, Timeout: e.limits.Timeout, KillAfter: e.limits.KillAfter,
+		FollowLeftovers: e.cancels != nil,
 	}
 }
 

@@ -174,14 +174,23 @@ func (p *Process) Signal(sig syscall.Signal) {
 }
 
 // Cancel ends all the command's processes as [Command.Grace] describes, and does not wait
-// for that. A later call can shorten the grace, and cannot extend it.
+// for that. A later call can shorten the grace, and cannot extend it. If the process has
+// ended already, it ends what that has left running, and the report stays as it is.
 func (p *Process) Cancel(grace time.Duration) {
 	p.giveUp()
-	if e := p.execution; e.process != nil {
-		select {
-		case e.cancels <- grace:
-		case <-e.process.Done():
+	e := p.execution
+	if e.process == nil {
+		return
+	}
+	select {
+	case e.cancels <- grace:
+	case <-e.process.Done():
+		if grace <= 0 {
+			e.process.Kill()
+			return
 		}
+		e.process.Terminate()
+		time.AfterFunc(grace, e.process.Kill)
 	}
 }
 

@@ -213,6 +213,35 @@ func TestGraceLetsTrapsRun(t *testing.T) {
 	})
 }
 
+func TestCancelEndsWhatAnEndedProcessLeftRunning(t *testing.T) {
+	onBothBackends(t, func(t *testing.T, settings ...string) {
+		s := start(t, settings...)
+		// await runs a test in the sandbox until it holds.
+		await := func(condition string) {
+			t.Helper()
+			wantEnd(t, startProcess(t, s, launcher.Command{Script: "until " + condition + "; do sleep 0.01; done", Timeout: time.Minute}), report.Exited, 0, false)
+		}
+		// leave ends at once, and leaves a child that notes a SIGTERM and goes on.
+		leave := func(name string) *launcher.Process {
+			t.Helper()
+			const child = `trap "touch $0.asked" TERM; echo $$ > $0; for i in {1..6000}; do sleep 0.1; done`
+			p := startProcess(t, s, launcher.Command{Script: "setsid bash -c '" + child + "' " + name + " &>/dev/null &"})
+			wantEnd(t, p, report.Exited, 0, false)
+			await("test -s " + name)
+			return p
+		}
+		first, second := leave("first"), leave("second")
+		first.Cancel(time.Hour)
+		await("test -e first.asked")
+		first.Cancel(time.Millisecond)
+		await("! kill -0 $(cat first)")
+		await("kill -0 $(cat second) && test ! -e second.asked")
+		second.Cancel(0)
+		await("! kill -0 $(cat second)")
+		wantEnd(t, first, report.Exited, 0, false)
+	})
+}
+
 func TestCancelKillsWhatOutlastsTheGrace(t *testing.T) {
 	s := start(t)
 	p := startProcess(t, s, launcher.Command{Script: `trap 'echo asked' TERM; echo ready; for i in {1..6000}; do sleep 0.1; done`})

@@ -9,7 +9,7 @@ import (
 )
 
 // Process is a command that was handed to PID 1. Once it has ended, requests to
-// it do nothing.
+// it do nothing, except as [Command.FollowLeftovers] says.
 type Process struct {
 	init  *Init
 	id    uint64

@@ -69,14 +69,22 @@ func (s *server) run(c *command, m *wire.Message) {
 		exit.Duration, exit.Alone = time.Since(begin), !s.host.Occupied()
 		answer.Exit = &exit
 	}
-	s.forget(c)
+	follow := c.spec.FollowLeftovers && err == nil && !answer.Exit.Alone
+	s.forget(c, follow)
 	m.CloseFiles()
 	s.send(answer)
+	if follow {
+		s.followLeftovers(c)
+	}
 }
 
-func (s *server) forget(c *command) {
+// forget ends a command. With follow, requests still reach it, for [server.followLeftovers].
+func (s *server) forget(c *command, follow bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if follow {
+		s.ended[c.id] = c
+	}
 	if c.family != nil {
 		c.family.Forget()
 	}
@@ -85,6 +93,28 @@ func (s *server) forget(c *command) {
 		_ = unix.IoctlSetInt(fdOf(c.spec.Terminal), unix.TIOCNOTTY, 0) // a hang-up has done the same
 		s.terminal = nil
 	}
+}
+
+// leftoverPoll is how long an ended command is remembered after the last of its processes.
+const leftoverPoll = 5 * time.Second
+
+// followLeftovers serves requests to end what a command has left running, until nothing is left.
+func (s *server) followLeftovers(c *command) {
+	for len(c.family.Signal(0)) > 0 {
+		select {
+		case <-time.After(leftoverPoll):
+		case m := <-c.requests:
+			if m.Op == wire.Kill {
+				c.killAll()
+			} else if m.Op == wire.Terminate {
+				c.family.Signal(unix.SIGTERM)
+				c.family.Signal(unix.SIGCONT)
+			}
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.ended, c.id)
 }
 
 // supervise serves the launcher's requests and the timeout until the command's

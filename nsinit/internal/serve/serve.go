@@ -6,6 +6,7 @@
 package serve
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -43,7 +44,7 @@ type Family interface {
 	SignalGroup(unix.Signal) bool
 	// SignalFirst signals the first process, unless that has ended or not been made yet.
 	SignalFirst(unix.Signal)
-	// Forget must follow the first process's end, or a failure to start it.
+	// Forget must follow the first process's end, or a failure to start it. Signal still works then.
 	Forget()
 }
 
@@ -60,6 +61,8 @@ type server struct {
 
 	mu       sync.Mutex
 	commands map[uint64]*command
+	// ended holds the commands whose leftovers are followed. Their pids may be in use again.
+	ended map[uint64]*command
 	// terminal is the command whose terminal is also this process's.
 	terminal *command
 }
@@ -69,7 +72,7 @@ type server struct {
 func Run(host Host) error {
 	conn, err := wire.NewConn(wire.InitSocket)
 	if err == nil {
-		err = (&server{host: host, conn: conn, spawned: make(chan struct{}, 1), commands: map[uint64]*command{}}).serve()
+		err = (&server{host: host, conn: conn, spawned: make(chan struct{}, 1), commands: map[uint64]*command{}, ended: map[uint64]*command{}}).serve()
 	}
 	if errors.Is(err, io.EOF) {
 		return nil
@@ -144,7 +147,7 @@ func (s *server) handle(m *wire.Message) {
 		go s.count(m)
 	default:
 		s.mu.Lock()
-		c := s.commands[m.ID]
+		c := cmp.Or(s.commands[m.ID], s.ended[m.ID])
 		s.mu.Unlock()
 		if c != nil {
 			c.request(m)

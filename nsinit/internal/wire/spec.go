@@ -139,6 +139,9 @@ type Command struct {
 	// OwnSession makes the command lead a session, as after a login. Without it, the command is
 	// a job that the launcher can stop and resume.
 	OwnSession bool
+	// FollowLeftovers lets a request to terminate or kill the command reach, even after its
+	// end, the processes that it has left running.
+	FollowLeftovers bool
 	// IgnoredSignals has bit N-1 set for each signal N that starts out ignored.
 	IgnoredSignals uint64
 	Rlimits        []Rlimit
@@ -170,6 +173,7 @@ func codeCommand(c *codec, m *Command) {
 	file(c, &m.Terminal)
 	flag(c, &m.Background)
 	flag(c, &m.OwnSession)
+	flag(c, &m.FollowLeftovers)
 	number(c, &m.IgnoredSignals)
 	list(c, &m.Rlimits, codeRlimit)
 	file(c, &m.CgroupDir)

@@ -100,7 +100,7 @@ func (s *session) startProcess(ctx context.Context, in startInput) (*sdk.CallToo
 	}
 	result, err := s.news(ctx, p, in.Wait)
 	if ctx.Err() != nil {
-		s.background.Forget(p) // the agent gets no answer, and so does not know of it
+		s.background.Remove(p) // the agent gets no answer, and so does not know of it
 	}
 	return result, err
 }

@@ -150,7 +150,7 @@ func (s *server) showProcess(w http.ResponseWriter, r *http.Request, _ *entry, p
 }
 
 func (s *server) deleteProcess(w http.ResponseWriter, r *http.Request, _ *entry, p *warm.Process) error {
-	s.processes.Forget(p)
+	s.processes.Remove(p)
 	ctx, cancel := context.WithTimeout(r.Context(), longestWait)
 	defer cancel()
 	return answerAtEnd(ctx, w, r, p)

@@ -168,7 +168,7 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request, e *entry, reques
 		return err
 	}
 	defer s.processes.Forget(p)
-	defer context.AfterFunc(ctx, func() { p.Cancel(command.Grace) })()
+	stopWatchingClient := context.AfterFunc(ctx, func() { p.Cancel(command.Grace) })
 	if len(request.Stdin) < freeBody { // a large one is held until the end
 		endTurn(r)
 	}
@@ -181,6 +181,7 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request, e *entry, reques
 	}
 	events.begin()
 	events.beatUntil(p.Done())
+	stopWatchingClient() // what the command has left in the background outlasts its client
 
 	outcome := *p.Info().Report
 	if outcome.Cancelled && ctx.Err() != nil {

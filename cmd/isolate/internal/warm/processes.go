@@ -162,9 +162,14 @@ func (t *Processes) Find(s *Sandbox, id string) (*Process, error) {
 	return nil, fmt.Errorf("%w %.64q in the sandbox: it may have ended and been forgotten", ErrNoProcess, s.Mask(id))
 }
 
-// Forget kills a process if it runs, and takes it off the list. It does not wait for its end.
-func (t *Processes) Forget(p *Process) {
+// Remove kills a process and what it has left running, and forgets it. It does not wait for its end.
+func (t *Processes) Remove(p *Process) {
 	p.Cancel(0)
+	t.Forget(p)
+}
+
+// Forget takes a process off the list.
+func (t *Processes) Forget(p *Process) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if own := t.bySandbox[p.sandbox]; own != nil {
