@@ -132,6 +132,13 @@ func TestServeManagesFiles(t *testing.T) {
 		s.rename(409, a, "a/b", "new")
 		s.rename(400, a, "a", "a/b/inside")
 		s.rename(404, a, "none", "other")
+		// A slash at the end names a folder, so it never stands for a file.
+		s.rename(400, a, "a/b/f", "out/").has("error", ".*ends in a slash.*")
+		s.rename(400, a, "a/b/f", "new/twin/")
+		s.rename(400, a, "a/b/f/", "out")
+		s.do(400, "DELETE "+a+"/file?path=new/twin/", "")
+		s.rename(200, a, "new/", "newer/")
+		s.rename(200, a, "newer", "new")
 		s.do(200, "DELETE "+a+"/file?path=a/fifo", "")
 		// With namespaces, this is another file system.
 		away := strings.TrimSpace(s.sh(a, "mktemp -d").get("stdout"))

@@ -148,7 +148,19 @@ func (s *Sandbox) findToChange(name string) (node, error) {
 	if err == nil && !n.exists() {
 		err = s.notFound(parent.with(path.Base(n.path)))
 	}
+	if err == nil {
+		err = s.checkSlash(name, n)
+	}
 	return n, err
+}
+
+// checkSlash refuses a name with a slash at its end for a node that is no folder, as the kernel
+// does. Otherwise two files that were moved to "out/" would replace each other.
+func (s *Sandbox) checkSlash(name string, n node) error {
+	if strings.HasSuffix(name, "/") && !n.is(unix.S_IFDIR) {
+		return Invalidf("%q ends in a slash, and %s is no folder: give the whole path, with the file's name", s.Mask(name), s.Mask(n.path))
+	}
+	return nil
 }
 
 // Changed is the result of a request that changes files.
@@ -251,6 +263,9 @@ func (s *Sandbox) Rename(from, to string) (Changed, error) {
 			return "", err
 		}
 		if err := s.judgeChange(replaced.path, old.is(unix.S_IFDIR)); err != nil {
+			return "", err
+		}
+		if err := s.checkSlash(to, old); err != nil {
 			return "", err
 		}
 		if replaced.path != old.path && hostpath.Within(replaced.path, old.path) {
