@@ -255,3 +255,17 @@ func TestMCPFileToolsLeaveNothingForGitToRun(t *testing.T) {
 		t.Error("git's hooks stay changed while the session lasts")
 	}
 }
+
+func TestMCPNamesTheTemporaryFolderThatLandlockGives(t *testing.T) {
+	t.Parallel()
+	a := connectAgent(t, mcpServer(t, "--backend=landlock"))
+	own := a.want(false, "run", asCommand(`printf %s "$TMPDIR"`), "exit code: 0").StructuredContent.(map[string]any)["stdout"].(string)
+	if text := a.InitializeResult().Instructions; !strings.Contains(text, " and in "+own+".") {
+		t.Errorf("the instructions do not name %s:\n%s", own, text)
+	}
+	a.want(false, "write_file", fmt.Sprintf(`{"path": %q, "content": "x"}`, own+"/note"), "wrote 1 bytes")
+	hosts, err := os.MkdirTemp("/tmp", "isolate-test-")
+	must(t, err)
+	defer os.RemoveAll(hosts)
+	a.want(true, "write_file", fmt.Sprintf(`{"path": %q, "content": "x"}`, hosts+"/note"), `\[DENIED\] .*/tmp is the host's, and the sandbox's own is `+own+`.*--rw /tmp`)
+}

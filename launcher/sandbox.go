@@ -132,6 +132,15 @@ func (s *Sandbox) Root() string { return s.plan.Root }
 // Workdir returns the folder that commands start in.
 func (s *Sandbox) Workdir() string { return s.plan.Workdir }
 
+// TempDir returns the sandbox's own folder for temporary files. That is /tmp, except under
+// Landlock, where /tmp is the host's.
+func (s *Sandbox) TempDir() string {
+	if b := s.landlock(); b != nil {
+		return b.TempDir()
+	}
+	return "/tmp"
+}
+
 // Idle reports whether no command is running and none has left a process behind.
 func (s *Sandbox) Idle() bool { return s.recorder.Idle() && !s.backend.HasChildren() }
 

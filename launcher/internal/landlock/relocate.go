@@ -77,6 +77,9 @@ func (b *Backend) Relocate(l *plan.Plan) (err error) {
 	return nil
 }
 
+// TempDir returns the folder that [Backend.Relocate] has put in the place of /tmp.
+func (b *Backend) TempDir() string { return b.private.Path + "/" + rundir.Tmp }
+
 // isOwn reports whether m shows something of the sandbox's own in the place of a host path.
 func isOwn(m nsinit.Mount) bool {
 	return m.Kind == nsinit.Scratch || m.Kind == nsinit.File || m.Kind == nsinit.Bind && m.Private

@@ -89,9 +89,9 @@ func (s *session) reach() string {
 	case s.Policy.Ring() == 3:
 		return fmt.Sprintf("You may read and list files in %s, and change none.", root)
 	case len(s.Policy.Rules()) > 0:
-		return fmt.Sprintf("You may use /tmp, and those files in %s that the policy's file rules leave open.", root)
+		return fmt.Sprintf("You may use %s, and those files in %s that the policy's file rules leave open.", s.Launcher.TempDir(), root)
 	}
-	return fmt.Sprintf("You may read and write files in %s and in /tmp.", root)
+	return fmt.Sprintf("You may read and write files in %s and in %s.", root, s.Launcher.TempDir())
 }
 
 func (s *session) hosts() string {

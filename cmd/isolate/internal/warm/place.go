@@ -203,6 +203,13 @@ func failedAt(path string, err error) error {
 	return failure{path, err}
 }
 
+// isInHostsTmp reports whether a path is in /tmp although the sandbox has no /tmp of its own, and
+// is in none of the sandbox's folders that lie there.
+func (s *Sandbox) isInHostsTmp(name string) bool {
+	own := s.Launcher.TempDir()
+	return own != "/tmp" && hostpath.Within(name, "/tmp") && !hostpath.WithinAny(name, []string{path.Dir(own), s.workspace()})
+}
+
 // explain names the request in an error, and makes a refusal by the policy or the kernel a denial.
 func (s *Sandbox) explain(kind policy.Kind, name string, err error) error {
 	if err == nil || errors.Is(err, launcher.ErrClosed) {
@@ -225,6 +232,9 @@ func (s *Sandbox) explain(kind policy.Kind, name string, err error) error {
 		v.Hint = s.Policy.Check(policy.Capability{Kind: kind, Value: name}).Violation().Hint
 	case !errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("%s %s: %w", verb(kind), s.Mask(name), err)
+	case s.isInHostsTmp(name):
+		v.Detail = fmt.Sprintf("%s %s: under Landlock, /tmp is the host's, and the sandbox's own is %s", verb(kind), name, s.Launcher.TempDir())
+		v.Hint = "share the host's with: --rw /tmp"
 	}
 	return s.Deny(v)
 }
