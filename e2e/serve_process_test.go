@@ -280,6 +280,7 @@ func TestProcessesFromTheCommandLine(t *testing.T) {
 	says(want(0, "abc", "run", "--tty", "-c", "test -t 1 && wc -c"), "3\r\n")
 	says(want(126, "", "run", "--detach", "-c", "rm -rf build"), "denied")
 	says(want(125, "", "process wait", "nothing"), `there is no process "nothing"`)
+	says(want(125, "", "process wait", ""), `"" is not the id of a process`)
 }
 
 func TestTerminalInAServersSandbox(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -30,6 +31,9 @@ func inRemoteSandbox(cmd *cobra.Command, run func(at server.Endpoint, sandbox st
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if sandbox == "" {
 			return errors.New("no sandbox was named\n  give it with: --sandbox ID")
+		}
+		if len(args) > 0 && strings.Trim(args[0], ".") == "" { // a URL's path cannot carry it
+			return fmt.Errorf("%q is not the id of a process\n  see: isolate process list", args[0])
 		}
 		at, err := where.endpoint()
 		if err != nil {

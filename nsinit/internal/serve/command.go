@@ -104,9 +104,10 @@ func (s *server) followLeftovers(c *command) {
 		select {
 		case <-time.After(leftoverPoll):
 		case m := <-c.requests:
-			if m.Op == wire.Kill {
+			switch m.Op {
+			case wire.Kill:
 				c.killAll()
-			} else if m.Op == wire.Terminate {
+			case wire.Terminate:
 				c.family.Signal(unix.SIGTERM)
 				c.family.Signal(unix.SIGCONT)
 			}
