@@ -197,6 +197,27 @@ func TestAGrantOfEverythingLetsNoSymlinkOutOfTheWorkspace(t *testing.T) {
 	}
 }
 
+func TestALongPathHidesNoSymlinkFromAMove(t *testing.T) {
+	g := guard(t, "FileRead(**)", "FileWrite(**)")
+	g.Preopens = []Preopen{{Path: g.Root, Name: "."}}
+	ws := preopen(t, g)[0]
+	// The link leads to the workspace itself, from 21 folders down.
+	way := "out"
+	for range 20 {
+		way += "/d"
+		must(t, ws.Mkdir(way))
+	}
+	must(t, ws.Symlink(strings.Repeat("../", 21), way+"/trap"))
+	long := strings.Repeat("n", 255)
+	for ; way != "out/d"; way = filepath.Dir(way) {
+		must(t, ws.Rename(way, ws, filepath.Dir(way)+"/"+long))
+	}
+	must(t, ws.Rename("out/d", ws, "in/d"))
+	if err := ws.Rename("in/d", ws, "d"); !errors.Is(err, unix.EACCES) {
+		t.Errorf("one folder up, from where the link leads out: %v", err)
+	}
+}
+
 func TestAKeptFolderIsNotUsedOnceItHasMoved(t *testing.T) {
 	g := guard(t, "FileRead(**)")
 	var c folders

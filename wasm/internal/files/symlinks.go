@@ -1,6 +1,7 @@
 package files
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -72,11 +73,15 @@ func (g *Guard) movesLinkOut(source, target string) (out bool) {
 	}
 	_ = filepath.WalkDir(source, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type() == fs.ModeSymlink {
-			content, _ := os.Readlink(path) // one that has gone leads nowhere
+			var content string
+			content, err = os.Readlink(path)
 			up := Climbs(content)
 			out = out || !filepath.IsAbs(content) && up <= g.depth(path) && up > g.depth(target+path[len(source):])
 		}
-		return nil // where the guest cannot read, it has made no link
+		// What has gone leads nowhere, and where the guest cannot read it has made no link. But
+		// by renaming the folders above one, it can make the link's path too long to look at.
+		out = out || err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission)
+		return nil
 	})
 	return out
 }
