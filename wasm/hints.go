@@ -93,13 +93,17 @@ func (b *broker) wasRelative(path string) bool {
 
 // flagToWrite returns the flag that makes a read-only preopened folder writable.
 func (b *broker) flagToWrite(d *files.Denial) string {
+	var innermost files.Preopen
 	for _, p := range b.view.Preopens {
-		// Go's names for the relative ones are absolute.
-		if p.ReadOnly && filepath.Join("/", p.Name) == filepath.Join("/", d.Preopen) {
+		switch {
+		case !p.ReadOnly || !hostpath.Within(filepath.Clean(d.Request.Value), p.Path):
+		case filepath.Join("/", p.Name) == filepath.Join("/", d.Preopen):
 			return b.dirFlag(p.Path, p.Name, false)
+		case len(p.Path) > len(innermost.Path):
+			innermost = p // Go knows a folder that has a relative name by one beneath $PWD
 		}
 	}
-	return ""
+	return when(innermost.Path != "", b.dirFlag(innermost.Path, innermost.Name, false))
 }
 
 // flagToClimb returns the flag that preopens the folder which a path from "." climbs to.
@@ -140,7 +144,7 @@ func (b *broker) suggestFolder(outcome engine.Outcome) {
 	}
 	// wasi-libc fails an open by itself if no folder's name fits the path. Go makes the call anyway.
 	unseen := outcome.NamedNoPath && !engine.IsGo(b.guest.Module)
-	hasStart := slices.ContainsFunc(b.view.Preopens, func(p files.Preopen) bool { return filepath.Join("/", p.Name) == "/" })
+	hasStart := slices.ContainsFunc(b.view.Preopens, func(p files.Preopen) bool { return filepath.Join(".", p.Name) == "." })
 	switch path, flag := b.unreachableArgument(); {
 	case b.hints.folderFlag != "":
 		b.notify("the guest failed after it was denied a file\n  give it the folder with: " + report.Printable(b.hints.folderFlag))

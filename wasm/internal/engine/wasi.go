@@ -61,7 +61,7 @@ func (in *instance) openDescriptors() {
 	if in.kind == skill {
 		stdout = in.Stderr // stdout is for the result alone
 	}
-	if slices.ContainsFunc(in.guard.Preopens, hasRelativeName) && IsGo(in.binary) {
+	if len(in.guard.Preopens) > 0 && IsGo(in.binary) {
 		in.addNamesForGo()
 	}
 	in.descriptors = preview1.New(in.guard.NewSession(in.Broker.Denied), in.Stdin, stdout, in.Stderr)
@@ -73,36 +73,45 @@ func IsGo(module []byte) bool { return bytes.Contains(module, []byte("runtime.go
 
 func hasRelativeName(p files.Preopen) bool { return !path.IsAbs(p.Name) }
 
-// addNamesForGo preopens each folder that has a relative name again, under an absolute one.
-// Go makes a path absolute before it looks for its folder, starting from $PWD.
+// addNamesForGo preopens the folders under the names that Go needs. Go makes a path absolute,
+// starting from $PWD, and then takes the folder with the longest name that the path's text
+// starts with. So "/out" would get "/output.txt" too. Each folder's name therefore ends in a
+// slash, and a [files.Preopen.Stem] stands for the name without it.
 func (in *instance) addNamesForGo() {
-	start := "/"
+	var start string
 	if i := slices.IndexFunc(in.job.Env, func(v []byte) bool { return bytes.HasPrefix(v, []byte("PWD=")) }); i >= 0 {
-		start = path.Join(start, string(in.job.Env[i][len("PWD="):]))
+		start = path.Join("/", string(in.job.Env[i][len("PWD="):]))
 	} else {
 		start = startForGo(in.guard.Preopens)
 		in.job.Env = append(slices.Clip(in.job.Env), []byte("PWD="+start))
 	}
-	given := in.guard.Preopens
-	for _, p := range given {
-		if !hasRelativeName(p) {
-			continue
+	given := slices.Clone(in.guard.Preopens)
+	var added []files.Preopen
+	for i, p := range given {
+		name := path.Clean(p.Name)
+		if hasRelativeName(p) {
+			name = path.Join(start, name)
 		}
-		// Go takes the name "/out" for a start of "/output.txt" too. A final slash prevents
-		// that, where the folder itself can be reached through the one around it.
-		isInner := slices.ContainsFunc(given, func(outer files.Preopen) bool {
-			return path.Clean(outer.Name) == "." && outer.Path != p.Path && path.Join(outer.Path, p.Name) == p.Path && !strings.HasPrefix(p.Name, "..")
-		})
-		if p.Name = path.Join(start, p.Name); isInner {
-			p.Name += "/"
+		folder, stem := p, p
+		folder.Name, stem.Name, stem.Stem = strings.TrimSuffix(name, "/")+"/", name, true
+		if hasRelativeName(p) {
+			added = append(added, folder)
+		} else {
+			given[i] = folder
 		}
-		in.guard.Preopens = append(slices.Clip(in.guard.Preopens), p)
+		if name != "/" {
+			added = append(added, stem)
+		}
 	}
+	in.guard.Preopens = append(given, added...)
 }
 
 // startForGo returns a working folder that is deep enough for the names that start with "..".
 // From the root, "." and ".." would be one folder, and so would "data" and "../data".
 func startForGo(preopens []files.Preopen) string {
+	if !slices.ContainsFunc(preopens, hasRelativeName) {
+		return path.Clean(preopens[0].Name) // as Go would choose by itself
+	}
 	depth := 0
 	for _, p := range preopens {
 		if path.Clean(p.Name) == "/" {

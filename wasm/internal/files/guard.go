@@ -25,6 +25,7 @@ const (
 	Escape                  // a symlink leads out of the grants
 	OffLimits               // no grant reaches it
 	ReadOnly                // it was named from a folder that is preopened read-only
+	Unmovable               // it is a folder, and not all that could lie in it may be changed
 )
 
 // Denial is the error of a request that a guest may not make.
@@ -56,6 +57,8 @@ func (d *Denial) Verdict(p *policy.Policy) policy.Verdict {
 		v.Rule = "it is protected, or outside the sandbox"
 	case ReadOnly:
 		v.Rule = "the folder was given as read-only"
+	case Unmovable:
+		v.Rule = "a folder can be moved only if no file rule, mask or narrower grant could apply in it, under either name"
 	default:
 		if own := p.Check(d.Request); !own.Allowed {
 			v = own

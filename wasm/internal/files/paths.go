@@ -220,11 +220,10 @@ func (f *File) findMove(path string, to *File, toPath string, ifDot error, findS
 	if target, err = s.findEntry(dest, access{level: policy.LevelWrite, onLink: true, asFolder: isDir}, ifDot); err != nil {
 		return source, target, to.report(err)
 	}
-	uncovers := g.Granted(policy.FileRead, target.path) && !g.Granted(policy.FileRead, source.path)
-	if isDir {
-		uncovers = !g.GrantsTree(policy.FileRead, source.path) || !g.freeTree(source.path) || !g.freeTree(target.path)
+	if isDir && (!g.GrantsTree(policy.FileRead, source.path) || !g.freeTree(source.path) || !g.freeTree(target.path)) {
+		return source, target, f.report(changeName.deny(Unmovable, source.path))
 	}
-	if uncovers {
+	if g.Granted(policy.FileRead, target.path) && !g.Granted(policy.FileRead, source.path) {
 		return source, target, f.report(changeName.deny(OffLimits, source.path))
 	}
 	if s.hasNamedFolders() && !source.is(unix.S_IFREG) && g.movesLinkOut(source.path, target.path) {

@@ -46,6 +46,9 @@ type Preopen struct {
 	Path, Name string
 	// ReadOnly keeps everything that is named from this folder unchanged, whatever is granted.
 	ReadOnly bool
+	// Stem marks a second descriptor of a folder, which stands for the folder alone. Any other
+	// path that comes with it is the rest of a longer name: "put.txt" with "/out" is "/output.txt".
+	Stem bool
 }
 
 // Alias is a path as it was granted, and where it led when the run began.

@@ -101,18 +101,32 @@ func (c *call) descriptor(need rights) *descriptor {
 	return d
 }
 
-// folder is descriptor for the folder that a path starts from.
-func (c *call) folder(need rights) *descriptor {
-	d := c.descriptor(need)
+// at reads a folder, and a path that starts from it.
+func (c *call) at(need rights) (folder *descriptor, path string) {
+	return c.folder(c.descriptor(need), c.path())
+}
+
+// lookupAt is at with lookup flags between the two, which say whether a symlink at the path's
+// end is to be followed.
+func (c *call) lookupAt(need rights) (folder *descriptor, path string, follow bool) {
+	folder, follow = c.descriptor(need), c.u32()&1 != 0
+	folder, path = c.folder(folder, c.path())
+	return folder, path, follow
+}
+
+// folder checks the descriptor that a path starts from, and returns the two as they are meant.
+func (c *call) folder(d *descriptor, path string) (*descriptor, string) {
+	if d != nil && d.preopened && d.file.Preopen.Stem && path != "." {
+		if d, path = c.preopenAround(d.file.Preopen.Name + path); d == nil {
+			c.fail(unix.EBADF) // as for any path that no folder's name fits
+		}
+	}
 	c.NamedPath, c.LackedFolder = true, c.LackedFolder || d == nil
 	if d != nil && d.kind != kindFolder {
 		c.fail(unix.ENOTDIR)
 	}
-	return d
+	return d, path
 }
-
-// follows reads lookup flags, and reports whether a symlink at a path's end is to be followed.
-func (c *call) follows() bool { return c.u32()&1 != 0 }
 
 // times reads a time of access, one of modification, and the flags that say which to set.
 func (c *call) times() (times [2]unix.Timespec) {

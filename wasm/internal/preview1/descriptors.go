@@ -2,6 +2,7 @@ package preview1
 
 import (
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -111,6 +112,21 @@ func (s *System) lookup(number uint32) *descriptor {
 		return nil
 	}
 	return s.table[number]
+}
+
+// preopenAround returns the innermost preopened folder whose name ends in a slash and starts
+// an absolute path, or nil, and the rest of the path.
+func (s *System) preopenAround(path string) (folder *descriptor, rest string) {
+	rest = path
+	for _, d := range s.table {
+		if d == nil || !d.preopened || !strings.HasSuffix(d.file.Preopen.Name, "/") {
+			continue
+		}
+		if after, ok := strings.CutPrefix(path, d.file.Preopen.Name); ok && len(after) < len(rest) {
+			folder, rest = d, after
+		}
+	}
+	return folder, rest
 }
 
 // add gives d the lowest free number.

@@ -14,8 +14,8 @@ const (
 // gives all others that the folder passes on. Programs that were tried on runtimes without
 // rights ask for too few.
 func pathOpen(c *call) error {
-	folder, follow, path, how := c.folder(rightOpen), c.follows(), c.path(), c.u32()
-	asked, _, flags, result := rights(c.u64()), c.u64(), uint16(c.u32()), c.result(4)
+	folder, path, follow := c.lookupAt(rightOpen)
+	how, asked, _, flags, result := c.u32(), rights(c.u64()), c.u64(), uint16(c.u32()), c.result(4)
 	if c.err != nil {
 		return c.err
 	}
@@ -79,7 +79,8 @@ func openFlags(mode rights, how uint32, flags uint16, follow bool) (all int) {
 }
 
 func pathFilestatGet(c *call) error {
-	folder, follow, path, result := c.folder(rightPathStat), c.follows(), c.path(), c.result(filestatSize)
+	folder, path, follow := c.lookupAt(rightPathStat)
+	result := c.result(filestatSize)
 	if c.err != nil {
 		return c.err
 	}
@@ -91,7 +92,8 @@ func pathFilestatGet(c *call) error {
 }
 
 func pathFilestatSetTimes(c *call) error {
-	folder, follow, path, times := c.folder(rightPathSetTimes), c.follows(), c.path(), c.times()
+	folder, path, follow := c.lookupAt(rightPathSetTimes)
+	times := c.times()
 	if c.err != nil {
 		return c.err
 	}
@@ -99,7 +101,7 @@ func pathFilestatSetTimes(c *call) error {
 }
 
 func pathCreateDirectory(c *call) error {
-	folder, path := c.folder(rightCreateFolder), c.path()
+	folder, path := c.at(rightCreateFolder)
 	if c.err != nil {
 		return c.err
 	}
@@ -107,7 +109,7 @@ func pathCreateDirectory(c *call) error {
 }
 
 func pathRemoveDirectory(c *call) error {
-	folder, path := c.folder(rightRemoveFolder), c.path()
+	folder, path := c.at(rightRemoveFolder)
 	if c.err != nil {
 		return c.err
 	}
@@ -115,7 +117,7 @@ func pathRemoveDirectory(c *call) error {
 }
 
 func pathUnlinkFile(c *call) error {
-	folder, path := c.folder(rightUnlink), c.path()
+	folder, path := c.at(rightUnlink)
 	if c.err != nil {
 		return c.err
 	}
@@ -123,7 +125,8 @@ func pathUnlinkFile(c *call) error {
 }
 
 func pathRename(c *call) error {
-	from, path, to, toPath := c.folder(rightRenameSource), c.path(), c.folder(rightRenameTarget), c.path()
+	from, path := c.at(rightRenameSource)
+	to, toPath := c.at(rightRenameTarget)
 	if c.err != nil {
 		return c.err
 	}
@@ -131,7 +134,8 @@ func pathRename(c *call) error {
 }
 
 func pathLink(c *call) error {
-	from, follow, path, to, toPath := c.folder(rightLinkSource), c.follows(), c.path(), c.folder(rightLinkTarget), c.path()
+	from, path, follow := c.lookupAt(rightLinkSource)
+	to, toPath := c.at(rightLinkTarget)
 	if c.err != nil {
 		return c.err
 	}
@@ -139,7 +143,8 @@ func pathLink(c *call) error {
 }
 
 func pathSymlink(c *call) error {
-	content, folder, path := c.path(), c.folder(rightSymlink), c.path()
+	content := c.path()
+	folder, path := c.at(rightSymlink)
 	if c.err != nil {
 		return c.err
 	}
@@ -147,7 +152,8 @@ func pathSymlink(c *call) error {
 }
 
 func pathReadlink(c *call) error {
-	folder, path, buffer, result := c.folder(rightReadlink), c.path(), c.buffer(), c.result(4)
+	folder, path := c.at(rightReadlink)
+	buffer, result := c.buffer(), c.result(4)
 	if c.err != nil {
 		return c.err
 	}
