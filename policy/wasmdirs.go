@@ -2,6 +2,8 @@ package policy
 
 import (
 	"errors"
+	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -50,6 +52,10 @@ func parseWasmDir(s string, from origin) (dir WasmDir, err error) {
 	}
 	if dir.Guest == "" {
 		return dir, errors.New(`the guest's name for the folder is empty: write HOST, HOST::GUEST, or either with ":ro" after it`)
+	}
+	// A misspelt ":ro" would be taken for a part of the name, and leave the folder writable.
+	if last := filepath.Base(dir.Guest); last != filepath.Base(dir.Host) && (dir.Guest == "ro" && !dir.ReadOnly || strings.Contains(strings.TrimSuffix(last, ":"), ":")) {
+		return dir, fmt.Errorf(`the guest's name for the folder would be %q: to make it read-only, end with ":ro", as in HOST::GUEST:ro`, dir.Guest)
 	}
 	return dir, nil
 }

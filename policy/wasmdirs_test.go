@@ -15,7 +15,7 @@ func TestWasmDirsAreSpeltAsInWasmtime(t *testing.T) {
 		"/a/::/":        {Host: "/a", Guest: "/"},
 		"../a::/in:ro":  {Host: "/a", Guest: "/in", ReadOnly: true},
 		"~/a":           {Host: "/home/ada/a", Guest: "/home/ada/a"},
-		"a::ro":         {Host: "/ws/a", Guest: "ro"},
+		"ro::ro":        {Host: "/ws/ro", Guest: "ro"},
 		"a:b":           {Host: "/ws/a:b", Guest: "a:b"},
 		"odd:ro/::/odd": {Host: "/ws/odd:ro", Guest: "/odd"},
 	} {
@@ -23,7 +23,7 @@ func TestWasmDirsAreSpeltAsInWasmtime(t *testing.T) {
 			t.Errorf("%s: got %+v, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"", ":ro", "::/a", "a::"} {
+	for _, text := range []string{"", ":ro", "::/a", "a::", "a::ro", "a::/a::ro", "a::/a:RO", "a::/a:readonly", "a::/a:ro,z"} {
 		if got, err := parseWasmDir(text, origin{folder: "/ws"}); err == nil {
 			t.Errorf("%q was taken as %+v", text, got)
 		}
