@@ -44,7 +44,9 @@ func (p *Policy) Mounts() ([]Mount, error) {
 				continue
 			}
 			around, ok := deepest(allowed, cmp.Or(m.Beneath, m.Path))
-			if !ok {
+			if !ok && p.guest && m.Path == p.sandbox.Root {
+				continue // a guest's sandbox mounts the workspace for any grant in it, FileRead(*) too
+			} else if !ok {
 				// FileRead(/data/*) covers FileRead(/data/sub), but not all in sub.
 				return nil, fmt.Errorf("%w: %q is in none of its mounts", ErrEscalation, m.Path)
 			}

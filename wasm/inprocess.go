@@ -51,10 +51,13 @@ func (r *run) needsSandbox() string {
 func (r *run) writable() (folders []string) {
 	workspace := r.policy.Check(policy.Capability{Kind: policy.ToolInvoke, Value: "file_write"}).Allowed
 	for _, base := range files.Bases(r.policy) {
-		if base.Write && base.Path != "/" {
-			folders = append(folders, r.view.Real(base.Path))
+		switch path := r.view.Real(base.Path); {
+		case !base.Write:
+		case base.Path == "/" || r.view.Exceeds(base):
+			workspace = workspace || hostpath.Within(r.view.Root, path)
+		default:
+			folders = append(folders, path)
 		}
-		workspace = workspace || base.Write && base.Path == "/"
 	}
 	if workspace && r.view.Root != "" {
 		folders = append(folders, r.view.Root)

@@ -6,8 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/isolate/isolate/internal/danger"
 	"github.com/isolate/isolate/internal/glob"
+	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/xdg"
 	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
+	"github.com/isolate/isolate/wasm/internal/files"
 )
 
 // narrow returns the guest's policy with only the capabilities that a manifest requests.
@@ -44,6 +49,26 @@ func (r *run) narrow(requests []string) (*policy.Policy, error) {
 		return nil, err
 	}
 	return p.NarrowJSON(fmt.Appendf(nil, `{"env": {"set": %s}}`, only))
+}
+
+// warnOfExcess names the flags for the paths that are requested, and that the caller's grant of
+// everything does not show.
+func (r *run) warnOfExcess() {
+	var flags []string
+	for _, base := range files.Bases(r.policy) {
+		flag := "--ro "
+		if base.Write {
+			flag = "--rw "
+		}
+		if r.view.Exceeds(base) && !files.OfKernel(base.Path) && !hostpath.WithinAny(base.Path, xdg.All()) {
+			flags = append(flags, flag+danger.Quote(base.Path))
+		}
+	}
+	if flags != nil {
+		slices.Sort(flags)
+		r.notify("a grant of everything shows at most the workspace and the system's folders, whatever else is requested" +
+			"\n  show what is requested with: " + report.Printable(strings.Join(slices.Compact(flags), " ")))
+	}
 }
 
 // anchored makes the path in a request absolute, since a manifest cannot know the workspace's.

@@ -68,6 +68,7 @@ func (r *run) prepare() error {
 			return err
 		}
 	}
+	r.warnOfExcess()
 	if tooLarge := r.oversized(g.Module); tooLarge != nil && !r.isScript() {
 		return tooLarge
 	}
@@ -128,10 +129,8 @@ func (r *run) locate() error {
 		r.notify("sandbox.ask has no effect on a WASM guest, which is denied without a question")
 	}
 	spared, _ := at.Policy.Spared()
-	r.view = files.View{
-		Root: at.Root, RootAliases: at.Policy.RootAliases(), Spared: spared, Workdir: r.dir,
-		Aliases: files.FindAliases(r.base, at.Untrusted()...), Bare: r.inProcess,
-	}
+	r.view = files.View{Root: at.Root, RootAliases: at.Policy.RootAliases(), Spared: spared, Workdir: r.dir, Bare: r.inProcess}
+	r.view.NoteCallersGrants(r.base, at.Untrusted()...)
 	for _, mask := range at.Masks {
 		r.view.Masked = append(r.view.Masked, mask.Path)
 	}

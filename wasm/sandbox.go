@@ -115,7 +115,7 @@ func (r *run) workerPolicy() (*policy.Policy, error) {
 			workspace(base.Write)
 		}
 		path, exists, ok := r.source(base)
-		if !ok || !exists && !base.Write || path == "/" || hostpath.Within(path, root) || !mountable(path) {
+		if !ok || !exists && !base.Write || path == "/" || hostpath.Within(path, root) || !mountable(path) || r.view.Exceeds(base) {
 			continue
 		}
 		l.mount(path, base.Write)
@@ -197,7 +197,7 @@ func (r *run) commandLayout(extra ...string) (l layout, err error) {
 	for _, base := range bases {
 		path, exists, ok := r.source(base)
 		info, err := os.Lstat(path)
-		if !ok || !exists || err != nil || path == "/" || path == root {
+		if !ok || !exists || err != nil || path == "/" || path == root || guard.Exceeds(base) {
 			continue
 		}
 		granted := guard.GrantsTree

@@ -87,6 +87,13 @@ type Guard struct {
 func NewGuard(p *policy.Policy, view View) (g *Guard, err error) {
 	g = &Guard{View: view, policy: p, kept: slices.Concat(view.Hidden, view.Masked, view.Protected, view.Links)}
 	for _, base := range Bases(p) {
+		// Mounts decide what can be read of the rest, since it may lie in the system's folders.
+		if (view.Bare || base.Write) && view.Exceeds(base) {
+			if !hostpath.Within(view.Root, view.Real(base.Path)) {
+				continue
+			}
+			base.Path = view.Root
+		}
 		if base.Whole {
 			g.addTree(base)
 		}
@@ -128,16 +135,21 @@ func treeGrant(kind policy.Kind, folder string) policy.Capability {
 // Widened returns a guard that also grants all beneath the folders.
 func (g *Guard) Widened(kind policy.Kind, folders ...string) (*Guard, error) {
 	var grants []policy.Setting
+	view := g.View
 	for _, folder := range folders {
-		if folder != "" {
-			grants = append(grants, policy.Setting{Key: "capabilities", Value: treeGrant(kind, folder).String()})
+		if folder == "" {
+			continue
+		}
+		grants = append(grants, policy.Setting{Key: "capabilities", Value: treeGrant(kind, folder).String()})
+		if len(view.Ceiling) > 0 {
+			view.Ceiling = append(slices.Clip(view.Ceiling), Base{Path: folder, Write: kind == policy.FileWrite, Whole: true})
 		}
 	}
 	p, err := g.policy.With(grants...)
 	if err != nil {
 		return nil, err
 	}
-	return NewGuard(p, g.View)
+	return NewGuard(p, view)
 }
 
 // Granted reports whether the ring and the grants allow a path under any of its names.

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/isolate/isolate/internal/hostpath"
+	"github.com/isolate/isolate/internal/lineage"
 	"github.com/isolate/isolate/policy"
 )
 
@@ -26,6 +27,9 @@ type View struct {
 	Masked []string
 	// Aliases are the granted folders that the caller named through a symlink.
 	Aliases []Alias
+	// Ceiling has the caller's own file grants if one of them is of everything, and is otherwise
+	// empty. See [View.Exceeds].
+	Ceiling []Base
 	// Preopens are the folders that a WASI guest finds open, in order. Without any, it finds
 	// the working folder and the root.
 	Preopens []Preopen
@@ -74,6 +78,17 @@ func Bases(p *policy.Policy) (bases []Base) {
 	return bases
 }
 
+// callersBases is [Bases] for the grants that no child policy chose.
+func callersBases(p *policy.Policy) (bases []Base) {
+	reads, writes := lineage.CallersFiles(p)
+	for i, pattern := range slices.Concat(reads, writes) {
+		base := baseOf(pattern)
+		base.Write = i >= len(reads)
+		bases = append(bases, base)
+	}
+	return bases
+}
+
 func baseOf(pattern string) Base {
 	var literal []byte
 	for i := 0; i < len(pattern); i++ {
@@ -90,10 +105,33 @@ func baseOf(pattern string) Base {
 	return Base{Path: string(literal), Exact: true}
 }
 
-// FindAliases follows the symlinks in the caller's own grants, but for those that a
-// guest or a command could have made. Narrower policies get no aliases of their own.
-func FindAliases(p *policy.Policy, hostile ...string) (aliases []Alias) {
-	bases := Bases(p)
+// NoteCallersGrants sets Aliases and Ceiling. If p is a child policy, both come from its
+// ancestors. hostile are the folders, beyond the granted ones, that a command could have written.
+func (v *View) NoteCallersGrants(p *policy.Policy, hostile ...string) {
+	bases := callersBases(p)
+	v.Aliases = findAliases(bases, hostile)
+	if slices.ContainsFunc(bases, func(base Base) bool { return v.Real(base.Path) == "/" }) {
+		v.Ceiling = bases
+	}
+}
+
+// Exceeds reports whether only the caller's grant of everything covers a base outside the
+// workspace. That grant shows no more of the host than the system's folders, so a skill, a
+// spawned guest or a child policy must not get another folder by naming it.
+func (v *View) Exceeds(base Base) bool {
+	if len(v.Ceiling) == 0 {
+		return false
+	}
+	path := v.Real(base.Path)
+	return path != "/" && !hostpath.Within(path, v.Root) && !slices.ContainsFunc(v.Ceiling, func(wide Base) bool {
+		around := v.Real(wide.Path)
+		return around != "/" && hostpath.Within(path, around) && (wide.Write || !base.Write)
+	})
+}
+
+// findAliases follows the symlinks in the caller's own grants, but for those that a
+// guest or a command could have made.
+func findAliases(bases []Base, hostile []string) (aliases []Alias) {
 	for _, base := range bases {
 		if r, err := hostpath.Resolve(base.Path); err == nil && base.Write && r.Path != "/" {
 			hostile = append(hostile, r.Path)
