@@ -194,6 +194,9 @@ func (e *execution) wait(ctx context.Context) error {
 	} else if exit.TimedOut || e.report.Cancelled {
 		streamErr = nil // the report says why it was cut short
 	}
+	if errors.Is(err, nsinit.ErrGone) && !e.sandbox.single {
+		e.describeUsage(time.Since(e.spawned)) // an interpreter or a server mostly ends with its sandbox
+	}
 	if err != nil {
 		return e.notStarted(err)
 	}

@@ -15,13 +15,8 @@ import (
 // describeExit fills in the report of a command that ran.
 func (e *execution) describeExit(exit nsinit.Exit) {
 	r := e.report
-	r.DurationMS, r.CPUMS = milliseconds(exit.Duration), new(milliseconds(exit.CPU))
-	if e.usage.HasCPUTime {
-		r.CPUMS = new(milliseconds(e.usage.CPUTime))
-	}
-	if e.usage.HasPeakMemory {
-		r.PeakMemoryBytes = new(e.usage.PeakMemory)
-	}
+	r.CPUMS = new(milliseconds(exit.CPU))
+	e.describeUsage(exit.Duration)
 	r.Status, r.ExitCode = report.Exited, exit.Status.ExitStatus()
 	if exit.Status.Signaled() {
 		r.Signal = new(int(exit.Status.Signal()))
@@ -55,6 +50,18 @@ func (e *execution) describeExit(exit nsinit.Exit) {
 			// The call's own timeout was the shorter one, so a longer one in the policy would change nothing.
 			r.Violations[len(r.Violations)-1].Hint = "give this call a longer timeout"
 		}
+	}
+}
+
+// describeUsage fills in how long the command ran, and what its cgroup has counted.
+func (e *execution) describeUsage(duration time.Duration) {
+	r := e.report
+	r.DurationMS = milliseconds(duration)
+	if e.usage.HasCPUTime {
+		r.CPUMS = new(milliseconds(e.usage.CPUTime))
+	}
+	if e.usage.HasPeakMemory {
+		r.PeakMemoryBytes = new(e.usage.PeakMemory)
 	}
 }
 

@@ -150,8 +150,9 @@ func TestClosingASandboxEndsItsProcesses(t *testing.T) {
 	if err := s.Close(); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := p.Wait(); !errors.Is(err, launcher.ErrClosed) {
-		t.Errorf("Wait gives %v", err)
+	// The audit log sums up usage from these reports.
+	if r, err := p.Wait(); !errors.Is(err, launcher.ErrClosed) || r.DurationMS == 0 {
+		t.Errorf("Wait gives %v, and %+v", err, r)
 	}
 	if _, _, err := p.Stdout().Read(t.Context(), nil, p.Stdout().Size()); !errors.Is(err, io.EOF) {
 		t.Errorf("the output ends with %v", err)
