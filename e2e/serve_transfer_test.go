@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/iotest"
 	"time"
@@ -348,6 +349,40 @@ func TestAFailedUploadKeepsTheOldFile(t *testing.T) {
 	s.sh(a, "grep -qx old /tmp/f")
 	s.do(200, "DELETE "+a, "")
 	wantFiles(t, s.cmd.Dir, "f=old")
+}
+
+func TestUploadsToOneFileAreNeverMixed(t *testing.T) {
+	t.Parallel()
+	s := serve(t)
+	// Both sandboxes have the server's workspace.
+	sandboxes := []string{s.create(""), s.create("")}
+	var contents []string
+	for i := range 8 {
+		contents = append(contents, strings.Repeat(fmt.Sprint(i), (i+1)<<19))
+	}
+	for range 3 {
+		var uploads, sent sync.WaitGroup
+		sent.Add(len(contents))
+		for i, content := range contents {
+			r, w := io.Pipe()
+			uploads.Go(func() {
+				_, _ = io.WriteString(w, content) // the request reports a failure
+				sent.Done()
+				sent.Wait() // so that all the bodies end at once
+				w.Close()
+			})
+			uploads.Go(func() {
+				response, err := s.open(t.Context(), "PUT "+sandboxes[i%2]+"/file?path=f", r)
+				if err != nil || response.Body.Close() != nil || response.StatusCode != http.StatusOK {
+					t.Errorf("an upload gives %v and %v", response, err)
+				}
+			})
+		}
+		uploads.Wait()
+		if got := contentOf(s.file("f")); !slices.Contains(contents, got) {
+			t.Fatalf("the file's %d bytes are not those of any upload", len(got))
+		}
+	}
 }
 
 func TestStalledTransfersHoldUpNothing(t *testing.T) {

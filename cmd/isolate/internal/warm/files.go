@@ -80,6 +80,7 @@ func (s *Sandbox) WriteFile(name string, content []byte) (Changed, error) {
 
 // write replaces a file's content in place, so that its mode and its other names stay.
 func (s *Sandbox) write(at place, content io.Reader, size int64) error {
+	defer s.lockToWrite(at.path())()
 	if err := s.checkRoom(at, size, at.stat); err != nil {
 		return err
 	}
