@@ -7,6 +7,7 @@ import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 
 import { ClosedError, refusal, UnreachableError } from "./errors.js";
+import { toJson } from "./options.js";
 import type { OnNotice, PrivateServer } from "./private.js";
 import type { Fields } from "./values.js";
 import type * as wire from "./wire.js";
@@ -77,6 +78,7 @@ export class Client {
       throw new ClosedError("the client is closed");
     }
     request.signal?.throwIfAborted();
+    const body = request.json === undefined ? request.body : toJson(request.json);
     const headers = { ...this.#headers, ...request.headers };
     const outgoing = httpRequest({ agent: this.#agent, method, path: path + queryOf(request), headers });
     const abort = (): void => {
@@ -84,7 +86,7 @@ export class Client {
     };
     request.signal?.addEventListener("abort", abort);
     try {
-      const response = await this.#send(outgoing, request);
+      const response = await this.#send(outgoing, { ...request, body });
       const status = response.statusCode ?? 0;
       if (status >= 300) {
         throw refusal(status, parseProblem((await collect(this.#read(response, request))).toString()));
@@ -118,7 +120,7 @@ export class Client {
       request.signal?.throwIfAborted();
       throw await this.lost(cause);
     });
-    const body = request.json === undefined ? request.body : JSON.stringify(request.json);
+    const { body } = request;
     if (body === undefined || typeof body === "string" || body instanceof Uint8Array) {
       outgoing.end(body);
       return answered;

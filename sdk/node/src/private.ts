@@ -8,6 +8,7 @@ import { createInterface } from "node:readline";
 import { setTimeout } from "node:timers/promises";
 
 import { StartError } from "./errors.js";
+import { toJson } from "./options.js";
 import type { Policy } from "./values.js";
 
 /** Is given what isolate says, such as a warning about the policy. */
@@ -72,7 +73,7 @@ export class PrivateServer {
     if (folder !== undefined && !statSync(folder, { throwIfNoEntry: false })?.isDirectory()) {
       throw new StartError(`the workspace ${folder} is not a folder`);
     }
-    const keys = typeof policy === "string" ? "{}" : JSON.stringify(policy);
+    const keys = typeof policy === "string" ? "{}" : toJson(policy);
     const file = typeof policy === "string" ? [`--policy=${resolve(policy)}`] : [];
     const args = ["serve", "--private", `--root=${folder ?? "none"}`, ...defaultFlags, ...file, ...flags];
     const binary = findBinary(options.binary ?? (process.env.ISOLATE_BIN || "isolate"));

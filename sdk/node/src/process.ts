@@ -257,7 +257,7 @@ export class Process {
     }
   }
 
-  /** Kills the process if it runs, and has the server forget it. It may be gone already. */
+  /** Kills the process and what it has left running, and has the server forget it. It may be gone already. */
   async close(): Promise<void> {
     try {
       await this.#routes.send("DELETE", this.#route);

@@ -40,3 +40,20 @@ test("content of the wrong type leaves the file as it was", async (place) => {
   }
   assert.equal(await sandbox.readFile("file"), "whole");
 });
+
+test("a restriction that JSON cannot carry is refused, and not left out", async (place) => {
+  const sandbox = await place.sandbox();
+  const keys = { sandbox: { writes: "discard" } };
+  for (const options of [
+    { policy: Promise.resolve(keys) },
+    { policy: new Map(Object.entries(keys)) },
+    { policy: { sandbox: () => keys.sandbox } },
+    { secrets: new Map([["KEY", "made-up-value"]]) },
+    { lifetime: NaN },
+  ]) {
+    const refusal = { name: "TypeError", message: /cannot be sent as JSON/ };
+    await assert.rejects(Sandbox.fromLocal(place.workspace, options as never), refusal);
+    await assert.rejects(Sandbox.connect(sandbox.address, options as never), refusal);
+  }
+  await assert.rejects(sandbox.start("true", { timeout: NaN }), /NaN cannot be sent as JSON, and "timeout" is one/);
+});

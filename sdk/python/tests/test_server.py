@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 from http.client import HTTPConnection
+from typing import cast
 
 from fixture import ISOLATE, PATIENCE, Case
 from isolate_sandbox import (
@@ -13,6 +14,7 @@ from isolate_sandbox import (
     DeniedError,
     IsolateError,
     NotFoundError,
+    Policy,
     Sandbox,
     Server,
     UnreachableError,
@@ -35,6 +37,15 @@ class ServerTest(Case):
         with Sandbox.connect() as sandbox:
             self.assertEqual(sandbox.run("echo a").stdout, "a\n")
         self.assertEqual(self.enter(Server.connect()).sandboxes(), [])
+
+    def test_a_restriction_that_json_cannot_carry_is_refused(self) -> None:
+        server = self.enter(Server.start(self.workspace))
+        for value in float("nan"), float("inf"), {1}, lambda: 1:
+            policy = cast(Policy, {"limits": {"cpus": value}})
+            self.assertRaisesRegex((TypeError, ValueError), "JSON", Server.start, self.workspace, policy=policy)
+            self.assertRaisesRegex((TypeError, ValueError), "JSON", server.create, policy=policy)
+        self.assertRaisesRegex(ValueError, "JSON", server.create, lifetime=float("nan"))
+        self.assertEqual(server.sandboxes(), [])
 
     def test_a_token_over_tcp(self) -> None:
         os.environ["ISOLATE_TOKEN"] = TOKEN

@@ -202,7 +202,7 @@ class Process:
         return parse_result(report, stdout, stderr, stdout_cut or stderr_cut)
 
     def close(self) -> None:
-        """Kill the process if it runs, and have the server forget it. It may be gone already."""
+        """Kill the process and what it has left running, and have the server forget it. It may be gone already."""
         with suppress(NotFoundError, ClosedError):
             self._routes.send("DELETE", self._route)
 
