@@ -7,7 +7,11 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // createWith returns the path of a new sandbox, and its description.
@@ -97,6 +101,53 @@ func TestSandboxesHaveMetadataAndALifetime(t *testing.T) {
 	}
 	awaitEnd(s, `{"workspace": "private", "lifetime": 0.3}`)
 	awaitEnd(serve(t, "--max-lifetime", "300ms"), `{"workspace": "private", "lifetime": "1h"}`)
+}
+
+func TestTheEndOfALifetimeMergesNoHalfDoneWork(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		// work reports whether it got far enough before the lifetime ended.
+		work func(s *served, sandbox string) bool
+		want string
+	}{
+		"idle": {want: "f=new", work: func(s *served, sandbox string) bool {
+			return s.try("PUT "+sandbox+"/file?path=f", "new").status == http.StatusOK && s.try("GET /api/health", "").get("sandboxes") == "1"
+		}},
+		"call": {want: "f=old", work: func(s *served, sandbox string) bool {
+			written := s.try("PUT "+sandbox+"/file?path=f", "half").status == http.StatusOK
+			return s.try("POST "+sandbox+"/exec", asCommand("sleep 100")).status == http.StatusGone && written
+		}},
+		"process": {want: "f=old", work: func(s *served, sandbox string) bool {
+			process := s.try("POST "+sandbox+"/processes", asCommand("printf half >f; echo written; sleep 100"))
+			return process.status == http.StatusCreated &&
+				s.try("GET "+sandbox+"/processes/"+process.get("id")+"/output?wait=60", "").get("data") != ""
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			// On a slow machine, the lifetime has to be longer.
+			for lifetime := 500 * time.Millisecond; lifetime < time.Minute; lifetime *= 2 {
+				s := serve(t, "--writes", "apply")
+				plant(t, s.cmd.Dir, "f=old")
+				sandbox, _ := s.createWith(fmt.Sprintf(`{"lifetime": %q}`, lifetime))
+				if !test.work(s, sandbox) {
+					continue
+				}
+				if !eventually(func() bool { return s.try("GET /api/health", "").get("sandboxes") == "0" }) {
+					t.Fatal("the sandbox has outlasted its lifetime")
+				}
+				must(t, s.cmd.Process.Signal(unix.SIGTERM)) // it waits for the sandbox to close
+				must(t, s.cmd.Wait())
+				wantFiles(t, s.cmd.Dir, test.want)
+				patch, _ := s.isolate("delta", "diff").Output() // it fails if there is no delta
+				if isKept := strings.Contains(string(patch), "+half"); isKept != (test.want == "f=old") {
+					t.Errorf("the delta that is kept has %q", patch)
+				}
+				return
+			}
+			t.Fatal("the work never began within the lifetime")
+		})
+	}
 }
 
 func TestEachSandboxGetsAPortOfItsOwn(t *testing.T) {

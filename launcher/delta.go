@@ -87,6 +87,13 @@ func (s *Sandbox) Discard() error {
 	return s.Close()
 }
 
+// CloseUnfinished is [Sandbox.Close] for work that was cut short, as by a deadline of the
+// caller's. Writes that the policy would merge may be half done, so they are kept as a delta.
+func (s *Sandbox) CloseUnfinished() error {
+	s.writes.Unfinished()
+	return s.Close()
+}
+
 // choose overrides what is to become of the delta.
 func (s *Sandbox) choose(mode policy.WriteMode, force bool) {
 	s.mu.Lock()

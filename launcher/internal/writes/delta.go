@@ -137,6 +137,8 @@ func (w *Writes) reasonForReview() string {
 		return "a limit ended a command"
 	case w.halfFed:
 		return "a command's input failed"
+	case w.unfinished:
+		return "the sandbox was closed while it was busy"
 	}
 	return ""
 }

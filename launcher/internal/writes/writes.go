@@ -41,7 +41,9 @@ type Writes struct {
 	cutShort, halfWritten bool
 	// halfFed is set if a command wrote before its input failed.
 	halfFed bool
-	outcome Outcome
+	// unfinished is set if the sandbox was closed in the middle of its work.
+	unfinished bool
+	outcome    Outcome
 }
 
 // Outcome is what became of a delta.
@@ -84,6 +86,14 @@ func (w *Writes) InputFailed(began time.Time) {
 	if !w.halfFed && w.delta != nil && w.mode == policy.WritesApply {
 		w.halfFed = w.delta.WrittenSince(began)
 	}
+}
+
+// Unfinished notes that the sandbox is being closed in the middle of its work, so that the
+// delta is kept for review.
+func (w *Writes) Unfinished() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.unfinished = true
 }
 
 // Use calls use with the delta, which is nil once it is settled.

@@ -134,7 +134,8 @@ func (g *registry) take(e *entry) bool {
 }
 
 // expire takes e out when its lifetime ends, unless another caller is first, and then calls closeIt.
-func (g *registry) expire(e *entry, closeIt func()) {
+// busy says whether that has cut a call or a process short.
+func (g *registry) expire(e *entry, closeIt func(busy bool)) {
 	timer := time.AfterFunc(time.Until(e.expires), func() {
 		g.mu.Lock()
 		stopped := g.stopped
@@ -143,8 +144,14 @@ func (g *registry) expire(e *entry, closeIt func()) {
 			defer g.pending.Done()
 		}
 		g.mu.Unlock()
-		if !stopped && g.take(e) {
-			closeIt()
+		// Taking it ends its calls, so they are counted in the same step.
+		var hadCalls bool
+		isIt := func(other *entry) bool {
+			hadCalls = e.calls > 0
+			return other == e
+		}
+		if !stopped && len(g.takeIf(isIt)) > 0 {
+			closeIt(hadCalls || !e.Launcher.Idle())
 		}
 	})
 	context.AfterFunc(e.open, func() { timer.Stop() })

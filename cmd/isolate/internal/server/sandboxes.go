@@ -145,7 +145,10 @@ func (s *server) create(w http.ResponseWriter, r *http.Request) error {
 		return refuse(http.StatusUnprocessableEntity, "%v", err)
 	}
 	if !e.expires.IsZero() {
-		s.sandboxes.expire(e, func() {
+		s.sandboxes.expire(e, func(busy bool) {
+			if busy {
+				_ = e.Launcher.CloseUnfinished() // closing it again, below, gives the same error
+			}
 			if err := s.closeUnasked(e, "its lifetime has ended"); err != nil {
 				s.Notify(err.Error())
 			}
