@@ -165,6 +165,17 @@ func TestMCPRunsCodeApart(t *testing.T) {
 	a.want(true, "run_code", `{"language": "python", "code": "b'x' * (400 << 20)"}`, `.*\(oom\)`)
 }
 
+func TestMCPNamesNoFlagThatRunCodeIgnores(t *testing.T) {
+	t.Parallel()
+	a := connectAgent(t, mcpServer(t, "--backend", "landlock"))
+	a.want(false, "run", `{"command": "echo work > f; cat f"}`, ".*\nwork$")
+	want := `\[DENIED\] [^\n]+ is outside the sandbox\nInstead: [^\n]+ use the run tool. run_code has no workspace and no network.$`
+	if !hasCgroup() {
+		want = "run_code failed because of this host"
+	}
+	a.want(true, "run_code", `{"language": "shell", "code": "cat `+a.cmd.Dir+`/f"}`, want)
+}
+
 func TestMCPCancelsAndStops(t *testing.T) {
 	t.Parallel()
 	a := connectAgent(t, mcpServer(t))

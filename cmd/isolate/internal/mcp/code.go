@@ -15,6 +15,7 @@ import (
 	"github.com/isolate/isolate/internal/image"
 	"github.com/isolate/isolate/launcher"
 	"github.com/isolate/isolate/policy"
+	"github.com/isolate/isolate/report"
 )
 
 type codeInput struct {
@@ -60,13 +61,26 @@ func (s *session) runCode(ctx context.Context, in codeInput) (*sdk.CallToolResul
 			return nil, err
 		}
 	}
-	return s.inTurn(ctx, func() (*launcher.Output, error) {
+	return s.inTurn(ctx, s.denialApart, func() (*launcher.Output, error) {
 		out, err := launcher.Capture(ctx, p, command)
 		if err != nil && ctx.Err() == nil && !errors.As(err, new(*image.Error)) {
 			return nil, s.unavailable(err)
 		}
 		return out, err
 	})
+}
+
+// denialApart is [session.denial] for run_code. No flag opens a path or a host to that tool, so
+// it names none.
+func (s *session) denialApart(v report.Violation) string {
+	if !slices.Contains([]report.Kind{report.KindPath, report.KindNetwork, report.KindSSRF}, v.Kind) {
+		return s.denial(v)
+	}
+	instead := "Put what the code needs in its source or its stdin"
+	if slices.Contains(s.offered(), "run") {
+		instead += ", or use the run tool"
+	}
+	return refused(v) + instead + ". run_code has no workspace and no network."
 }
 
 // inImage returns p in an image that it allows.

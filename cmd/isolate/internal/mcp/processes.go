@@ -214,7 +214,7 @@ func (s *session) news(ctx context.Context, p *warm.Process, wait *float64) (*sd
 	out, state, failed := processOutput{ID: p.ID, Running: info.Running}, "running", false
 	if r := info.Report; r != nil {
 		var err error
-		if out.Notes, failed, err = s.notesOn(r); err != nil {
+		if out.Notes, failed, err = s.notesOn(r, s.denial); err != nil {
 			return nil, err
 		}
 		out.Status, out.ExitCode, state = r.Status, &r.ExitCode, ending(r)

@@ -35,6 +35,10 @@ func (s *session) failure(err error) *sdk.CallToolResult {
 	} else if errors.Is(err, warm.ErrOutside) {
 		text = s.denial(report.Violation{Kind: report.KindPath, Detail: text})
 	}
+	return errorResult(text)
+}
+
+func errorResult(text string) *sdk.CallToolResult {
 	result := textResult(text)
 	result.IsError = true
 	return result
@@ -42,8 +46,7 @@ func (s *session) failure(err error) *sdk.CallToolResult {
 
 // denial says what was refused, what to do instead, and what the user could change.
 func (s *session) denial(v report.Violation) string {
-	text := deniedMark + " " + report.Printable(strings.TrimPrefix(v.Detail, "denied: ")) + "\nInstead: "
-	hint := report.Printable(v.Hint)
+	text, hint := refused(v), report.Printable(v.Hint)
 	if _, flags, found := strings.Cut(hint, " with: --"); found {
 		return text + s.instead(v) + "\nOnly the user can allow it, by starting isolate mcp with: --" + flags
 	}
@@ -54,6 +57,11 @@ func (s *session) denial(v report.Violation) string {
 		return text + s.instead(v) + "\nFor the user: " + hint
 	}
 	return text + s.instead(v)
+}
+
+// refused is the start of a denial, up to what to do instead.
+func refused(v report.Violation) string {
+	return deniedMark + " " + report.Printable(strings.TrimPrefix(v.Detail, "denied: ")) + "\nInstead: "
 }
 
 func (s *session) instead(v report.Violation) string {

@@ -3,6 +3,7 @@ package mcp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -45,7 +46,7 @@ func (s *session) run(ctx context.Context, in runInput) (*sdk.CallToolResult, er
 	if err != nil {
 		return nil, err
 	}
-	return s.inTurn(ctx, func() (*launcher.Output, error) { return s.Launcher.Capture(ctx, command) })
+	return s.inTurn(ctx, s.denial, func() (*launcher.Output, error) { return s.Launcher.Capture(ctx, command) })
 }
 
 func seconds(given float64) (warm.Timeout, error) {
@@ -59,8 +60,9 @@ func seconds(given float64) (warm.Timeout, error) {
 	return max(timeout, warm.Timeout(time.Millisecond)), nil
 }
 
-// inTurn waits for a turn, runs a command and describes how it ended.
-func (s *session) inTurn(ctx context.Context, capture func() (*launcher.Output, error)) (*sdk.CallToolResult, error) {
+// inTurn waits for a turn, runs a command and describes how it ended. deny words what the
+// command was refused.
+func (s *session) inTurn(ctx context.Context, deny func(report.Violation) string, capture func() (*launcher.Output, error)) (*sdk.CallToolResult, error) {
 	leave, err := s.queue.Enter(ctx)
 	if err != nil {
 		return nil, err
@@ -70,8 +72,10 @@ func (s *session) inTurn(ctx context.Context, capture func() (*launcher.Output, 
 	if err != nil {
 		return nil, err
 	}
-	notes, failed, err := s.notesOn(out.Report)
-	if err != nil {
+	notes, failed, err := s.notesOn(out.Report, deny)
+	if denial, ok := errors.AsType[*warm.Denial](err); ok {
+		return errorResult(deny(denial.Violation)), nil
+	} else if err != nil {
 		return nil, err
 	}
 	result := textResult(strings.Join(notes, "\n"), ending(out.Report), section("stdout", out.Stdout), section("stderr", out.Stderr))
@@ -82,7 +86,7 @@ func (s *session) inTurn(ctx context.Context, capture func() (*launcher.Output, 
 
 // notesOn returns what the agent should know of a command that has ended, and whether that is
 // a tool error. The error is the denial of a command that did not start.
-func (s *session) notesOn(r *report.Report) (notes []string, failed bool, err error) {
+func (s *session) notesOn(r *report.Report, deny func(report.Violation) string) (notes []string, failed bool, err error) {
 	// The model chose the paths, and must not learn which of them the host has. The audit log tells the user.
 	violations := slices.DeleteFunc(slices.Clone(r.Violations), record.Explained)
 	if r.Status == report.Denied && len(violations) > 0 {
@@ -91,7 +95,7 @@ func (s *session) notesOn(r *report.Report) (notes []string, failed bool, err er
 	// A command that succeeded in spite of a refusal is not an error.
 	refusal := slices.IndexFunc(violations, func(v report.Violation) bool { return r.ExitCode != 0 && isRefusal(v) })
 	if refusal >= 0 {
-		notes = append(notes, s.denial(violations[refusal]))
+		notes = append(notes, deny(violations[refusal]))
 	}
 	notes = append(notes, warning(violations), r.Error)
 	for i, v := range violations {
