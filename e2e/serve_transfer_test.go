@@ -351,6 +351,19 @@ func TestAFailedUploadKeepsTheOldFile(t *testing.T) {
 	wantFiles(t, s.cmd.Dir, "f=old")
 }
 
+func TestAMoveBetweenTwoMountsOfAFolderLosesNothing(t *testing.T) {
+	t.Parallel()
+	shell := isolate(t)
+	cmd := exec.Command("unshare", "-rm", "sh", "-c", "mkdir a b && echo kept >a/f && mount --bind a b && exec isolate serve --listen 127.0.0.1:0")
+	cmd.Dir, cmd.Env = shell.Dir, shell.Env
+	cmd.Env = append(cmd.Env, "ISOLATE_TOKEN=made-up-token-0123456789")
+	s := serveWith(t, cmd)
+	sandbox := s.create("")
+	s.rename(200, sandbox, "a/f", "b/g")
+	s.rename(400, sandbox, "a/g", "b/g").has("error", ".*/b/g: it is the same file as .*/a/g")
+	s.sh(sandbox, "cat a/*").has("stdout", "kept\n")
+}
+
 func TestUploadsToOneFileAreNeverMixed(t *testing.T) {
 	t.Parallel()
 	s := serve(t)

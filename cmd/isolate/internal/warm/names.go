@@ -287,6 +287,9 @@ func (s *Sandbox) Rename(from, to string) (Changed, error) {
 func (s *Sandbox) moveByCopying(old, replaced node) (err error) {
 	switch isDir := old.is(unix.S_IFDIR); {
 	case !replaced.exists():
+	case old.stat.Dev == replaced.stat.Dev && old.stat.Ino == replaced.stat.Ino:
+		// A folder can be mounted twice. To remove the old name would then remove the copy.
+		return Invalidf("it is the same file as %s", s.Mask(old.path))
 	case isDir && !replaced.is(unix.S_IFDIR):
 		return unix.ENOTDIR
 	case !isDir && replaced.is(unix.S_IFDIR):
