@@ -53,6 +53,25 @@ func (b *broker) fileVerdict(d *files.Denial) policy.Verdict {
 	return v
 }
 
+// withoutNativeHints drops from a notice of the launcher each hint for a setting that [blank]
+// takes from a guest's sandboxes, and that wasm run therefore has no flag for.
+func withoutNativeHints(notice string) string {
+	first, rest, _ := strings.Cut(notice, "\n")
+	lines := []string{first}
+	for line := range strings.SplitSeq(rest, "\n") {
+		if line != "" && !isNativeHint(line) {
+			lines = append(lines, line)
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+func isNativeHint(hint string) bool {
+	return slices.ContainsFunc([]string{"--home", "--device", "--host-port", "--publish", "--ssh-agent"}, func(flag string) bool {
+		return strings.Contains(hint, "with: "+flag)
+	})
+}
+
 // rulesAllow reports whether a request is allowed, or would be with a grant.
 func (b *broker) rulesAllow(request policy.Capability) bool {
 	v := b.policy.Check(request)

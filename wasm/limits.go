@@ -91,9 +91,12 @@ func when(condition bool, flag string) string {
 func raiseWith(flags ...string) string { return "raise it with: " + strings.Join(flags, " ") }
 
 // rehint replaces the launcher's hints for the [limits] table. Those give no value, and under
-// wasm run, --timeout and --memory set other keys.
+// wasm run, --timeout and --memory set other keys. It drops the hints for what a guest cannot have.
 func (r *run) rehint(violations []report.Violation) {
 	for i, v := range violations {
+		if isNativeHint(v.Hint) {
+			violations[i].Hint = ""
+		}
 		if v.Kind != report.KindResource || v.Hint == "" {
 			continue
 		}
@@ -118,7 +121,7 @@ type moduleTooLargeError struct {
 }
 
 func (e *moduleTooLargeError) Error() string {
-	return fmt.Sprintf("%v: the module is larger than %s", ErrCompilation, mebibytes(e.limit))
+	return fmt.Sprintf("%v: the module is larger than %s", ErrCompilation, inUnits(e.limit))
 }
 
 func (*moduleTooLargeError) Unwrap() error { return ErrCompilation }
@@ -133,10 +136,16 @@ func (r *run) oversized(module []byte) *moduleTooLargeError {
 	if size > meter.MaxSize {
 		met.flag, limit = "", meter.MaxSize
 	}
-	return &moduleTooLargeError{limit, r.violationOf(met, "a module was refused for its size: the limit is "+mebibytes(limit))}
+	return &moduleTooLargeError{limit, r.violationOf(met, "a module was refused for its size: the limit is "+inUnits(limit))}
 }
 
-func mebibytes(size int64) string { return fmt.Sprintf("%.4g MiB", float64(size)/(1<<20)) }
+// inUnits returns a size in MiB, or in KiB if it is less than one.
+func inUnits(size int64) string {
+	if size < 1<<20 {
+		return fmt.Sprintf("%.4g KiB", float64(size)/(1<<10))
+	}
+	return fmt.Sprintf("%.4g MiB", float64(size)/(1<<20))
+}
 
 // compileTime is how long the compiler may take: about ten times what it needs on one core.
 // The guest's own time starts afterwards, so that a short timeout does not keep a large

@@ -46,7 +46,7 @@ func (r *run) describe(rep *report.Report, outcome engine.Outcome) error {
 		rep.Violations = append(rep.Violations, v)
 	}
 	if outcome.OutOfMemory {
-		overLimit("memory", "more memory was refused: the limit is "+mebibytes(r.limits.Memory))
+		overLimit("memory", "more memory was refused: the limit is "+inUnits(r.limits.Memory))
 	}
 	if outcome.TooDeep {
 		overLimit("stack", fmt.Sprintf("calls were nested too deeply: the limit is %d", r.limits.Stack))

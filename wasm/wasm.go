@@ -91,7 +91,8 @@ func WithHidden(paths ...string) Option {
 }
 
 func (o *options) forLauncher(hidden ...string) []launcher.Option {
-	return []launcher.Option{launcher.WithDir(o.dir), launcher.WithNotices(o.notify), launcher.WithHidden(o.hidden...), launcher.WithHidden(hidden...)}
+	notify := func(text string) { o.notify(withoutNativeHints(text)) }
+	return []launcher.Option{launcher.WithDir(o.dir), launcher.WithNotices(notify), launcher.WithHidden(o.hidden...), launcher.WithHidden(hidden...)}
 }
 
 // Run runs g to its end. A nil policy is the default one. The report is never nil.

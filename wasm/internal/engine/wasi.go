@@ -103,7 +103,7 @@ func (in *instance) addNamesForGo() {
 			added = append(added, stem)
 		}
 	}
-	in.guard.Preopens = append(given, added...)
+	in.guard.Preopens = slices.Concat(given, added)
 }
 
 // startForGo returns a working folder that is deep enough for the names that start with "..".
