@@ -83,6 +83,7 @@ func (r *run) bareView() files.View {
 	}
 	if len(r.writable()) > 0 {
 		view.Protected = append(view.Protected, gitmeta.Survey(gitmeta.Scope{Root: view.Root, Environ: os.Environ()}).Protected...)
+		view.Protected = append(view.Protected, r.grantsKeptForGit()...)
 	}
 	for _, paths := range [...]*[]string{&view.Hidden, &view.Protected} {
 		for _, path := range *paths {

@@ -69,6 +69,7 @@ func (r *run) prepare() error {
 		}
 	}
 	r.warnOfExcess()
+	r.warnOfKeptForGit()
 	if tooLarge := r.oversized(g.Module); tooLarge != nil && !r.isScript() {
 		return tooLarge
 	}

@@ -123,6 +123,7 @@ func (r *run) workerPolicy() (*policy.Policy, error) {
 			workspace(false)
 		}
 	}
+	r.lockForGit(&l)
 	p, err := r.policyFor(l)
 	if err == nil && l.root != "" {
 		p, err = r.withMasksLifted(p, l.mounts[root])
@@ -219,6 +220,7 @@ func (r *run) commandLayout(extra ...string) (l layout, err error) {
 			}
 		}
 	}
+	r.lockForGit(&l)
 	return l, nil
 }
 
