@@ -1,11 +1,14 @@
 package launcher_test
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/isolate/isolate/launcher"
+	"github.com/isolate/isolate/policy"
 	"github.com/isolate/isolate/report"
 )
 
@@ -59,5 +62,43 @@ func TestSettingsAreCarriedAfterEachCommand(t *testing.T) {
 		if err != nil || r.ExitCode != 0 || len(r.Violations) != 0 || string(got) != name+"\n" {
 			t.Fatalf("got %+v, %v, and the host has %q", r, err, got)
 		}
+	}
+}
+
+func TestAChildPolicyReachesNoHooksOfTheRepositoryAroundItsMount(t *testing.T) {
+	repo := t.TempDir()
+	const setUp = `git init -q && git config core.hooksPath tools/hooks && mkdir -p tools/hooks && touch tools/hooks/pre-commit`
+	if out, err := exec.Command("sh", "-c", `cd "$0" && `+setUp, repo).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	parent, err := policy.Default().With(policy.Setting{Key: "sandbox.read_write", Value: repo})
+	if err != nil {
+		t.Fatal(err)
+	}
+	startWith := func(path string) (*launcher.Sandbox, error) {
+		child, err := parent.Narrow(fmt.Appendf(nil, "sandbox.read_write = [%q]", repo+path))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return launcher.Start(t.Context(), child, launcher.WithDir(t.TempDir()))
+	}
+	for _, path := range []string{"/.git/hooks", "/.git/config", "/tools/hooks/pre-commit"} {
+		s, err := startWith(path)
+		if err == nil {
+			s.Close()
+		}
+		if err == nil || !strings.Contains(err.Error(), "git on the host runs or obeys it") {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+
+	s, err := startWith("/tools")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	out := sh(t, s, "cd "+repo+" && touch tools/made && ls -A . tools; touch tools/hooks/update")
+	if !strings.HasPrefix(out, ".:\ntools\n\ntools:\nhooks\nmade\n") || !strings.Contains(out, "Read-only file system") {
+		t.Errorf("got %s", out)
 	}
 }

@@ -48,11 +48,33 @@ func scopeOf(l *plan.Plan) (scope gitmeta.Scope, unasked []string, err error) {
 			scope.Others = append(scope.Others, r.Path)
 		case m.Beneath != "":
 			scope.Writable, unasked = append(scope.Writable, r.Path), append(unasked, r.Path)
+			above, err := foldersAbove(l, r.Path, m.Beneath)
+			if err != nil {
+				return scope, nil, err
+			}
+			scope.Others = append(scope.Others, above...)
 		default:
 			scope.Writable, scope.Lifted = append(scope.Writable, r.Path), append(scope.Lifted, r.Path)
 		}
 	}
 	return scope, unasked, nil
+}
+
+// foldersAbove returns the folders from a child policy's writable mount up to its parent's, where
+// a repository may lie that has hooks or settings in the mount. It refuses a mount that is, or
+// lies in, one of those. The workspace's repositories are known anyway.
+func foldersAbove(l *plan.Plan, path, parent string) (above []string, err error) {
+	top, err := hostpath.Resolve(parent)
+	if err != nil || hostpath.Within(path, l.Root) {
+		return nil, err
+	}
+	for dir := path; dir != top.Path && dir != "/"; above = append(above, dir) {
+		dir = filepath.Dir(dir)
+	}
+	if gitmeta.Survey(gitmeta.Scope{Writable: above, Environ: l.Caller.Environ}).Covers(path) {
+		return nil, fmt.Errorf("a child policy cannot make %s writable, since git on the host runs or obeys it", report.Printable(path))
+	}
+	return above, nil
 }
 
 // shareGitFolder mounts the git folder of a linked worktree or a submodule. It returns that
