@@ -102,3 +102,24 @@ func TestAChildPolicyReachesNoHooksOfTheRepositoryAroundItsMount(t *testing.T) {
 		t.Errorf("got %s", out)
 	}
 }
+
+func TestAChildPolicyReadsNoLoginOfTheRepositoryAroundItsMount(t *testing.T) {
+	repo := t.TempDir()
+	if out, err := exec.Command("sh", "-c", `cd "$0" && git init -q && git remote add o https://ada:made-up-token@example.com/x`, repo).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	config := repo + "/.git/config"
+	for granted, want := range map[string]string{config: "made-up-token", repo: "https://example.com/x"} {
+		p, err := policy.Default().With(policy.Setting{Key: "sandbox.read_only", Value: granted})
+		if err == nil {
+			p, err = p.Narrow(fmt.Appendf(nil, "sandbox.read_only = [%q]", config))
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		out, err := launcher.Capture(t.Context(), p, launcher.Command{Args: []string{"cat", config}}, launcher.WithDir(t.TempDir()))
+		if err != nil || !strings.Contains(out.Stdout, want) {
+			t.Errorf("beneath %s: got %q, %v", granted, out.Stdout, err)
+		}
+	}
+}

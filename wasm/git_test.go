@@ -62,3 +62,33 @@ func TestNamingAPathLetsNoCommandWriteHooks(t *testing.T) {
 	_, err := os.Lstat(b.top + "/other/made")
 	b.must(err)
 }
+
+func TestNamingAPathShowsNoLoginOfGits(t *testing.T) {
+	const config, login = "$TOP/other/.git/config", "[remote \"o\"]\nurl = https://ada:made-up-token@example.com/x\n"
+	for name, ask := range narrowers {
+		t.Run(name, func(t *testing.T) {
+			inBothModes(t, func(b bench) {
+				b.addRepository()
+				b.wants(ask(b, "FileRead($TOP/other/**)", "FileRead("+config+")", read(config)), "hooksPath")
+				b.write("other/.git/config", login)
+				b.wants(ask(b, "FileRead("+config+")", "FileRead("+config+")", read(config)), "made-up-token")
+				for _, grant := range []string{config, "$TOP/other/**"} {
+					b.wants(ask(b, "FileRead($TOP/other/**)", "FileRead("+grant+")", read(config)), append(unshown, "left out the credentials")...)
+				}
+			})
+		})
+	}
+}
+
+func TestAGuestReadsNoLoginInTheWorkspacesGitConfig(t *testing.T) {
+	inBothModes(t, func(b bench) {
+		b.addRepository()
+		b.must(os.Rename(b.top+"/other/.git", b.ws+"/.git"))
+		for _, rules := range []string{"FileRead($WS/**)", "ToolInvoke(file_read)"} {
+			b.write("ws/.git/config", "[remote \"o\"]\nurl = https://example.com/x\n")
+			b.ask(rules, `{"ok":"[remote`, read(".git/config"))
+			b.write("ws/.git/config", "[remote \"o\"]\nurl = https://ada:made-up-token@example.com/x\n")
+			b.wants(b.ask(rules, "{", read(".git/config")).stdout, "it is protected", "left out the credentials")
+		}
+	})
+}

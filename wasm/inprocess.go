@@ -65,6 +65,13 @@ func (r *run) writable() (folders []string) {
 	return folders
 }
 
+// opensFiles reports whether the guest has a grant or a tool that opens a file.
+func (r *run) opensFiles() bool {
+	return len(files.Bases(r.policy)) > 0 || slices.ContainsFunc([]string{"file_read", "file_write"}, func(tool string) bool {
+		return r.policy.Check(policy.Capability{Kind: policy.ToolInvoke, Value: tool}).Allowed
+	})
+}
+
 // bareView is the view for opening files in this process, where the guard must also
 // do what a sandbox's mounts would.
 func (r *run) bareView() files.View {
@@ -81,9 +88,8 @@ func (r *run) bareView() files.View {
 	if program, err := os.Executable(); err == nil {
 		view.Protected = append(view.Protected, program)
 	}
-	if len(r.writable()) > 0 {
-		view.Protected = append(view.Protected, gitmeta.Survey(gitmeta.Scope{Root: view.Root, Environ: os.Environ()}).Protected...)
-		view.Protected = append(view.Protected, r.grantsKeptForGit()...)
+	if r.opensFiles() {
+		r.guardGit(&view)
 	}
 	for _, paths := range [...]*[]string{&view.Hidden, &view.Protected} {
 		for _, path := range *paths {

@@ -69,7 +69,7 @@ func (r *run) prepare() error {
 		}
 	}
 	r.warnOfExcess()
-	r.warnOfKeptForGit()
+	r.warnOfGitGaps()
 	if tooLarge := r.oversized(g.Module); tooLarge != nil && !r.isScript() {
 		return tooLarge
 	}

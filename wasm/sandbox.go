@@ -123,7 +123,7 @@ func (r *run) workerPolicy() (*policy.Policy, error) {
 			workspace(false)
 		}
 	}
-	r.lockForGit(&l)
+	r.closeGitGaps(&l)
 	p, err := r.policyFor(l)
 	if err == nil && l.root != "" {
 		p, err = r.withMasksLifted(p, l.mounts[root])
@@ -220,7 +220,7 @@ func (r *run) commandLayout(extra ...string) (l layout, err error) {
 			}
 		}
 	}
-	r.lockForGit(&l)
+	r.closeGitGaps(&l)
 	return l, nil
 }
 

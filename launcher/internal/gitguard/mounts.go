@@ -41,18 +41,19 @@ func scopeOf(l *plan.Plan) (scope gitmeta.Scope, unasked []string, err error) {
 		return scope, nil, err
 	}
 	for _, m := range mounts {
-		switch r, err := hostpath.Resolve(m.Path); {
+		r, err := hostpath.Resolve(m.Path)
+		if err == nil && m.Beneath != "" {
+			var above []string
+			above, err = foldersAbove(l, r.Path, m)
+			scope.Others = append(scope.Others, above...)
+		}
+		switch {
 		case err != nil:
 			return scope, nil, err
 		case !m.Writable:
 			scope.Others = append(scope.Others, r.Path)
 		case m.Beneath != "":
 			scope.Writable, unasked = append(scope.Writable, r.Path), append(unasked, r.Path)
-			above, err := foldersAbove(l, r.Path, m.Beneath)
-			if err != nil {
-				return scope, nil, err
-			}
-			scope.Others = append(scope.Others, above...)
 		default:
 			scope.Writable, scope.Lifted = append(scope.Writable, r.Path), append(scope.Lifted, r.Path)
 		}
@@ -60,18 +61,18 @@ func scopeOf(l *plan.Plan) (scope gitmeta.Scope, unasked []string, err error) {
 	return scope, unasked, nil
 }
 
-// foldersAbove returns the folders from a child policy's writable mount up to its parent's, where
-// a repository may lie that has hooks or settings in the mount. It refuses a mount that is, or
-// lies in, one of those. The workspace's repositories are known anyway.
-func foldersAbove(l *plan.Plan, path, parent string) (above []string, err error) {
-	top, err := hostpath.Resolve(parent)
+// foldersAbove returns the folders from a child policy's mount, which leads to path, up to its
+// parent's. A repository may lie there that has hooks or settings in the mount. A writable mount
+// that is, or lies in, one of those is refused. The workspace's repositories are known anyway.
+func foldersAbove(l *plan.Plan, path string, m policy.Mount) (above []string, err error) {
+	top, err := hostpath.Resolve(m.Beneath)
 	if err != nil || hostpath.Within(path, l.Root) {
 		return nil, err
 	}
 	for dir := path; dir != top.Path && dir != "/"; above = append(above, dir) {
 		dir = filepath.Dir(dir)
 	}
-	if gitmeta.Survey(gitmeta.Scope{Writable: above, Environ: l.Caller.Environ}).Covers(path) {
+	if m.Writable && gitmeta.Survey(gitmeta.Scope{Writable: above, Environ: l.Caller.Environ}).Covers(path) {
 		return nil, fmt.Errorf("a child policy cannot make %s writable, since git on the host runs or obeys it", report.Printable(path))
 	}
 	return above, nil

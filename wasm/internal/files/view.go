@@ -30,8 +30,8 @@ type View struct {
 	// Ceiling has the caller's own file grants if one of them is of everything, and is otherwise
 	// empty. See [View.Exceeds].
 	Ceiling []Base
-	// CallersWritable has the path of each of the caller's own grants to write.
-	CallersWritable []string `json:"-"`
+	// Callers has the caller's own file grants in any case. Only the host needs them.
+	Callers []Base `json:"-"`
 	// Preopens are the folders that a WASI guest finds open, in order. Without any, it finds
 	// the working folder and the root.
 	Preopens []Preopen
@@ -107,19 +107,14 @@ func baseOf(pattern string) Base {
 	return Base{Path: string(literal), Exact: true}
 }
 
-// NoteCallersGrants sets Aliases, Ceiling and CallersWritable. If p is a child policy, they come
+// NoteCallersGrants sets Aliases, Ceiling and Callers. If p is a child policy, they come
 // from its ancestors. hostile are the folders, beyond the granted ones, that a command could
 // have written.
 func (v *View) NoteCallersGrants(p *policy.Policy, hostile ...string) {
 	bases := callersBases(p)
-	v.Aliases = findAliases(bases, hostile)
+	v.Callers, v.Aliases = bases, findAliases(bases, hostile)
 	if slices.ContainsFunc(bases, func(base Base) bool { return v.Real(base.Path) == "/" }) {
 		v.Ceiling = bases
-	}
-	for _, base := range bases {
-		if base.Write {
-			v.CallersWritable = append(v.CallersWritable, base.Path)
-		}
 	}
 }
 
