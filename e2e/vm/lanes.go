@@ -27,7 +27,7 @@ const laneTimeout = 2 * time.Hour
 const (
 	toolPackages      = "procps git make curl python3 iproute2"
 	systemdPackages   = toolPackages + " systemd systemd-sysv dbus dbus-user-session libpam-systemd login bubblewrap runc"
-	containerPackages = systemdPackages + " apparmor docker.io docker-cli podman crun uidmap"
+	containerPackages = systemdPackages + " apparmor docker.io docker-cli podman crun uidmap npm"
 	// These are only unpacked, so they include what any Debian has.
 	unpackedPackages = toolPackages + " base-files bash dash coreutils diffutils findutils grep sed mawk tar gzip" +
 		" util-linux mount bsdutils hostname libc-bin perl-base"
