@@ -36,11 +36,12 @@ func (d *Delta) Explain(out Outcome, err error) (violations []report.Violation, 
 	if more := len(out.Violations) - len(violations); more > 0 {
 		last.Detail += fmt.Sprintf(" (and %d more)", more)
 	}
-	if last.Kind == report.KindConflict {
+	switch {
+	case last.Kind == report.KindConflict:
 		last.Hint = fmt.Sprintf("nothing was merged; see: isolate delta diff %[1]s; overwrite the host's changes with: isolate delta commit --force %[1]s", d.Arguments())
-	} else if d.chosen != nil {
+	case d.chosen != nil:
 		last.Hint = "the rest of what was chosen was merged; see what is left with: isolate delta diff --summary " + d.id
-	} else {
+	default:
 		last.Hint = fmt.Sprintf("the rest was merged; what was refused may exist only in %[1]s; save it with: cp -r %[1]s DIR; then: isolate delta discard %[2]s", d.Upper(), d.id)
 	}
 	return violations, notice

@@ -10,11 +10,14 @@ import (
 func TestLargeCount(t *testing.T) {
 	for text, want := range map[string]int64{
 		"0": 0, "0G": 0, "17": 17, "17.0": 17, "1_000": 1000, "1e9": 1e9, "1E+9": 1e9, "2.5e3": 2500, "500M": 5e8, "500m": 5e8,
-		" 1 G ": 1e9, "1.5G": 15e8, ".5k": 500, "2T": 2e12, "9223372036854775807": math.MaxInt64, "9.223372036854775807e18": math.MaxInt64,
+		"1 G": 1e9, "1.5G": 15e8, ".5k": 500, "2T": 2e12, "9223372036854775807": math.MaxInt64, "9.223372036854775807e18": math.MaxInt64,
 	} {
 		if got, err := LargeCount(text, math.MaxInt64); err != nil || got != want {
 			t.Errorf("%q: got %d, %v, want %d", text, got, err, want)
 		}
+	}
+	if got, err := LargeCount(" 1 G ", math.MaxInt64); err != nil || got != 1e9 {
+		t.Errorf("with spaces around it: got %d, %v", got, err)
 	}
 	for reason, texts := range map[string][]string{
 		"is not a whole number": {"", "G", "e9", "1e", "1.5", "1e-3", "0.0001k", "1.2.3M", "1GB", "1Gi", "1,000", "1e3k", "0x10"},
