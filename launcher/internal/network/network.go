@@ -147,7 +147,7 @@ func checkPolicy(l *plan.Plan, n *policy.Network) error {
 	}
 	for _, host := range n.Hosts() {
 		if strings.HasPrefix(host, "127.") || strings.HasPrefix(host, "[::1]") {
-			l.Noticef("%s inside is the sandbox's own loopback: reach a port of the host with --host-port PORT", host)
+			l.Noticef("%s inside is the sandbox's own loopback\n  reach a port of the host with: --host-port PORT", host)
 		}
 	}
 	for _, port := range n.Publish() {

@@ -68,7 +68,7 @@ func (s *Session) openPath(path string, flags int) (*File, error) {
 		fd, err = p.open(unix.O_PATH | unix.O_DIRECTORY)
 	}
 	if err != nil {
-		return nil, err
+		return nil, s.reportLocked(p, err)
 	}
 	// Runtimes ask for both rights when they mean to write, so a guest that may only
 	// write gets the file, and fails if it reads.
@@ -99,7 +99,7 @@ func (f *File) SetTimesAt(path string, follow bool, times [2]unix.Timespec) erro
 	if err != nil {
 		return f.report(err)
 	}
-	return unix.UtimesNanoAt(p.folder, p.name, times[:], unix.AT_SYMLINK_NOFOLLOW)
+	return f.session.reportLocked(p, unix.UtimesNanoAt(p.folder, p.name, times[:], unix.AT_SYMLINK_NOFOLLOW))
 }
 
 // findEntry finds an entry of a folder that is to be made, removed or renamed. A path that ends
@@ -135,7 +135,7 @@ func (f *File) entry(path string, a access, ifDot error) (place, error) {
 func (f *File) Mkdir(path string) error {
 	p, err := f.entry(path, access{level: policy.LevelWrite, onLink: true, asFolder: true}, unix.EEXIST)
 	if err == nil {
-		return unix.Mkdirat(p.folder, p.name, 0o777)
+		return f.session.reportLocked(p, unix.Mkdirat(p.folder, p.name, 0o777))
 	}
 	// Making each folder of a path in turn must get past those that lead to the grant.
 	if _, missing := f.StatAt(path, false); missing == nil {
@@ -151,7 +151,7 @@ func (f *File) Rmdir(path string) error {
 		return f.report(err)
 	}
 	if err := unix.Unlinkat(p.folder, p.name, unix.AT_REMOVEDIR); err != nil {
-		return err
+		return f.session.reportLocked(p, err)
 	}
 	f.session.moved("", p.path)
 	return nil
@@ -163,7 +163,7 @@ func (f *File) Unlink(path string) error {
 	if err != nil {
 		return f.report(err)
 	}
-	return unix.Unlinkat(p.folder, p.name, 0)
+	return f.session.reportLocked(p, unix.Unlinkat(p.folder, p.name, 0))
 }
 
 // Rename moves a path beneath the folder f to one beneath the folder to.
@@ -175,7 +175,7 @@ func (f *File) Rename(path string, to *File, toPath string) error {
 		return err
 	}
 	if err := unix.Renameat(source.folder, source.name, target.folder, target.name); err != nil {
-		return err
+		return f.session.reportLocked(source, err)
 	}
 	if source.path != target.path {
 		f.session.moved(source.path, target.path)
@@ -195,7 +195,7 @@ func (f *File) Link(path string, follow bool, to *File, toPath string) error {
 	if err != nil {
 		return err
 	}
-	return unix.Linkat(source.folder, source.name, target.folder, target.name, 0)
+	return f.session.reportLocked(target, unix.Linkat(source.folder, source.name, target.folder, target.name, 0))
 }
 
 // findMove finds both ends of a rename or a link, and reports a denial. The new name must not

@@ -197,6 +197,15 @@ func (f *File) report(err error) error {
 	return errnoOf(err)
 }
 
+// reportLocked tells of a change that the grants allow and a read-only mount has refused, as
+// one of git's hooks is. It returns the kernel's error as it is.
+func (s *Session) reportLocked(p place, err error) error {
+	if errors.Is(err, unix.EROFS) {
+		s.denied(changeName.deny(OffLimits, p.path))
+	}
+	return err
+}
+
 func errnoOf(err error) error {
 	denial, ok := errors.AsType[*Denial](err)
 	switch {

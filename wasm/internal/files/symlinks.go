@@ -29,7 +29,7 @@ func (f *File) Symlink(content, path string) error {
 	if up > s.guard.depth(p.path) {
 		return unix.EPERM
 	}
-	return unix.Symlinkat(content, p.folder, p.name)
+	return s.reportLocked(p, unix.Symlinkat(content, p.folder, p.name))
 }
 
 // Climbs returns how many folders a path leads above the one that it starts from.
