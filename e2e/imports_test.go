@@ -27,6 +27,7 @@ var layers = [][]string{
 	{"internal/planted", "internal/githistory", "launcher/internal/intercept"},
 	{"internal/kept"},
 	{"launcher/internal/plan", "launcher/internal/backend", "launcher/internal/limits", "launcher/internal/execgate", "launcher/internal/program"},
+	{"launcher/internal/signs"},
 	{"launcher/internal/access", "launcher/internal/gitguard", "launcher/internal/landlock", "launcher/internal/history", "launcher/internal/masking", "launcher/internal/network", "launcher/internal/sshagent", "launcher/internal/writes", "launcher/internal/view", "launcher/internal/stdio", "launcher/internal/remount", "launcher/internal/identity", "launcher/internal/system"},
 	{"launcher/internal/asking"},
 	{"launcher/internal/judge", "launcher/internal/explain", "launcher/internal/mediate"},

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/isolate/isolate/launcher/internal/plan"
+	"github.com/isolate/isolate/launcher/internal/signs"
 	"github.com/isolate/isolate/report"
 )
 
@@ -20,13 +21,13 @@ func RootHints(l *plan.Plan, args []string, script string) []report.Violation {
 		return nil
 	}
 	switch text, asRoot := strings.Join(args, " ")+" "+script, l.Policy.Sandbox().AsRoot; {
-	case asRoot && hasWord(text, userSwitchers[:]):
+	case asRoot && signs.HasWord(text, userSwitchers[:]):
 		return []report.Violation{{
 			Kind: report.KindCapability, Category: "user",
 			Detail: "root is the sandbox's only user, so no program can switch to another",
 			Hint:   "run a program that refuses root without --as-root, in an image that has it installed",
 		}}
-	case !asRoot && hasWord(text, packageManagers[:]):
+	case !asRoot && signs.HasWord(text, packageManagers[:]):
 		return []report.Violation{{
 			Kind: report.KindCapability, Category: "user",
 			Detail: "the image is read-only, so no package can be installed",

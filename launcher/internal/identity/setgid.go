@@ -2,9 +2,6 @@ package identity
 
 import (
 	"errors"
-	"io"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -13,6 +10,7 @@ import (
 	"github.com/isolate/isolate/launcher/internal/backend"
 	"github.com/isolate/isolate/launcher/internal/execgate"
 	"github.com/isolate/isolate/launcher/internal/plan"
+	"github.com/isolate/isolate/launcher/internal/signs"
 	"github.com/isolate/isolate/nsinit"
 	"github.com/isolate/isolate/report"
 )
@@ -47,23 +45,7 @@ func SetgidSign(l *plan.Plan, dir string) string {
 // mentionsSharing reports whether a git config file may set core.sharedRepository, under
 // which git makes each new folder setgid.
 func mentionsSharing(config string) bool {
-	return strings.Contains(strings.ToLower(readStart(config)), "sharedrepository")
-}
-
-// readStart returns the start of a regular file, or "". A command may have put anything
-// at the path.
-func readStart(path string) string {
-	const enough = 64 << 10
-	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
-		return ""
-	}
-	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
-	if err != nil {
-		return ""
-	}
-	defer f.Close()
-	text, _ := io.ReadAll(io.LimitReader(f, enough)) // a part is as good a sign
-	return string(text)
+	return strings.Contains(strings.ToLower(signs.ReadStart(config)), "sharedrepository")
 }
 
 // modePrograms set, copy or unpack the modes of folders.
@@ -78,34 +60,12 @@ var setgidArguments = [...]string{
 // a folder setgid: in its arguments or its script, or in the script file or makefile that
 // args run. Most such files copy something, so there only a request for the bit counts.
 func MaySetModes(l *plan.Plan, dir string, args []string, script string) bool {
-	if text := strings.Join(args, " ") + " " + script; hasWord(text, modePrograms[:]) || hasWord(text, setgidArguments[:]) {
+	if text := strings.Join(args, " ") + " " + script; signs.HasWord(text, modePrograms[:]) || signs.HasWord(text, setgidArguments[:]) {
 		return true
 	}
-	files := args[:min(len(args), 2)] // a script, or an interpreter and its script
-	if len(args) > 0 && filepath.Base(args[0]) == "make" {
-		files = []string{"GNUmakefile", "makefile", "Makefile"}
-	}
-	return slices.ContainsFunc(files, func(file string) bool {
-		if !filepath.IsAbs(file) {
-			file = filepath.Join(dir, file)
-		}
-		_, inWorkspace := l.Relative(file)
-		if !inWorkspace {
-			return false
-		}
-		text := readStart(file)
-		return !strings.HasPrefix(text, "\x7fELF") && hasWord(text, setgidArguments[:])
+	return signs.InFiles(l, dir, args, func(start string) bool {
+		return !signs.IsProgram(start) && signs.HasWord(start, setgidArguments[:])
 	})
-}
-
-func hasWord(text string, words []string) bool {
-	separates := func(r rune) bool { return strings.ContainsRune(" \t\n/=,;&|()`'\"", r) }
-	for word := range strings.FieldsFuncSeq(text, separates) {
-		if slices.Contains(words, word) {
-			return true
-		}
-	}
-	return false
 }
 
 // Chmod returns the handler that has b give folders their set-id bits. It refuses them to
