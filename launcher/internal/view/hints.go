@@ -33,6 +33,7 @@ func (v View) FailureHints(argv []string, script string, known []report.Violatio
 		})
 	}
 	hints = append(hints, v.tracingHints(argv, script)...)
+	hints = append(hints, v.remoteHints(argv)...)
 	hints = append(hints, v.sharedFolderHints(argv)...)
 	for _, path := range v.NamedBeside(argv) {
 		if v.Has(path) || slices.ContainsFunc(known, func(old report.Violation) bool { return old.Target == path }) {
