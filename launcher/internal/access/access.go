@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/isolate/isolate/internal/danger"
 	"github.com/isolate/isolate/internal/hostpath"
@@ -38,6 +39,7 @@ const (
 	MountPoint Cause = "mount_point" // it is a mount of its own, and so cannot be replaced or removed
 	Image      Cause = "image"       // it is an image's, which only root may write
 	Overlay    Cause = "overlay"     // an overlay cannot rename the host's folders
+	Mode       Cause = "mode"        // only root's privilege would get past its mode
 )
 
 // A Denial is a request that the sandbox refuses and the host would not.
@@ -87,7 +89,8 @@ func (d Denial) Askable() bool {
 
 // A Judge judges the requests of one sandbox. It may be used by many goroutines.
 type Judge struct {
-	plan *plan.Plan
+	plan  *plan.Plan
+	began time.Time
 	// openRoot is nil where the sandbox has no tree of its own. Its result is kept in root.
 	openRoot func() (*os.File, error)
 	opening  sync.Once
@@ -114,7 +117,7 @@ type Judge struct {
 // commands can look at every path of the host, and open only those of the plan.
 func New(l *plan.Plan, openRoot func() (*os.File, error)) *Judge {
 	j := &Judge{
-		plan: l, openRoot: openRoot, places: l.HostView().Places(), host: newHostFiles(l.Root, l.Home),
+		plan: l, began: time.Now(), openRoot: openRoot, places: l.HostView().Places(), host: newHostFiles(l.Root, l.Home),
 		mounts: map[string]nsinit.Mount{}, pins: map[string]nsinit.Mount{},
 	}
 	if len(l.Policy.Rules()) > 0 && l.Root != "" {

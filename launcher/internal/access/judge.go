@@ -63,6 +63,9 @@ func (j *Judge) isPlainRead(r Request) bool {
 	if r.Op > Read || strings.Contains(r.Path, "/..") || j.hasRulesFor(path) || !j.coverOf(path).showsHost() {
 		return false
 	}
+	if r.Op != Look && j.modeKeepsRootOut(path, unix.R_OK, j.coverOf(path)) {
+		return false
+	}
 	fd, err := j.openInside(path, unix.O_PATH)
 	if err == nil {
 		unix.Close(fd)
@@ -103,7 +106,8 @@ func (j *Judge) judgeInterpreter(path string) (Denial, bool) {
 
 // judgeShown judges a place in a folder of the host's that is mounted.
 func (j *Judge) judgeShown(r Request, at place, c cover) (Denial, bool) {
-	if !r.Op.Writes() && !j.hasRulesFor(at.path) {
+	unreadable := (r.Op == Read || r.Op == List) && j.modeKeepsRootOut(at.path, unix.R_OK, c)
+	if !r.Op.Writes() && !j.hasRulesFor(at.path) && !unreadable {
 		return Denial{}, false
 	}
 	host, err := walk(Request{Path: at.path, NoFollow: true}, j.host.look)
@@ -124,8 +128,12 @@ func (j *Judge) judgeShown(r Request, at place, c cover) (Denial, bool) {
 		d.Cause, d.Reason, d.Flags = Ring, verdict.Rule, verdict.Flag
 	case !verdict.Allowed && j.hasRulesFor(at.path):
 		return j.judgeByRule(d, verdict, host, c)
+	case unreadable:
+		return deniedByMode(d)
 	case !r.Op.Writes():
 		return d, false
+	case writable && r.Op != Write && j.modeKeepsRootOut(writtenBy(r.Op, host), unix.W_OK, c):
+		return deniedByMode(d) // a Write may be a chmod or a touch, which the mode does not decide
 	case writable:
 		return j.judgeMove(d, host, c)
 	case verdict.Allowed || c.pinned:
@@ -306,6 +314,14 @@ func (j *Judge) hostAllows(op Op, host place) bool {
 
 // changesFolder reports whether an operation adds a name to the place's folder, or takes one from it.
 func changesFolder(op Op, host place) bool { return op > Create || op == Create && host.kind == 0 }
+
+// writtenBy returns the path whose mode decides an operation that writes.
+func writtenBy(op Op, host place) string {
+	if changesFolder(op, host) {
+		return filepath.Dir(host.path)
+	}
+	return host.path
+}
 
 // levelOf returns the level of a path that is shown.
 func (j *Judge) levelOf(path string, isDir, writable bool) policy.Level {
