@@ -161,6 +161,9 @@ func (s *Sandbox) layOut(at site.Site) (err error) {
 		return err
 	}
 	s.plan.WithoutMounts, s.plan.TemporaryRoot = s.landlock() != nil, o.temporaryRoot
+	if s.single {
+		s.plan.SendEarlyMounts(s.backend.Begin)
+	}
 	if err := s.plan.CreateFolders(); err != nil {
 		return err
 	}

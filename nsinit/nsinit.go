@@ -83,7 +83,14 @@ func (i *Init) PID() int { return int(i.pid) }
 // Gone is closed when PID 1 has ended.
 func (i *Init) Gone() <-chan struct{} { return i.gone }
 
-// Setup sends the spec, which must mount /proc. It must be the first call, and after
+// Begin has PID 1 make some mounts while the caller is still planning the others. It may come
+// once, before [Init.Setup]. That saves time if the spec's mounts start with the very same
+// ones, and it has neither an image nor a size. Otherwise PID 1 starts over.
+func (i *Init) Begin(mounts []Mount) {
+	_ = i.conn.Send(&wire.Message{Op: wire.Begin, Spec: &Spec{Mounts: mounts}}) // Setup tells why PID 1 did not start
+}
+
+// Setup sends the spec, which must mount /proc. It must come before all calls but Begin, and after
 // an error only Close may follow. It does not wait for the sandbox to be built:
 // later calls queue up behind it.
 func (i *Init) Setup(spec *Spec) error {

@@ -15,8 +15,10 @@ import (
 // called from many goroutines, and Kill may be at any time. After the sandbox has ended,
 // calls fail with [nsinit.ErrGone].
 type Backend interface {
+	// Begin may come before Setup, with mounts to make ahead of time. See [nsinit.Init.Begin].
+	Begin([]nsinit.Mount)
 	// Setup starts to build the sandbox, and does not wait: later calls queue up behind
-	// it. It must come first, and after an error only Kill and Close may follow.
+	// it. It must come before the others, and after an error only Kill and Close may follow.
 	Setup(*nsinit.Spec) error
 	// Built is closed when the building has ended, well or not.
 	Built() <-chan struct{}

@@ -54,6 +54,8 @@ type Plan struct {
 
 	// tree has one mount for each target; covers go on top of them.
 	tree, covers []nsinit.Mount
+	// early has the targets of those that [Plan.SendEarlyMounts] gave out.
+	early map[string]bool
 	// granted are the mounts that the policy asked for, the workspace among them.
 	granted []nsinit.Mount
 	// narrowed are the targets of those that a child policy chose.
@@ -85,7 +87,7 @@ func NewOn(system System, at site.Site) (*Plan, error) {
 
 // Spec returns the plan as a back end takes it.
 func (l *Plan) Spec() *nsinit.Spec {
-	spec := &nsinit.Spec{Hostname: Hostname, Mounts: parentsFirst(l.anchors(), l.tree, l.covers), ScratchSize: l.Policy.Limits().TmpSize, Filters: l.filters, Network: l.Network}
+	spec := &nsinit.Spec{Hostname: Hostname, Mounts: l.earlyFirst(parentsFirst(l.anchors(), l.tree, l.covers)), ScratchSize: l.Policy.Limits().TmpSize, Filters: l.filters, Network: l.Network}
 	if l.System != nil {
 		spec.Image = new(l.System.Root())
 	}

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/nsinit/internal/rootfs"
 	"github.com/isolate/isolate/nsinit/internal/serve"
 	"github.com/isolate/isolate/nsinit/internal/wire"
 )
@@ -48,6 +49,7 @@ func takeOver() {
 type host struct {
 	// prepared is the error of prepare.
 	prepared error
+	tree     rootfs.Builder
 
 	mu       sync.Mutex
 	families map[*family]bool

@@ -7,7 +7,6 @@ import (
 	"golang.org/x/sys/unix"
 	"kernel.org/pub/linux/libs/security/libcap/psx"
 
-	"github.com/isolate/isolate/nsinit/internal/rootfs"
 	"github.com/isolate/isolate/nsinit/internal/serve"
 	"github.com/isolate/isolate/nsinit/internal/vfork"
 	"github.com/isolate/isolate/nsinit/internal/wire"
@@ -47,6 +46,8 @@ func loopbackUp() error {
 	return nil
 }
 
+func (h *host) Begin(mounts []wire.Mount) { h.tree.Begin(mounts) }
+
 func (h *host) SetUp(spec *wire.Spec) error {
 	if h.prepared != nil {
 		return h.prepared
@@ -59,7 +60,7 @@ func (h *host) SetUp(spec *wire.Spec) error {
 			return fmt.Errorf("set up the network: %w", err)
 		}
 	}
-	if err := rootfs.Enter(spec); err != nil {
+	if err := h.tree.Enter(spec); err != nil {
 		return err
 	}
 	return dropCapabilities()

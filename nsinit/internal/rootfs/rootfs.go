@@ -30,11 +30,28 @@ type tree struct {
 	image, writable bool
 }
 
+// A Builder builds one tree.
+type Builder struct {
+	// begun is the tree of Begin, or nil. made are its mounts, or nil if one of them failed.
+	begun *tree
+	made  []wire.Mount
+}
+
+// Begin makes mounts ahead of time. [Builder.Enter] keeps them only if its spec starts with
+// the very same ones, and otherwise starts over. So a failure is left for Enter to meet again.
+func (b *Builder) Begin(mounts []wire.Mount) {
+	defer unix.Umask(unix.Umask(0))
+	var err error
+	if b.begun, err = newTree(&wire.Spec{}); err == nil && b.begun.addAll(mounts) == nil {
+		b.made = mounts
+	}
+}
+
 // Enter builds the tree that spec describes and makes it the process's root.
 // Nothing of the host's tree remains in the mount namespace.
-func Enter(spec *wire.Spec) error {
+func (b *Builder) Enter(spec *wire.Spec) error {
 	defer unix.Umask(unix.Umask(0))
-	t, err := newTree(spec)
+	t, rest, err := b.treeFor(spec)
 	if err != nil {
 		return err
 	}
@@ -44,8 +61,31 @@ func Enter(spec *wire.Spec) error {
 			return fmt.Errorf("mount the image: %w", err)
 		}
 	}
-	for i := range spec.Mounts {
-		m := &spec.Mounts[i]
+	if err := t.addAll(rest); err != nil {
+		return err
+	}
+	return t.pivot()
+}
+
+// treeFor returns the tree to build on, and the mounts that it still lacks.
+func (b *Builder) treeFor(spec *wire.Spec) (t *tree, rest []wire.Mount, err error) {
+	n := len(b.made)
+	if n > 0 && n <= len(spec.Mounts) && spec.Image == nil && spec.ScratchSize == 0 && wire.SameMounts(b.made, spec.Mounts[:n]) {
+		return b.begun, spec.Mounts[n:], nil
+	}
+	if b.begun != nil {
+		// It is the current folder.
+		if err := errors.Join(unix.Unmount(".", unix.MNT_DETACH), unix.Close(b.begun.root)); err != nil {
+			return nil, nil, fmt.Errorf("drop the mounts that were made ahead of time: %w", err)
+		}
+	}
+	t, err = newTree(spec)
+	return t, spec.Mounts, err
+}
+
+func (t *tree) addAll(mounts []wire.Mount) error {
+	for i := range mounts {
+		m := &mounts[i]
 		if err := t.add(m); err != nil && (!m.Optional || !isAbsent(err)) {
 			return fmt.Errorf("mount %s: %w", m.Target, err)
 		}
@@ -53,7 +93,7 @@ func Enter(spec *wire.Spec) error {
 			t.foreign = append(t.foreign, m.Target)
 		}
 	}
-	return t.pivot()
+	return nil
 }
 
 func isAbsent(err error) bool {

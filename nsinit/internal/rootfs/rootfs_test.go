@@ -69,11 +69,13 @@ func coverageFolder() string { return flag.Lookup("test.gocoverdir").Value.Strin
 
 // enter builds a tree from the spec. The folder for coverage counters comes along, as
 // they are written when the process ends.
-func enter(spec wire.Spec) error {
+func enter(spec wire.Spec) error { return enterWith(new(rootfs.Builder), spec) }
+
+func enterWith(b *rootfs.Builder, spec wire.Spec) error {
 	if counters := coverageFolder(); counters != "" {
 		spec.Mounts = append(spec.Mounts, wire.Mount{Kind: wire.Bind, Source: counters, Target: counters, Writable: true})
 	}
-	return rootfs.Enter(&spec)
+	return b.Enter(&spec)
 }
 
 func mounts(list ...wire.Mount) wire.Spec { return wire.Spec{Mounts: list} }
@@ -307,4 +309,37 @@ func TestScratchFoldersShareOneLimit(t *testing.T) {
 		}
 		wantError(t, "creating 4,096 empty files", err, unix.ENOSPC)
 	})
+}
+
+func TestMountsMadeAheadOfTimeCountOnlyIfTheSpecStartsWithThem(t *testing.T) {
+	motd := wire.Mount{Kind: wire.File, Target: "/motd", Source: "hello"}
+	for name, begun := range map[string]func(h host) []wire.Mount{
+		"the same": func(h host) []wire.Mount { return []wire.Mount{h.readOnlyWorkspace()} },
+		"writable": func(h host) []wire.Mount { return []wire.Mount{h.workspace()} },
+		"one more": func(h host) []wire.Mount {
+			return []wire.Mount{h.readOnlyWorkspace(), {Kind: wire.Bind, Source: h.path + "/outside", Target: "/outside"}}
+		},
+		"failing": func(h host) []wire.Mount {
+			return []wire.Mount{h.workspace(), {Kind: wire.Bind, Source: h.path + "/none", Target: "/outside"}}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inNamespaces(t, func(t *testing.T, h host) {
+				var b rootfs.Builder
+				b.Begin(begun(h))
+				must(t, enterWith(&b, mounts(h.readOnlyWorkspace(), motd)))
+				wantContent(t, os.ReadFile, "/motd", "hello")
+				wantError(t, "writing the workspace", write("/ws/new"), unix.EROFS)
+				for _, name := range []string{"/outside", "/../outside", h.path + "/outside"} {
+					wantError(t, "reaching "+name, unix.Access(name, unix.F_OK), unix.ENOENT)
+				}
+			})
+		})
+	}
+}
+
+func (h host) readOnlyWorkspace() wire.Mount {
+	m := h.workspace()
+	m.Writable = false
+	return m
 }

@@ -34,6 +34,12 @@ type Host interface {
 	AsCommand(work func())
 }
 
+// An EarlyHost can start on a sandbox while the launcher is still planning it.
+type EarlyHost interface {
+	// Begin comes at most once, before SetUp. It has no effect on what SetUp builds.
+	Begin([]wire.Mount)
+}
+
 // A Family is a command's first process and all that descends from it. A signal of 0 only
 // asks who would get it.
 type Family interface {
@@ -82,6 +88,10 @@ func Run(host Host) error {
 
 func (s *server) serve() error {
 	m, err := s.conn.Receive()
+	if host, ok := s.host.(EarlyHost); ok && err == nil && m.Op == wire.Begin {
+		host.Begin(m.Spec.Mounts)
+		m, err = s.conn.Receive()
+	}
 	if err != nil {
 		return err
 	}

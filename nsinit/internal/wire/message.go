@@ -40,6 +40,7 @@ const (
 	Remove              // remove the file or empty folder at Path; answered with Done
 	Rename              // move Source to Path; answered with Done
 	Link                // make Path a symlink to Source; answered with Done
+	Begin               // before Setup, make the Mounts of Spec, which that is likely to start with; not answered
 )
 
 // Answers, from PID 1.

@@ -122,6 +122,14 @@ func codeMount(c *codec, m *Mount) {
 	file(c, &m.Channel)
 }
 
+// SameMounts reports whether two lists have equal mounts in the same order, none of which has a Channel.
+func SameMounts(a, b []Mount) bool {
+	var first, second codec
+	list(&first, &a, codeMount)
+	list(&second, &b, codeMount)
+	return string(first.data) == string(second.data) && len(first.files) == 0
+}
+
 // Command describes one process to start in a sandbox.
 type Command struct {
 	// Program is looked up on the PATH in Env unless it holds a slash.
