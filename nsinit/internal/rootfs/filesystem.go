@@ -52,6 +52,11 @@ func (t *tree) overlay(m *wire.Mount) error {
 	if err != nil {
 		return err
 	}
+	if !m.Writable && !m.Private && m.Upper == "" {
+		// Setting up an upper layer is most of the cost. Without one there must be two
+		// lower layers, so the empty folder goes at the bottom.
+		return t.mountNew(m, "overlay", attributesOf(m), option{"lowerdir", layers.lower() + ":" + layers.upper()}, option{key: "userxattr"})
+	}
 	// Without volatile, unmounting syncs the whole filesystem of the upper layer.
 	return t.mountNew(m, "overlay", attributesOf(m),
 		option{"lowerdir", layers.lower()}, option{"upperdir", layers.upper()}, option{"workdir", layers.work()},
