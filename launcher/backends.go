@@ -67,7 +67,7 @@ func (s *Sandbox) namespacesDenied(ctx context.Context, err error) *diagnose.Err
 		return nil
 	}
 	// Elsewhere, the start goes on while the back end is still mounting.
-	if err == nil && diagnose.MayRefuseLate() {
+	if err == nil && (isClosed(s.backend.Built()) || diagnose.MayRefuseLate()) {
 		select {
 		case <-s.backend.Built():
 			err = s.backend.Ready()
@@ -123,4 +123,13 @@ func (s *Sandbox) rootOpener() func() (*os.File, error) {
 		return nil
 	}
 	return func() (*os.File, error) { return s.backend.Open("/", unix.O_PATH, 0) }
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }
