@@ -30,6 +30,7 @@ type leftovers struct {
 	folders map[string]func() (*os.File, error)
 	// asked tells the host paths that were mounted during the run. It may be nil.
 	asked *asking.Paths
+	named bool
 }
 
 func newLeftovers(v view.View, argv []string) *leftovers {
@@ -60,10 +61,12 @@ func (w *leftovers) prepare() {
 }
 
 // nameLeftovers gives notify what commands have left. The sandbox must still be running.
+// Later calls do nothing.
 func (w *leftovers) nameLeftovers(notify func(string)) {
-	if w == nil {
+	if w == nil || w.named {
 		return
 	}
+	w.named = true
 	l := w.view.Plan
 	var inHome, beside []string
 	for _, path := range w.view.NamedBeside(w.argv) {

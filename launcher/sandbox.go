@@ -218,6 +218,13 @@ func (s *Sandbox) tearDown(empty bool) error {
 	return nil
 }
 
+// killEmpty does the start of [Sandbox.tearDown] early, for a sandbox that has no process left.
+func (s *Sandbox) killEmpty() {
+	s.git.CommandEnded(false)
+	s.home.nameLeftovers(s.recorder.Notify)
+	s.backend.Kill()
+}
+
 // enter holds off Close until s.running.Done is called, unless it is too late.
 func (s *Sandbox) enter() bool {
 	s.mu.Lock()
