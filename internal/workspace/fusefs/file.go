@@ -13,6 +13,9 @@ import (
 // A file handle is the host's descriptor. The kernel makes up no handles, and a
 // command cannot reach the device.
 
+// A file of up to prefillSize goes to the kernel when it is first opened for reading.
+const prefillSize = 16 << 10
+
 // hostFlags leaves out O_APPEND, which would misplace writes from mapped pages, and
 // keeps a FIFO that the host has put there from blocking the open.
 func hostFlags(flags uint32) int {
@@ -20,25 +23,85 @@ func hostFlags(flags uint32) int {
 }
 
 func (fs *filesystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
-	return fs.with(in.NodeId, func(o *opened) error {
-		needed := policy.LevelRead
-		if in.Flags&unix.O_ACCMODE != unix.O_RDONLY {
-			needed = policy.LevelWrite
+	fs.paths.RLock()
+	defer fs.paths.RUnlock()
+	o, err := fs.openFile(in.NodeId, in.Flags)
+	if err != nil {
+		return status(err)
+	}
+	fs.noteFileUse()
+	o.opening.Lock()
+	defer o.opening.Unlock()
+	if in.Flags&unix.O_ACCMODE == unix.O_RDONLY {
+		fs.prefill(&o)
+	}
+	fs.registerOpenFile(o.node, int(o.fd), in.Flags, &o.st, out)
+	return fuse.OK
+}
+
+// openFile opens a node as a command asks, if its level allows that.
+func (fs *filesystem) openFile(id uint64, flags uint32) (opened, error) {
+	// Opening for reading changes nothing, so the file can be judged afterwards. That takes
+	// half the system calls. If it fails, the longer way finds the right error.
+	if flags&unix.O_ACCMODE == unix.O_RDONLY {
+		if o, err := fs.openWith(id, hostFlags(flags)); err == nil {
+			if err = fs.mayOpen(&o, policy.LevelRead); err != nil {
+				o.fd.Close()
+			}
+			return o, err
 		}
-		if level := fs.level(o.rel, &o.st); level == policy.LevelNone {
-			return unix.ESTALE
-		} else if level < needed || o.kind != unix.S_IFREG {
-			return unix.EACCES
-		}
-		if fs.files.Load() >= fs.maxFiles {
-			return unix.ENFILE
-		}
-		fd, err := unix.Open(beneath.ProcPath(int(o.fd)), hostFlags(in.Flags)|unix.O_CLOEXEC, 0)
-		if err == nil {
-			fs.registerOpenFile(o.node, fd, in.Flags, &o.st, out)
-		}
-		return err
-	})
+	}
+	o, err := fs.open(id)
+	if err != nil {
+		return o, err
+	}
+	defer o.fd.Close()
+	needed := policy.LevelWrite
+	if flags&unix.O_ACCMODE == unix.O_RDONLY {
+		needed = policy.LevelRead
+	}
+	if err := fs.mayOpen(&o, needed); err != nil {
+		return o, err
+	}
+	fd, err := unix.Open(beneath.ProcPath(int(o.fd)), hostFlags(flags)|unix.O_CLOEXEC, 0)
+	o.fd = beneath.Dir(fd)
+	return o, err
+}
+
+func (fs *filesystem) mayOpen(o *opened, needed policy.Level) error {
+	switch level := fs.level(o.rel, &o.st); {
+	case level == policy.LevelNone:
+		return unix.ESTALE
+	case level < needed || o.kind != unix.S_IFREG:
+		return unix.EACCES
+	case fs.files.Load() >= fs.maxFiles:
+		return unix.ENFILE
+	}
+	return nil
+}
+
+// prefill puts a small file that is open for reading into the kernel's cache, which spares the request
+// to read it. It does so only at a node's first opening: until then no request can hold a page's
+// lock, for which this would wait. It updates o.st if the file changes meanwhile.
+func (fs *filesystem) prefill(o *opened) {
+	fd := int(o.fd)
+	before := versionOf(&o.st)
+	fs.mu.Lock()
+	first := o.cached == version{} && o.told == before
+	fs.mu.Unlock()
+	if !first || before.size == 0 || before.size > prefillSize {
+		return
+	}
+	content := make([]byte, before.size)
+	if n, _ := unix.Pread(fd, content, 0); n != len(content) {
+		return // a request to read will meet the same error
+	}
+	fs.server.InodeNotifyStoreCache(o.id, 0, content)
+	if unix.Fstat(fd, &o.st) == nil {
+		fs.mu.Lock()
+		o.cached = before
+		fs.mu.Unlock()
+	}
 }
 
 // registerOpenFile gives the kernel an open file. It then reads what the host has now, whether

@@ -1,70 +1,12 @@
 package fusefs
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
-	"github.com/isolate/isolate/internal/workspace"
 	"github.com/isolate/isolate/internal/workspace/beneath"
 	"github.com/isolate/isolate/policy"
 )
-
-// listed is an entry of a listing. Its offset is a hash of its name, so a reader
-// keeps its place while entries come and go.
-type listed = fuse.DirEntry
-
-// OpenDir declines, after which the kernel opens folders by itself and caches
-// their listings.
-func (fs *filesystem) OpenDir(<-chan struct{}, *fuse.OpenIn, *fuse.OpenOut) fuse.Status {
-	return fuse.ENOSYS
-}
-
-func (fs *filesystem) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
-	return fs.with(in.NodeId, func(dir *opened) (err error) {
-		fs.mu.Lock()
-		listing := dir.listing
-		fs.mu.Unlock()
-		if in.Offset == 0 || listing == nil {
-			if listing, err = fs.list(dir); err != nil {
-				return err
-			}
-		}
-		next, _ := slices.BinarySearchFunc(listing, in.Offset+1, func(e listed, offset uint64) int { return cmp.Compare(e.Off, offset) })
-		for _, e := range listing[next:] {
-			if !out.AddDirEntry(e) {
-				break
-			}
-		}
-		if next == len(listing) {
-			listing = nil
-		}
-		fs.mu.Lock()
-		dir.listing = listing
-		fs.mu.Unlock()
-		return nil
-	})
-}
-
-func (fs *filesystem) list(dir *opened) ([]listed, error) {
-	entries, err := dir.fd.List(".")
-	listing := []listed{{Name: ".", Mode: unix.S_IFDIR, Ino: dir.st.Ino, Off: 1}, {Name: "..", Mode: unix.S_IFDIR, Off: 2}}
-	for _, e := range entries {
-		st := unix.Stat_t{Mode: e.Type}
-		if e.Type == unix.S_IFREG && fs.guard.Hides() {
-			if full, err := dir.fd.Lstat(e.Name); err == nil { // for its count of links
-				st = full
-			}
-		}
-		if fs.shows(beneath.Join(dir.rel, e.Name), &st) {
-			listing = append(listing, listed{Name: e.Name, Mode: e.Type, Ino: e.Ino, Off: uint64(workspace.RootKey.Child(e.Name))>>2 + 3})
-		}
-	}
-	slices.SortFunc(listing, func(a, b listed) int { return cmp.Compare(a.Off, b.Off) })
-	return listing, err
-}
 
 func (fs *filesystem) FsyncDir(_ <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
 	return fs.with(in.NodeId, func(dir *opened) error {

@@ -186,9 +186,16 @@ func (l *links) written(fd int) {
 // changed spares a walk after an allowed request has changed the file open as fd.
 func (l *links) changed(fd int) {
 	var st unix.Stat_t
-	if unix.Fstat(fd, &st) == nil && st.Nlink > 1 && st.Mode&unix.S_IFMT == unix.S_IFREG {
+	if unix.Fstat(fd, &st) == nil {
+		l.changedTo(&st)
+	}
+}
+
+// changedTo is changed for a caller that has the file's new attributes.
+func (l *links) changedTo(st *unix.Stat_t) {
+	if st.Nlink > 1 && st.Mode&unix.S_IFMT == unix.S_IFREG {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.clear(&st)
+		l.clear(st)
 	}
 }

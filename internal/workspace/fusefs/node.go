@@ -3,6 +3,7 @@ package fusefs
 import (
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -18,11 +19,13 @@ import (
 const cacheTime = time.Minute
 
 // node is an inode that the kernel knows. The filesystem's mu guards all but the
-// first three fields, which never change.
+// first three fields, which never change, and opening.
 type node struct {
 	id    uint64
 	inode workspace.Inode
 	kind  uint32
+	// opening is held while a file is opened, so that nothing uses its pages while they are filled.
+	opening sync.Mutex
 
 	parent   *node
 	name     string
@@ -35,8 +38,11 @@ type node struct {
 	// told is what the kernel last heard, and cached what its pages date from.
 	told, cached version
 	// watch is a folder's inotify watch, or 0.
-	watch   int32
-	listing []listed
+	watch int32
+	// listing is kept while a folder is being read. After that, listingEnd is the offset of
+	// the last entry that was sent.
+	listing    []listed
+	listingEnd uint64
 }
 
 // version changes whenever a file does.
@@ -100,11 +106,13 @@ type opened struct {
 }
 
 // open opens a node as a path. Close its fd when done.
-func (fs *filesystem) open(id uint64) (o opened, err error) {
+func (fs *filesystem) open(id uint64) (opened, error) { return fs.openWith(id, unix.O_PATH) }
+
+func (fs *filesystem) openWith(id uint64, flags int) (o opened, err error) {
 	if o.node, o.rel, err = fs.find(id); err != nil {
 		return o, err
 	}
-	fd, err := fs.root.Open(o.rel, unix.O_PATH)
+	fd, err := fs.root.Open(o.rel, flags)
 	if beneath.Absent(err) {
 		return o, unix.ESTALE
 	} else if err != nil {
@@ -191,10 +199,13 @@ func (fs *filesystem) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, 
 		if err == nil && !fs.shows(beneath.Join(dir.rel, name), &st) {
 			err = unix.ENOENT
 		}
-		if err == nil {
-			fs.enter(dir, name, &st, out)
+		if err != nil {
+			return err
 		}
-		return err
+		if n := fs.enter(dir, name, &st, out); n.kind != unix.S_IFDIR {
+			fs.noteFileUse()
+		}
+		return nil
 	})
 }
 
@@ -258,10 +269,10 @@ func (fs *filesystem) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.A
 		if err := fs.setAttributes(o, in); err != nil {
 			return err
 		}
-		if o.rel != "" {
-			fs.links.changed(int(o.fd))
-		}
 		err := unix.Fstat(int(o.fd), &o.st)
+		if err == nil && o.rel != "" {
+			fs.links.changedTo(&o.st)
+		}
 		out.SetTimeout(fs.describe(o.node, &o.st, &out.Attr))
 		return err
 	})

@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
@@ -41,6 +42,9 @@ type filesystem struct {
 	// descriptors of this process, which may serve other sandboxes too.
 	files    atomic.Int64
 	maxFiles int64
+	// fileUsed is how long after started a command last looked up or opened a file.
+	started  time.Time
+	fileUsed atomic.Int64
 
 	// paths is held for writing by a rename, and for reading from the time that a
 	// request finds its path until it is done with it.
@@ -64,7 +68,7 @@ func Serve(guard *workspace.Guard, root beneath.Dir, channel int, asRoot bool, v
 	fs := &filesystem{
 		RawFileSystem: fuse.NewDefaultRawFileSystem(), guard: guard, root: beneath.Dir(own), violated: violated,
 		owner:  fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
-		lastID: fuse.FUSE_ROOT_ID, watches: map[int32]*node{},
+		lastID: fuse.FUSE_ROOT_ID, watches: map[int32]*node{}, started: time.Now().Add(-listedTime),
 	}
 	if !asRoot {
 		fs.inside = fs.owner
@@ -116,8 +120,8 @@ func (fs *filesystem) serve(device int, top *node) (err error) {
 		defer fs.inotify.Close()
 	}
 	fs.server, err = fuse.NewServer(fs, "/dev/fd/"+strconv.Itoa(device), &fuse.MountOptions{
-		MaxWrite: 256 << 10, MaxBackground: 16, DisableSplice: true, DisableReadDirPlus: true,
-		ExtraCapabilities:    fuse.CAP_DIRECT_IO_ALLOW_MMAP,
+		MaxWrite: 256 << 10, MaxBackground: 16, DisableSplice: true,
+		ExtraCapabilities:    fuse.CAP_DIRECT_IO_ALLOW_MMAP | fuse.CAP_READDIRPLUS_AUTO,
 		DisabledCapabilities: fuse.CAP_PASSTHROUGH, Logger: log.New(io.Discard, "", 0),
 	})
 	if err != nil {
