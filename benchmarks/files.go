@@ -35,16 +35,17 @@ func ruleFlags(writes string) []string {
 // differs from one run of it to the next.
 type fileWorkload struct {
 	name, command string
-	// first and warm are the overlay's targets, or 0 for no such table.
-	first, warm, warmFuse float64
+	// first and warm are the overlay's targets, and the others FUSE's, or 0 for no such table.
+	first, warm, firstFuse, warmFuse float64
 }
 
 var fileWorkloads = []fileWorkload{
-	{"git status", "git status --short", 2.2, 1.4, 3},
-	{"rg", "rg --count needle .", 2.2, 1.4, 0},
-	{"untar 2,000 files", "mkdir out%d && tar -xf part.tar -C out%d", 2.2, 1.4, 0},
-	{"read 256 MiB", "dd if=large of=/dev/null bs=1M status=none", 1.1, 0, 0},
-	{"write 256 MiB", "dd if=/dev/zero of=out%d bs=1M count=256 status=none", 1.1, 0, 0},
+	{"git status", "git status --short", 2.2, 1.4, 0, 3},
+	{"rg", "rg --count needle .", 2.2, 1.4, 11, 3.5},
+	{"find", "find .", 0, 0, 6, 0},
+	{"untar 2,000 files", "mkdir out%d && tar -xf part.tar -C out%d", 2.2, 1.4, 6, 0},
+	{"read 256 MiB", "dd if=large of=/dev/null bs=1M status=none", 1.1, 0, 2, 0},
+	{"write 256 MiB", "dd if=/dev/zero of=out%d bs=1M count=256 status=none", 1.1, 0, 0, 0},
 }
 
 // filesSuite times work under file rules beside the plain bind mount, and the cost
@@ -62,16 +63,11 @@ func filesSuite(l *lab) ([]result, error) {
 	b := fileBench{l, program, small}
 	var comparisons []comparison
 	for _, w := range fileWorkloads {
-		first := b.workload(w.name+", first command", w.command, 1, overlay, w.first)
-		comparisons = append(comparisons, first)
-		if w.warm > 0 {
-			comparisons = append(comparisons, b.workload(w.name+", warm", w.command, 3, overlay, w.warm))
-		}
-		if w.warmFuse > 0 {
-			c := b.workload(w.name+", warm, for FUSE", w.command, 3, fuse, w.warmFuse)
-			c.contenders = slices.DeleteFunc(c.contenders, func(who contender) bool { return who.name == overlay })
-			comparisons = append(comparisons, c)
-		}
+		comparisons = slices.Concat(comparisons,
+			b.workload(w.name+", first command", w.command, 1, overlay, w.first),
+			b.workload(w.name+", warm", w.command, 3, overlay, w.warm),
+			b.workload(w.name+", first command, for FUSE", w.command, 1, fuse, w.firstFuse),
+			b.workload(w.name+", warm, for FUSE", w.command, 3, fuse, w.warmFuse))
 	}
 	return l.compare(append(comparisons, b.wholeRun())...)
 }
@@ -146,12 +142,19 @@ func timed(command string, runs int) string {
 	return script + `printf %se-3 $((${EPOCHREALTIME/./} - start))`
 }
 
-// workload times the last of several runs of a command in one sandbox.
-func (b fileBench) workload(name, command string, runs int, judged string, maxRatio float64) comparison {
-	return comparison{
-		name: name, unit: "ms", rounds: 9, warmups: 1, baseline: bindMount,
-		contenders: b.backEnds(printedNumber, "discard", timed(command, runs)), target: &target{Contender: judged, MaxRatio: maxRatio},
+// workload times the last of several runs of a command in one sandbox, beside the bind mount.
+// It returns no comparison where there is no target.
+func (b fileBench) workload(name, command string, runs int, judged string, maxRatio float64) []comparison {
+	if maxRatio == 0 {
+		return nil
 	}
+	contenders := slices.DeleteFunc(b.backEnds(printedNumber, "discard", timed(command, runs)), func(who contender) bool {
+		return who.name != bindMount && who.name != judged
+	})
+	return []comparison{{
+		name: name, unit: "ms", rounds: 9, warmups: 1, baseline: bindMount,
+		contenders: contenders, target: &target{Contender: judged, MaxRatio: maxRatio},
+	}}
 }
 
 func (b fileBench) wholeRun() comparison {
