@@ -149,6 +149,9 @@ func hasWaiting(l *net.TCPListener) (waiting bool) {
 // listener takes over a socket that listens.
 func listener(socket *os.File) (*net.TCPListener, error) {
 	defer socket.Close()
+	// Its connections never leave the machine. The host's default may be BBR, whose pacing
+	// takes a timer for each packet. Reno is always there, and any user may choose it.
+	_ = unix.SetsockoptString(int(socket.Fd()), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") // another is only slower
 	l, err := net.FileListener(socket)
 	if err != nil {
 		return nil, err

@@ -73,6 +73,8 @@ func (r *routing) addVeth(otherNamespace int) {
 			attribute(unix.IFLA_IFNAME, []byte("eth0\x00")),
 			attribute(unix.IFLA_ADDRESS, []byte{2, 0, 0, 0, 0, 1}),
 			attribute(unix.IFLA_MTU, word(65520)),
+			// One trip through the network stack then carries up to seven frames. Linux ignores this before 6.3.
+			attribute(unix.IFLA_GSO_IPV4_MAX_SIZE, word(512_000)),
 			attribute(unix.IFLA_NUM_TX_QUEUES, word(1)), attribute(unix.IFLA_NUM_RX_QUEUES, word(1)))
 	}
 	r.request("add a veth pair", unix.RTM_NEWLINK, createNew, end(gatewayIndex),
