@@ -67,8 +67,8 @@ func networkSuite(l *lab) ([]result, error) {
 
 func networkTables(both func(action string) []contender, holding contender) []comparison {
 	return []comparison{{
-		name: "download 1 GiB; 0.35 of the speed is a ratio of 2.85", unit: "ms", rounds: 9, warmups: 1, baseline: direct,
-		contenders: both("download"), target: &target{Contender: isolate.name, MaxRatio: 2.85},
+		name: "download 1 GiB; 0.75 of the speed is a ratio of 1.33", unit: "ms", rounds: 9, warmups: 1, baseline: direct,
+		contenders: both("download"), target: &target{Contender: isolate.name, MaxRatio: 1.33},
 	}, {
 		name: "connect and exchange a byte", unit: "µs", rounds: 9, warmups: 1, baseline: direct,
 		contenders: withDifference(both("connect")), target: &target{Contender: difference, MaxMedian: 500},
