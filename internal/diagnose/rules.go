@@ -45,7 +45,8 @@ func rules(f failure, h host) []rule {
 		}},
 		{f.at("mount proc", "mount /proc") && f.is(unix.EPERM) && h.procMasked, Diagnosis{
 			"parts of /proc are covered by other mounts, as in a container, so the kernel refuses a fresh /proc",
-			"start the container with --security-opt systempaths=unconfined (Podman: unmask=ALL; Kubernetes: procMount: Unmasked)",
+			"start the container with --security-opt systempaths=unconfined (Podman: unmask=ALL; Kubernetes: procMount: Unmasked); " +
+				"in a systemd service, turn off ProtectKernelTunables= and ProtectKernelLogs=",
 		}},
 		{f.at("host name") && f.is(unix.EPERM) && h.filtered && h.container, Diagnosis{
 			"the container's seccomp filter forbids setting the sandbox's host name",

@@ -103,7 +103,11 @@ hardened() {
 			service "$@" -p $setting=yes "$ISOLATE_BIN" run --root none -- true || return
 	done
 	service -p User=user -p ProtectSystem=strict -p ProtectHome=yes -p PrivateTmp=yes -p PrivateDevices=yes \
-		-p NoNewPrivileges=yes -p ProtectKernelTunables=yes "$ISOLATE_BIN" run --root none --backend namespaces -- true
+		-p NoNewPrivileges=yes "$ISOLATE_BIN" run --root none --backend namespaces -- true || return
+	# This one covers parts of /proc. Whether a whole /proc stays beneath that depends on systemd's version.
+	set -- -p User=user -p ProtectKernelTunables=yes "$ISOLATE_BIN" run --root none
+	service "$@" --backend namespaces -- true ||
+		{ refuses ProtectKernelTunables= service "$@" --backend namespaces -- true && service "$@" -- true; }
 }
 
 without_dbus() {
