@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/containerd/cgroups/v3/cgroup1"
-	"github.com/containerd/cgroups/v3/cgroup1/stats"
 	"golang.org/x/sys/unix"
 )
 
@@ -59,22 +58,22 @@ func cpuLimitedTo(dir string, cpus float64) bool {
 	return quota > 0 && float64(quota) <= cpus*float64(period) || cpuLimitedTo(path.Dir(dir), cpus)
 }
 
-// measure asks the controllers directly, because a handle's Stat starts a
-// goroutine for each and makes the run wait for the scheduler.
+// measure reads its two files itself. containerd's Stat reads a dozen, which takes a
+// quarter of the launcher's time for a short command.
 func (d driverV1) measure(u *Usage) error {
-	metrics := stats.Metrics{CPU: &stats.CPUStat{Usage: &stats.CPUUsage{}}}
 	if d.has&cpuacct != 0 {
-		if err := cgroup1.NewCpuacct("/").Stat(d.fromController(), &metrics); err != nil {
+		nanoseconds, err := readNumber(d.path, "cpuacct.usage", "")
+		if err != nil {
 			return err
 		}
-		u.CPUTime, u.HasCPUTime = time.Duration(metrics.CPU.Usage.Total), true
+		u.CPUTime, u.HasCPUTime = time.Duration(nanoseconds), true
 	}
 	if d.has&memory != 0 {
-		unread := cgroup1.IgnoreModules("memsw", "kmem", "kmem.tcp") // not every kernel has these
-		if err := cgroup1.NewMemory("/", unread).Stat(d.fromController(), &metrics); err != nil {
+		peak, err := readNumber(d.path, "memory.max_usage_in_bytes", "")
+		if err != nil {
 			return err
 		}
-		u.PeakMemory, u.HasPeakMemory = int64(metrics.Memory.Usage.Max), true
+		u.PeakMemory, u.HasPeakMemory = peak, true
 	}
 	return nil
 }

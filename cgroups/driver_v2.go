@@ -55,20 +55,24 @@ func (d driverV2) prepareForChildren() error {
 	return toggle(d.path, d.has&(pids|memory), cgroup2.Enable)
 }
 
+// measure reads its two files itself, as [driverV1.measure] does. containerd would also take
+// a missing file for 0, which would pass for an idle command.
 func (d driverV2) measure(u *Usage) error {
-	stats, err := loadV2(d.path, "/").StatFiltered(cgroup2.StatCPU | cgroup2.StatMemory)
-	if err != nil {
+	microseconds, err := readNumber(d.path, "cpu.stat", "usage_usec")
+	if gone(err) {
+		return errRemoved
+	} else if err != nil {
 		return err
 	}
-	// containerd reads a missing file as 0, which would pass for an idle command.
-	if !exists(d.path + "/cpu.stat") {
-		return errRemoved
+	u.CPUTime, u.HasCPUTime = time.Duration(microseconds)*time.Microsecond, true
+	if d.has&memory != 0 {
+		u.PeakMemory, err = readNumber(d.path, "memory.peak", "")
+		u.HasPeakMemory = err == nil
 	}
-	u.CPUTime, u.HasCPUTime = time.Duration(stats.CPU.UsageUsec)*time.Microsecond, true
-	if d.has&memory != 0 && exists(d.path+"/memory.peak") {
-		u.PeakMemory, u.HasPeakMemory = int64(stats.Memory.MaxUsage), true
+	if gone(err) {
+		return nil // the kernel is older than 5.19
 	}
-	return nil
+	return err
 }
 
 func (d driverV2) kill() error {

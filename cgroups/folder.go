@@ -127,7 +127,7 @@ func gone(err error) bool {
 // exists is false only if path is known to be missing.
 func exists(path string) bool { return !gone(unix.Access(path, unix.F_OK)) }
 
-// readText reads a control file for which containerd has no call.
+// readText reads a control file for which containerd has no call, or only a slow one.
 func readText(dir, name string) (string, error) {
 	text, err := os.ReadFile(dir + "/" + name)
 	return strings.TrimSpace(string(text)), err

@@ -5,11 +5,11 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 
 	containerd "github.com/containerd/cgroups/v3"
 	"github.com/moby/sys/mountinfo"
 
+	"github.com/isolate/isolate/internal/hostmounts"
 	"github.com/isolate/isolate/internal/hostpath"
 )
 
@@ -31,12 +31,8 @@ type hierarchy struct {
 	userUnits map[string]bool
 }
 
-var cgroupMounts = sync.OnceValues(func() ([]*mountinfo.Info, error) {
-	return mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup", "cgroup2"))
-})
-
 func readHost() (h host, err error) {
-	if h.mounts, err = cgroupMounts(); err != nil {
+	if h.mounts, err = hostmounts.Last(); err != nil {
 		return h, fmt.Errorf("list the cgroup mounts: %w", err)
 	}
 	if h.v1, h.v2, err = containerd.ParseCgroupFileUnified("/proc/self/cgroup"); err != nil {

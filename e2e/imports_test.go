@@ -14,7 +14,7 @@ import (
 // folder and from those in earlier rows, and so never from a neighbour in its row.
 // A package belongs to the longest folder that is listed.
 var layers = [][]string{
-	{"internal/filelock", "internal/glob", "internal/input", "internal/lineage", "internal/longscript", "internal/localsocket", "internal/spelling"},
+	{"internal/filelock", "internal/glob", "internal/hostmounts", "internal/input", "internal/lineage", "internal/longscript", "internal/localsocket", "internal/spelling"},
 	{"report", "seccomp", "internal/pathrules", "internal/hostpath", "internal/passfd", "internal/xdg", "internal/diagnose"},
 	{"internal/document"},
 	{"policy", "nsinit", "cgroups", "internal/capture", "internal/worker", "internal/injection", "internal/rundir", "internal/message", "internal/danger", "internal/aside", "internal/treesearch", "internal/gitstore"},

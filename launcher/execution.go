@@ -198,7 +198,8 @@ func (e *execution) wait(ctx context.Context) error {
 		streamErr = nil // the report says why it was cut short
 	}
 	if endsSandbox {
-		e.sandbox.killEmpty() // the kernel takes the sandbox down while the cgroup is read
+		e.sandbox.git.CommandEnded(false)
+		e.sandbox.kill(true) // the kernel takes the sandbox down while the cgroup is read
 		e.readUsage()
 	}
 	if errors.Is(err, nsinit.ErrGone) && !e.sandbox.single {

@@ -30,7 +30,6 @@ type leftovers struct {
 	folders map[string]func() (*os.File, error)
 	// asked tells the host paths that were mounted during the run. It may be nil.
 	asked *asking.Paths
-	named bool
 }
 
 func newLeftovers(v view.View, argv []string) *leftovers {
@@ -61,12 +60,10 @@ func (w *leftovers) prepare() {
 }
 
 // nameLeftovers gives notify what commands have left. The sandbox must still be running.
-// Later calls do nothing.
 func (w *leftovers) nameLeftovers(notify func(string)) {
-	if w == nil || w.named {
+	if w == nil {
 		return
 	}
-	w.named = true
 	l := w.view.Plan
 	var inHome, beside []string
 	for _, path := range w.view.NamedBeside(w.argv) {

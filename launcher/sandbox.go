@@ -161,15 +161,19 @@ func (s *Sandbox) Close() error {
 	return s.closeErr
 }
 
-// tearDown ends the sandbox, and closes its features in the reverse order of layOut. If
-// it is known to be empty of processes, git is checked while the kernel takes it apart.
-func (s *Sandbox) tearDown(empty bool) error {
+// kill starts to end the sandbox, once all that looks into it has done so. empty says that
+// it is known to have no process. Later calls do nothing.
+func (s *Sandbox) kill(empty bool) {
 	s.mu.Lock()
+	killed := s.closed
 	s.closed = true
 	s.mu.Unlock()
+	if killed {
+		return
+	}
 	s.asker.Close()
 	if s.backend == nil {
-		return nil
+		return
 	}
 	s.explainer.Close()
 	s.home.nameLeftovers(s.recorder.Notify)
@@ -177,6 +181,15 @@ func (s *Sandbox) tearDown(empty bool) error {
 		s.git.StopGit()
 	}
 	s.backend.Kill()
+}
+
+// tearDown ends the sandbox, and closes its features in the reverse order of layOut. If
+// it is known to be empty of processes, git is checked while the kernel takes it apart.
+func (s *Sandbox) tearDown(empty bool) error {
+	s.kill(empty)
+	if s.backend == nil {
+		return nil
+	}
 	s.keeper.Close()
 	s.running.Wait()
 	limitsErr := s.limits.Close()
@@ -216,13 +229,6 @@ func (s *Sandbox) tearDown(empty bool) error {
 		return fmt.Errorf("close the sandbox: %w", err)
 	}
 	return nil
-}
-
-// killEmpty does the start of [Sandbox.tearDown] early, for a sandbox that has no process left.
-func (s *Sandbox) killEmpty() {
-	s.git.CommandEnded(false)
-	s.home.nameLeftovers(s.recorder.Notify)
-	s.backend.Kill()
 }
 
 // enter holds off Close until s.running.Done is called, unless it is too late.

@@ -3,10 +3,13 @@ package diagnose
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"github.com/isolate/isolate/internal/hostmounts"
 )
 
 // host holds the facts that tell one cause of an errno from another.
@@ -51,15 +54,13 @@ func readHost() host {
 		h.admin = caps[0].Effective&(1<<unix.CAP_SYS_ADMIN) != 0
 		h.rootUnmappable = os.Geteuid() == 0 && caps[0].Effective&(1<<unix.CAP_SETFCAP) == 0
 	}
-	mounts, err := mountinfo.GetMounts(nil)
+	mounts, err := hostmounts.Read()
 	h.chrooted = err == nil
 	for _, m := range mounts {
 		switch {
 		case m.Mountpoint == "/":
 			h.chrooted, h.onInitramfs = false, m.FSType == "rootfs"
-		// The kernel keeps these two empty for mounting on.
-		case m.Mountpoint == "/proc/sys/fs/binfmt_misc", m.Mountpoint == "/proc/fs/nfsd":
-		case strings.HasPrefix(m.Mountpoint, "/proc/"):
+		case masksProc(m):
 			h.procMasked = true
 		}
 	}
@@ -100,6 +101,12 @@ func MayRefuseLate() bool {
 	if label != "" && label != "kernel" && !strings.HasPrefix(label, "unconfined") || read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1" {
 		return true
 	}
-	mounts := strings.ReplaceAll(read("/proc/self/mountinfo"), " /proc/sys/fs/binfmt_misc ", " ")
-	return strings.Contains(mounts, " /proc/") || strings.Contains(mounts, " - rootfs ")
+	mounts, err := hostmounts.Last()
+	return err != nil || slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool { return masksProc(m) || m.FSType == "rootfs" })
+}
+
+// masksProc reports whether a mount covers a part of /proc. The kernel keeps two folders
+// there empty for mounting on, which do not count.
+func masksProc(m *mountinfo.Info) bool {
+	return strings.HasPrefix(m.Mountpoint, "/proc/") && m.Mountpoint != "/proc/sys/fs/binfmt_misc" && m.Mountpoint != "/proc/fs/nfsd"
 }

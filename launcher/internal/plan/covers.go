@@ -13,7 +13,10 @@ import (
 // when the host replaces the file. Parents come first.
 func (l *Plan) Covers() (covers []nsinit.Mount) {
 	for _, m := range l.Mounts() {
-		if around := l.Around(m.Target); m.System || around.Kind != nsinit.Bind || !showsHost(around) {
+		if m.System {
+			continue
+		}
+		if around := l.Around(m.Target); around.Kind != nsinit.Bind || !showsHost(around) {
 			continue
 		}
 		switch m.Kind {

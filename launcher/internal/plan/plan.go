@@ -155,15 +155,15 @@ func parentsFirst(lists ...[]nsinit.Mount) []nsinit.Mount {
 // MountAt returns the mount that decides what is at path. Its Target is empty
 // for a path on the bare root.
 func (l *Plan) MountAt(path string) nsinit.Mount {
-	var deepest nsinit.Mount
+	deepest := new(nsinit.Mount)
 	for _, list := range [][]nsinit.Mount{l.tree, l.covers} {
-		for _, m := range list {
-			if m.Kind != nsinit.Pin && m.Kind != nsinit.Reopen && len(m.Target) >= len(deepest.Target) && hostpath.Within(path, m.Target) {
+		for i := range list {
+			if m := &list[i]; m.Kind != nsinit.Pin && m.Kind != nsinit.Reopen && len(m.Target) >= len(deepest.Target) && hostpath.Within(path, m.Target) {
 				deepest = m
 			}
 		}
 	}
-	return deepest
+	return *deepest
 }
 
 // Visible reports whether commands see the host's own file at a resolved path.

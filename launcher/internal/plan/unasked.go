@@ -11,6 +11,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"github.com/isolate/isolate/internal/hostmounts"
 	"github.com/isolate/isolate/internal/hostpath"
 	"github.com/isolate/isolate/internal/hostview"
 	"github.com/isolate/isolate/nsinit"
@@ -55,7 +56,7 @@ func (l *Plan) GuardUnasked() {
 			folders = append(slices.Clip(folders), "/usr/local/"+e.Name())
 		}
 	}
-	mountPoints := sync.OnceValues(func() ([]*mountinfo.Info, error) { return mountinfo.GetMounts(nil) })
+	mountPoints := sync.OnceValues(hostmounts.Read)
 	for _, dir := range folders {
 		l.overlayUnasked(l.Follow(dir), mountPoints)
 	}
