@@ -70,3 +70,16 @@ func (e *Environ) Set(name, value string) {
 func (e *Environ) Unset(name string) {
 	*e = slices.DeleteFunc(*e, func(pair string) bool { return strings.HasPrefix(pair, name+"=") })
 }
+
+// ModeAllows reports whether a file's mode lets the caller read or write it, as it would
+// without any privilege of root's. bit is R_OK or W_OK.
+func (c Caller) ModeAllows(st *unix.Stat_t, bit uint32) bool {
+	if int(st.Uid) == c.UID {
+		return st.Mode>>6&bit != 0
+	}
+	groups, _ := os.Getgroups() // it fails only if they change meanwhile
+	if int(st.Gid) == c.GID || slices.Contains(groups, int(st.Gid)) {
+		return st.Mode>>3&bit != 0
+	}
+	return st.Mode&bit != 0
+}

@@ -1,9 +1,6 @@
 package access
 
 import (
-	"os"
-	"slices"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/isolate/isolate/nsinit"
@@ -19,14 +16,7 @@ func (j *Judge) modeKeepsRootOut(path string, bit uint32, c cover) bool {
 	if j.plan.Caller.UID != 0 || c.Kind != nsinit.Bind || !c.Writable || unix.Lstat(path, &st) != nil || st.Ctim.Nano() >= j.began.UnixNano() {
 		return false
 	}
-	if st.Uid == 0 {
-		return st.Mode>>6&bit == 0
-	}
-	groups, _ := os.Getgroups() // it fails only if they change meanwhile
-	if int(st.Gid) == j.plan.Caller.GID || slices.Contains(groups, int(st.Gid)) {
-		return st.Mode>>3&bit == 0
-	}
-	return st.Mode&bit == 0
+	return !j.plan.Caller.ModeAllows(&st, bit)
 }
 
 // deniedByMode completes d for a request that [Judge.modeKeepsRootOut] holds for.

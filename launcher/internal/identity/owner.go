@@ -3,7 +3,6 @@ package identity
 import (
 	"fmt"
 	"os"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -60,13 +59,11 @@ func obstacle(l *plan.Plan, path string) (detail, hint string) {
 	if ownUser && ownGroup || st.Mode&unix.S_IFMT == unix.S_IFLNK || !l.Writable(path) || unix.Access(path, unix.W_OK) != nil {
 		return "", ""
 	}
-	member := ownGroup || slices.Contains(otherGroups(l), gid)
-	modeAllows := ownUser || member && st.Mode&0o020 != 0 || !member && st.Mode&0o002 != 0
 	cannot := "commands cannot write to " + report.Printable(path)
 	// An overlay copies a file before a write, and FUSE writes for the command. Neither
 	// can for an id that is not mapped, but FUSE shows the caller's files with the caller's group.
 	switch kind := l.MountAt(path).Kind; {
-	case l.Caller.UID == 0 && !modeAllows:
+	case l.Caller.UID == 0 && !ownUser && !l.Caller.ModeAllows(&st, unix.W_OK):
 		return fmt.Sprintf("%s: it belongs to user %d, and root has no special rights in a sandbox", cannot, uid),
 			fmt.Sprintf("run as its owner with: setpriv --reuid %d --regid %d --clear-groups isolate ..., or take it over with: chown -R 0:0", uid, gid)
 	case kind == nsinit.Overlay && ownUser:
