@@ -1,7 +1,9 @@
 package fusefs_test
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -221,5 +223,37 @@ func TestNoFileBecomesSetuidOnTheHost(t *testing.T) {
 	must(t, err)
 	if info.Mode() != 0o750 {
 		t.Errorf("the mode is %v", info.Mode())
+	}
+}
+
+func TestOpeningGivesWhatTheHostHasNow(t *testing.T) {
+	// Small files are put in the kernel's cache when they are first opened, and others are not.
+	for _, size := range []int{1, 4097, 16 << 10, 16<<10 + 1} {
+		m := newMount(t, "none:*.key", "")
+		must(t, os.WriteFile(m.host+"/file", bytes.Repeat([]byte("a"), size), 0o644))
+		m.wantOutput("cat file", strings.Repeat("a", size))
+		var before, after unix.Stat_t
+		must(t, unix.Stat(m.host+"/file", &before))
+		// This keeps the size and the time of modification, as rsync and tar can. The kernel's clock may be coarse.
+		for after = before; after.Ctim == before.Ctim; {
+			must(t, os.WriteFile(m.host+"/file", bytes.Repeat([]byte("b"), size), 0o644),
+				unix.UtimesNano(m.host+"/file", []unix.Timespec{before.Atim, before.Mtim}), unix.Stat(m.host+"/file", &after))
+		}
+		m.wantOutput("cat file", strings.Repeat("b", size))
+	}
+}
+
+func TestAListingThatTakesManyRequestsIsWhole(t *testing.T) {
+	var all, shown []string
+	for i := range 1500 {
+		name := fmt.Sprintf("%04d-%s", i, strings.Repeat("x", i%50))
+		all, shown = append(all, name, name+".key"), append(shown, name)
+	}
+	m := newMount(t, "none:*.key", strings.Join(all, " "))
+	// The second listing comes after files were used, and so has their attributes too.
+	for _, script := range []string{"ls", "touch new; cat ./0* >/dev/null; rm new; ls"} {
+		if listing, ok := m.run(script); !ok || !slices.Equal(strings.Fields(listing), shown) {
+			t.Errorf("%s lists %d names (success: %v), want the %d that are not hidden", script, len(strings.Fields(listing)), ok, len(shown))
+		}
 	}
 }
