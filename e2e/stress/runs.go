@@ -20,6 +20,8 @@ import (
 
 const (
 	atOnce = 50
+	// round is how many runs come between two reapings. Thousands of zombies slow the host.
+	round = 1000
 	// hang is how long anything may take. Sleeps below are longer.
 	hang = 90 * time.Second
 	// killed is the exit code that Go gives a process which a signal ended.
@@ -65,7 +67,13 @@ func manyRuns(s *site) error {
 	var mu sync.Mutex
 	var failures []error
 	var running sync.WaitGroup
-	for range s.count {
+	for i := range s.count {
+		if i > 0 && i%round == 0 {
+			running.Wait() // or the reaping would take a launcher's exit code from its Wait
+			if err := errors.Join(append(failures, reapOrphans())...); err != nil {
+				return fmt.Errorf("after %d runs: %w", i, err)
+			}
+		}
 		// Under this load a start takes anything from 5 to 500 ms.
 		e, delay := mix[random.IntN(len(mix))], time.Duration(random.Int64N(int64(time.Millisecond<<random.IntN(10))))
 		k := kinds[random.IntN(len(kinds))]
