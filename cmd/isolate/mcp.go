@@ -19,7 +19,7 @@ for commands in the background.
 
 The agent cannot change the policy that these flags give. ToolInvoke grants and
 the ring decide which tools are offered.`,
-		Example: `  isolate mcp --root ~/src/app --preset development
+		Example: `  isolate mcp --root ~/src/app --preset everyday
   isolate mcp --grant 'ToolInvoke(read_file)' --grant 'ToolInvoke(list_dir)'`,
 		Args:                  cobra.NoArgs,
 		DisableFlagsInUseLine: true,

@@ -44,10 +44,10 @@ func policyInitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "init [FILE]",
 		Short:   "Print a policy to start from, or write it to a new FILE",
-		Example: "  isolate policy init --preset development ~/.config/isolate/policy.toml",
+		Example: "  isolate policy init --preset everyday ~/.config/isolate/policy.toml",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			extends := `# extends = "development"`
+			extends := `# extends = "everyday"`
 			if preset != "" {
 				if _, err := policy.Preset(preset); err != nil {
 					return err

@@ -208,7 +208,7 @@ func (w *planner) warnOfTracked() (finish func()) {
 		if len(names) == 0 {
 			return
 		}
-		w.plan.Noticef("git tracks what the file rules hide: %s\n  the history gives the content away, and git inside sees a deletion\n  hide the history too with: --hide .git", report.Printable(message.Some(names)))
+		w.plan.Noticef("git tracks what the file rules hide: %s\n  the history gives the content away, and git inside sees a deletion or a change\n  hide the history too with: --hide .git", report.Printable(message.Some(names)))
 	}
 }
 
