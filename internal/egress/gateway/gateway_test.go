@@ -211,6 +211,30 @@ func TestProxyRefusals(t *testing.T) {
 	}
 }
 
+func TestALongStreakOfDenialsGetsNoAnswer(t *testing.T) {
+	b, now := newBench(t, func(net.Conn) {}), time.Now()
+	b.log.now = func() time.Time { return now }
+	want := func(host, status string) {
+		t.Helper()
+		client := b.proxyClient(t)
+		defer client.Close()
+		fmt.Fprint(client, "CONNECT ", host, ":443 HTTP/1.1\r\nHost: ", host, "\r\n\r\n")
+		if got, _ := bufio.NewReader(client).ReadString('\r'); got != status {
+			t.Fatalf("%s: got %q, want %q", host, got, status)
+		}
+	}
+	const forbidden = "HTTP/1.1 403 Forbidden\r"
+	for range maxStreak {
+		want("b.test", forbidden)
+	}
+	b.events = nil
+	want("c.test", "")
+	b.want(t, "allowlist c.test:443")
+	want("a.test", "HTTP/1.1 200 Connection established\r")
+	now = now.Add(2 * streakPause)
+	want("b.test", forbidden)
+}
+
 func TestAResetIsNotPassedOnAsAnEnd(t *testing.T) {
 	b := newBench(t, func(c net.Conn) {
 		_, _ = c.Read(make([]byte, 1))
