@@ -23,46 +23,11 @@ var notRun = map[string]int{
 	"docs/recipes.md": 2,
 }
 
-// How much of a reference page is run.
-type extent int
-
-const (
-	// opening is every block before the first `##` heading.
-	opening extent = iota
-	// wholePage adds each later block that is a console or has a mark.
-	wholePage
-)
-
-// referencePages are the pages in docs whose examples [TestReferencePages] runs.
-var referencePages = map[string]extent{
-	// Working in a sandbox.
-	"ask":          opening,
-	"audit":        wholePage,
-	"explain":      wholePage,
-	"files":        opening,
-	"git-settings": opening,
-	"masks":        opening,
-	"policy":       wholePage,
-	"projects":     wholePage,
-	"run":          wholePage,
-
-	// The server.
-	"processes":    opening,
-	"server":       wholePage,
-	"server-files": opening,
-
-	// The network, other ways to run, and hosts.
-	"agents":            wholePage,
-	"ci":                opening,
-	"credentials":       wholePage,
-	"images":            wholePage,
-	"landlock":          opening,
-	"landlock-listener": opening,
-	"network":           wholePage,
-	"scanner":           wholePage,
-	"seccomp":           opening,
-	"wasm":              wholePage,
-	"wasi":              wholePage,
+// referencePages are the pages in docs whose examples [TestReferencePages] runs: every block
+// before the first `##` heading, and each later one that is a console or has a mark.
+var referencePages = []string{
+	"agents", "ask", "audit", "ci", "credentials", "explain", "files", "git-settings", "images", "landlock", "landlock-listener", "masks",
+	"network", "policy", "processes", "projects", "run", "scanner", "seccomp", "server", "server-files", "wasi", "wasm",
 }
 
 func TestReadme(t *testing.T) {
@@ -89,7 +54,7 @@ func TestRecipes(t *testing.T) {
 
 func TestReferencePages(t *testing.T) {
 	t.Parallel()
-	for name, extent := range referencePages {
+	for _, name := range referencePages {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			examples := parseExamples(t, "docs/"+name+".md")
@@ -97,7 +62,7 @@ func TestReferencePages(t *testing.T) {
 				t.Fatal("there is no example before the first heading")
 			}
 			examples = slices.DeleteFunc(examples, func(e example) bool {
-				return e.section != "" && (extent == opening || e.mark == "" && e.language != "console")
+				return e.section != "" && e.mark == "" && e.language != "console"
 			})
 			checkNotRun(t, "docs/"+name+".md", examples)
 			newReader(t).follow(examples)
