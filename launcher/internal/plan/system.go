@@ -65,6 +65,9 @@ func (l *Plan) addDefaults(p *policy.Policy) error {
 	for _, link := range devLinks {
 		l.addDefault(nsinit.Mount{Kind: nsinit.Symlink, Target: link.Path, Source: link.Target})
 	}
+	if len(l.GrantedWithin("/dev/pts")) > 0 {
+		l.Noticef("the grant of /dev/pts has no effect: commands get terminals of their own, and never the host's")
+	}
 	l.Add(nsinit.Mount{Kind: nsinit.Ptys, Target: "/dev/pts"})
 
 	for _, path := range [...]string{"/tmp", "/var/tmp", "/dev/shm"} {
