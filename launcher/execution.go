@@ -187,20 +187,12 @@ func (e *execution) wait(ctx context.Context) error {
 
 	exit, err := e.process.Wait()
 	e.leftNothing = exit.Alone
-	endsSandbox := err == nil && e.isLastUseOfSandbox(exit)
-	if !endsSandbox {
-		e.readUsage()
-	}
+	e.readUsage() // before PID 1 ends, since systemd then removes a cgroup that is in its scope
 	streamErr := e.streams.Finish(func(done <-chan struct{}) { e.awaitOutput(ctx, exit, done) })
 	if !errors.Is(streamErr, stdio.ErrStalled) {
 		streamErr = errors.Join(streamErr, e.flushOutput())
 	} else if exit.TimedOut || e.report.Cancelled {
 		streamErr = nil // the report says why it was cut short
-	}
-	if endsSandbox {
-		e.sandbox.git.CommandEnded(false)
-		e.sandbox.kill(true) // the kernel takes the sandbox down while the cgroup is read
-		e.readUsage()
 	}
 	if errors.Is(err, nsinit.ErrGone) && !e.sandbox.single {
 		e.describeUsage(time.Since(e.spawned)) // an interpreter or a server mostly ends with its sandbox
@@ -213,13 +205,6 @@ func (e *execution) wait(ctx context.Context) error {
 		_ = e.group.Kill() // the limit or the cancel may have come only after the exit
 	}
 	return errors.Join(streamErr, e.usageErr, e.inputError())
-}
-
-// isLastUseOfSandbox reports whether nothing will look into the sandbox after this exit. The
-// hints for a failure would, and so would the explanations and the questions.
-func (e *execution) isLastUseOfSandbox(exit nsinit.Exit) bool {
-	s := e.sandbox
-	return s.single && exit.Alone && exit.Status == 0 && s.explainer == nil && s.asker == nil
 }
 
 // finish does what follows each command, whether it ran or not.

@@ -161,19 +161,15 @@ func (s *Sandbox) Close() error {
 	return s.closeErr
 }
 
-// kill starts to end the sandbox, once all that looks into it has done so. empty says that
-// it is known to have no process. Later calls do nothing.
-func (s *Sandbox) kill(empty bool) {
+// tearDown ends the sandbox, and closes its features in the reverse order of layOut. If
+// it is known to be empty of processes, git is checked while the kernel takes it apart.
+func (s *Sandbox) tearDown(empty bool) error {
 	s.mu.Lock()
-	killed := s.closed
 	s.closed = true
 	s.mu.Unlock()
-	if killed {
-		return
-	}
 	s.asker.Close()
 	if s.backend == nil {
-		return
+		return nil
 	}
 	s.explainer.Close()
 	s.home.nameLeftovers(s.recorder.Notify)
@@ -181,15 +177,6 @@ func (s *Sandbox) kill(empty bool) {
 		s.git.StopGit()
 	}
 	s.backend.Kill()
-}
-
-// tearDown ends the sandbox, and closes its features in the reverse order of layOut. If
-// it is known to be empty of processes, git is checked while the kernel takes it apart.
-func (s *Sandbox) tearDown(empty bool) error {
-	s.kill(empty)
-	if s.backend == nil {
-		return nil
-	}
 	s.keeper.Close()
 	s.running.Wait()
 	limitsErr := s.limits.Close()
