@@ -40,7 +40,7 @@ type Gateway struct {
 	log    journal
 	names  names
 	pool   relay.Pool
-	denied streak
+	denied streaks
 	// slots holds a token for each connection.
 	slots chan struct{}
 	// inside is unset until [Gateway.ReachInside].

@@ -228,8 +228,9 @@ func TestALongStreakOfDenialsGetsNoAnswer(t *testing.T) {
 		want("b.test", forbidden)
 	}
 	b.events = nil
-	want("c.test", "")
-	b.want(t, "allowlist c.test:443")
+	want("b.test", "")
+	b.want(t, "allowlist b.test:443")
+	want("c.test", forbidden)
 	want("a.test", "HTTP/1.1 200 Connection established\r")
 	now = now.Add(2 * streakPause)
 	want("b.test", forbidden)

@@ -34,7 +34,7 @@ func (g *Gateway) serveProxy(client net.Conn) {
 		host, port := g.splitAuthority(head.Target, 0)
 		server, err = g.dialForProxy(host, port, false)
 	}
-	if _, denied := errors.AsType[*egress.Denial](err); denied && !g.denied.add(g.log.now()) {
+	if denial, ok := errors.AsType[*egress.Denial](err); ok && !g.denied.add(denial.Target, g.log.now()) {
 		return
 	}
 	if err != nil {
