@@ -13,7 +13,7 @@ import (
 	"github.com/isolate/isolate/internal/hostpath"
 )
 
-// host is where the cgroups are mounted, and which the caller is in.
+// host has all the mounts, among which are the cgroups', and the cgroups that the caller is in.
 type host struct {
 	mounts []*mountinfo.Info
 	v1     map[string]string // by controller

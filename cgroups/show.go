@@ -32,7 +32,7 @@ func (g *Group) Mounts() (mounts []Mount) {
 	for _, name := range [...]string{"memory", "cpu", "cpuacct", "cpuset"} {
 		for _, m := range slices.Backward(h.mounts) {
 			t, ok := locate(m, h.v1[name])
-			if ok && !slices.Contains(shown, name) && slices.Contains(strings.Split(m.VFSOptions, ","), name) {
+			if ok && m.FSType == "cgroup" && !slices.Contains(shown, name) && slices.Contains(strings.Split(m.VFSOptions, ","), name) {
 				mounts, shown = append(mounts, Mount{Source: t.own, Target: usualMount + "/" + name, Foreign: true}), append(shown, name)
 			}
 		}

@@ -92,7 +92,8 @@ func read(path string) string {
 }
 
 // MayRefuseLate reports whether the host could grant namespaces and then refuse what is done
-// in them. It is quick, and errs towards true.
+// in them. It is quick, and errs towards true, but may miss a mount that was made since this
+// process began. The start then fails, and names the cause.
 func MayRefuseLate() bool {
 	if mode, err := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0); err != nil || mode != unix.SECCOMP_MODE_DISABLED {
 		return true
