@@ -48,11 +48,13 @@ func FuzzIndexDigest(f *testing.F) {
 	f.Add("DIRC\x00\x00\x00\x02" + entry + "a\x00TREE\x00\x00\x00\x00")
 	f.Add("DIRC\x00\x00\x00\x04" + entry + "\x00a\x00sdir\x00\x00\x00\x00")
 	f.Fuzz(func(t *testing.T, body string) {
-		checksum := strings.Repeat("\xff", 20)
-		digest := IndexDigest(strings.NewReader(body + checksum))
-		cached := IndexDigest(strings.NewReader(body + "TREE\x00\x00\x00\x01x" + checksum))
-		if digest != nil && cached != nil && !slices.Equal(digest, cached) {
-			t.Errorf("an optional extension changed the digest from %x to %x", digest, cached)
+		for _, hashSize := range []int{20, 32} {
+			checksum := strings.Repeat("\xff", hashSize)
+			digest := digestWithHashSize(strings.NewReader(body+checksum), hashSize)
+			cached := digestWithHashSize(strings.NewReader(body+"TREE\x00\x00\x00\x01x"+checksum), hashSize)
+			if digest != nil && !slices.Equal(digest, cached) {
+				t.Errorf("an optional extension changed the digest from %x to %x", digest, cached)
+			}
 		}
 	})
 }

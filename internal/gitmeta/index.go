@@ -90,27 +90,33 @@ func leavesWorkTree(path []byte) bool {
 // IndexDigest hashes what an index stages. The digest stays the same when git only
 // refreshes its caches. It is nil for a file that is not a well-formed index.
 func IndexDigest(index io.ReaderAt) []byte {
-	// The file does not say which hash it uses, but only one length fits.
-	for _, hashSize := range [...]int{sha1.Size, sha256.Size} {
-		in, digest := bufio.NewReaderSize(io.NewSectionReader(index, 0, maxDigested), 2*maxIndexPath), sha256.New()
-		err := readEntries(in, hashSize, func(e *indexEntry) {
-			digest.Write(e.staged)
-			digest.Write(append(e.path, 0))
-		})
-		if err != nil {
-			continue
-		}
-		complete := readExtensions(in, hashSize, func(start []byte, whole io.Reader) {
-			// Git may ignore an extension whose name starts with a capital.
-			if start[0] < 'A' || start[0] > 'Z' {
-				_, _ = io.Copy(digest, whole) // readExtensions notices one that is cut short
-			}
-		})
-		if complete {
-			return digest.Sum(nil)
-		}
+	// The file does not say which hash it uses. Unless it is forged, only one length fits.
+	if digest := digestWithHashSize(index, sha1.Size); digest != nil {
+		return digest
 	}
-	return nil
+	return digestWithHashSize(index, sha256.Size)
+}
+
+// digestWithHashSize is [IndexDigest] for an index whose object ids have hashSize bytes.
+func digestWithHashSize(index io.ReaderAt, hashSize int) []byte {
+	in, digest := bufio.NewReaderSize(io.NewSectionReader(index, 0, maxDigested), 2*maxIndexPath), sha256.New()
+	err := readEntries(in, hashSize, func(e *indexEntry) {
+		digest.Write(e.staged)
+		digest.Write(append(e.path, 0))
+	})
+	if err != nil {
+		return nil
+	}
+	complete := readExtensions(in, hashSize, func(start []byte, whole io.Reader) {
+		// Git may ignore an extension whose name starts with a capital.
+		if start[0] < 'A' || start[0] > 'Z' {
+			_, _ = io.Copy(digest, whole) // readExtensions notices one that is cut short
+		}
+	})
+	if !complete {
+		return nil
+	}
+	return digest.Sum(nil)
 }
 
 // hashSize returns the length of an object's id in bytes.
