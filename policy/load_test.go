@@ -247,8 +247,12 @@ func TestShownPolicyLoadsAgain(t *testing.T) {
 			t.Errorf("no JSON for\n%s", show(p))
 		}
 	}
-	_, err := with("sandbox.read_only=/\xff").MarshalTOML()
-	wantError(t, err, "not UTF-8")
+	for setting, named := range map[string]string{
+		"sandbox.read_only=/\xff": `"/\xff"`, "sandbox.mask=caf\xe9": `"caf\xe9"`, "files=none:caf\xe9": `"caf\xe9"`, "env.set=TOKEN=made-up\xff": `"TOKEN"`,
+	} {
+		_, err := with(setting).MarshalTOML()
+		wantError(t, err, named+" is not UTF-8")
+	}
 }
 
 // The sample is as the first release read it. Later ones may show more keys.

@@ -16,10 +16,15 @@ type syntax struct {
 	assign string
 	comma  string
 	json   bool
+	// notUTF8, unless nil, is given each text that quote cannot write as it is.
+	notUTF8 func(text string)
 }
 
 // quote writes a string that is also safe on a terminal.
 func (s syntax) quote(text string) string {
+	if s.notUTF8 != nil && !utf8.ValidString(text) {
+		s.notUTF8(text)
+	}
 	b := append(make([]byte, 0, len(text)+2), '"')
 	for _, r := range text {
 		switch {
@@ -73,6 +78,10 @@ func (s syntax) value(k key, items []string) string {
 			// The log outlives the run, and --env TOKEN=… is a common mistake.
 			if s.json && (k.name == "env.set" || k.name == keyConfigFiles) {
 				value = redacted
+			}
+			if s.notUTF8 != nil && !utf8.ValidString(value) {
+				s.notUTF8(name) // the value may be a secret
+				value = ""
 			}
 			pairs[i] = s.pair(name, s.quote(value))
 		}
@@ -171,13 +180,8 @@ func (p *Policy) sections(s syntax) []section {
 // MarshalTOML returns p as one file that loads to an equal policy. It shows the
 // values of env.set. A policy never holds the value of a secret.
 func (p *Policy) MarshalTOML() ([]byte, error) {
-	var texts []string
-	for _, k := range keys() {
-		if k.get != nil {
-			texts = append(texts, k.get(p)...)
-		}
-	}
-	s := syntax{assign: " = ", comma: ", "}
+	var invalid []string
+	s := syntax{assign: " = ", comma: ", ", notUTF8: func(text string) { invalid = append(invalid, text) }}
 	sections := p.sections(s)
 	for _, k := range keys() {
 		if k.tables != nil {
@@ -187,12 +191,10 @@ func (p *Policy) MarshalTOML() ([]byte, error) {
 		}
 	}
 	for _, r := range p.rules {
-		texts = append(texts, r.Pattern)
 		sections = append(sections, section{"[files]", s.rule(r)})
 	}
-	if i := slices.IndexFunc(texts, func(text string) bool { return !utf8.ValidString(text) }); i >= 0 {
-		name, _, _ := strings.Cut(texts[i], "=")
-		return nil, fmt.Errorf("%q is not UTF-8, which TOML cannot hold", name)
+	if len(invalid) > 0 {
+		return nil, fmt.Errorf("%q is not UTF-8, which TOML cannot hold", invalid[0])
 	}
 	var b []byte
 	for _, section := range sections {
