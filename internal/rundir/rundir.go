@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -22,11 +24,16 @@ import (
 // folder that has it and is not locked belongs to no living run.
 const Tmp = "tmp"
 
+// unlockedTime is how long a folder without [Tmp] is left to the run that may be about to lock it.
+const unlockedTime = time.Minute
+
 // A Folder is one run's. Only its owner can enter it.
 type Folder struct {
 	// Path holds no symlinks.
 	Path string
 	lock *os.File
+	// sweeping counts the removal of what killed runs have left beside it.
+	sweeping sync.WaitGroup
 }
 
 // parents returns the places for such folders, the best first.
@@ -43,6 +50,7 @@ func prefix() string { return "isolate-run-" + strconv.Itoa(os.Geteuid()) + "-" 
 
 // Create makes a folder in a place for which shown is false. Runs with one key get the same
 // path where they can, since build tools note the path of the home and start again when it changes.
+// It also starts to remove the folders that killed runs have left in that place.
 func Create(key string, shown func(dir string) bool) (*Folder, error) {
 	err := errors.New("commands would see each of the host's temporary folders")
 	for _, parent := range slices.DeleteFunc(parents(), shown) {
@@ -56,6 +64,7 @@ func Create(key string, shown func(dir string) bool) (*Folder, error) {
 			f, err = create(stem + "-" + strings.ToLower(rand.Text()[:8]))
 		}
 		if err == nil {
+			f.sweeping.Go(func() { _, _ = sweep(parent) }) // gc reports what this cannot do
 			return f, nil
 		}
 	}
@@ -70,7 +79,11 @@ func create(path string) (*Folder, error) {
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(path))
 	}
-	f := &Folder{path, lock}
+	if !isOurs(lock) { // a sweep has taken it, and another user has made one of that name
+		lock.Close()
+		return nil, unix.EEXIST
+	}
+	f := &Folder{Path: path, lock: lock}
 	if err = unix.Flock(int(lock.Fd()), unix.LOCK_EX); err == nil {
 		err = unix.Mkdirat(int(lock.Fd()), Tmp, 0o700)
 	}
@@ -85,6 +98,7 @@ func (f *Folder) Lock() *os.File { return f.lock }
 
 // Remove removes the folder, unless that has been done. No command may be left.
 func (f *Folder) Remove() error {
+	defer f.sweeping.Wait()
 	defer f.lock.Close()
 	_, err := removeHeld(f.Path, f.lock)
 	return err
@@ -102,14 +116,36 @@ func removeHeld(path string, dir *os.File) (freed int64, err error) {
 // Sweep removes this user's folders that no run holds, and returns the bytes freed.
 func Sweep() (freed int64, err error) {
 	for _, parent := range parents() {
-		for _, e := range hostpath.List(parent) {
-			if strings.HasPrefix(e.Name(), prefix()) {
-				size, removeErr := removeIfAbandoned(parent + "/" + e.Name())
-				freed, err = freed+size, errors.Join(err, removeErr)
-			}
+		size, sweepErr := sweep(parent)
+		freed, err = freed+size, errors.Join(err, sweepErr)
+	}
+	return freed, err
+}
+
+func sweep(parent string) (freed int64, err error) {
+	ours := prefix()
+	for _, e := range hostpath.List(parent) {
+		if strings.HasPrefix(e.Name(), ours) {
+			size, removeErr := removeIfAbandoned(parent + "/" + e.Name())
+			freed, err = freed+size, errors.Join(err, removeErr)
 		}
 	}
 	return freed, err
+}
+
+func isOurs(dir *os.File) bool {
+	var st unix.Stat_t
+	return unix.Fstat(int(dir.Fd()), &st) == nil && int(st.Uid) == os.Geteuid()
+}
+
+// mayBeNew reports whether a run may have just made the folder, and not yet locked it.
+func mayBeNew(dir *os.File) bool {
+	var st unix.Stat_t
+	if unix.Fstatat(int(dir.Fd()), Tmp, &st, unix.AT_SYMLINK_NOFOLLOW) == nil {
+		return false
+	}
+	info, err := dir.Stat()
+	return err != nil || time.Since(info.ModTime()) < unlockedTime
 }
 
 func removeIfAbandoned(path string) (freed int64, err error) {
@@ -118,12 +154,10 @@ func removeIfAbandoned(path string) (freed int64, err error) {
 		return 0, nil // it has gone, or is not ours
 	}
 	defer dir.Close()
-	var st unix.Stat_t
-	fd := int(dir.Fd())
-	if unix.Fstat(fd, &st) != nil || int(st.Uid) != os.Geteuid() || unix.Fstatat(fd, Tmp, &st, unix.AT_SYMLINK_NOFOLLOW) != nil {
+	if !isOurs(dir) || mayBeNew(dir) {
 		return 0, nil
 	}
-	if locked := unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB); locked != nil {
+	if locked := unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); locked != nil {
 		return 0, nil // its run lives
 	}
 	return removeHeld(path, dir)
